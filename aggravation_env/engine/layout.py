@@ -1,0 +1,83 @@
+"""The two records that kernels work on. A record is passed as one pointer, so calls are cheap.
+
+Fields that serve as indices are unsigned, which spares every lookup a test for a negative index.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+MAX_PLAYERS = 6
+MAX_MARBLES = 4
+MAX_HOLES = 89
+MAX_ROUTES = 7
+MAX_HANDS = math.comb(MAX_HOLES + MAX_MARBLES - 1, MAX_MARBLES)
+NOBODY = -1
+NO_ACTION = -1
+
+GAME = np.dtype(
+    [
+        ("key", "u8"),  # fixes the deal: who begins and every seat's dice
+        ("choices", "u8"),  # the stream for players' randomness, apart from the dice
+        ("rolled", "i4", MAX_PLAYERS),  # how many dice each player has used
+        ("turns", "i4"),
+        ("legal", "i4"),  # one bit for each legal action
+        ("potential", "f4"),  # the learner's shaping potential at its last step
+        ("marbles", "u1", (MAX_PLAYERS, MAX_MARBLES)),  # sorted; unused slots stay 0
+        ("player", "u1"),
+        ("owner", "u1"),  # whose marbles the player moves
+        ("roll", "u1"),
+        ("winner", "i1"),  # a side, or NOBODY
+        ("decided", "i1"),  # one bit for each player that has been asked for a move
+        ("chosen", "i1"),  # the action handed in for the player to move, or NO_ACTION
+        ("seat", "i1"),  # the learner's player number
+        ("phase", "i1"),  # where a learner's episode stands
+        ("driver", "i1", MAX_PLAYERS),  # who chooses for each player
+    ],
+    align=True,
+)
+
+TABLES = np.dtype(
+    [
+        ("players", "i8"),
+        ("sides", "i8"),
+        ("marbles", "i8"),
+        ("routes", "i8"),
+        ("home", "i8"),
+        ("center", "i8"),
+        ("seat_kinds", "i8"),  # seats that differ in the gaps to the other players
+        ("safe_stars", "?"),
+        ("unused_six_rolls_again", "?"),
+        ("side", "u1", MAX_PLAYERS),
+        ("marble_of", "u1", MAX_MARBLES * MAX_ROUTES),  # [action]
+        ("route_of", "u1", MAX_MARBLES * MAX_ROUTES),  # [action]
+        ("is_star", "i1", MAX_HOLES),
+        ("is_home", "i1", MAX_HOLES),
+        ("open_routes", "i1", (7, MAX_HOLES, MAX_HOLES)),  # [roll, hole, own marble]: a bit for each route
+        ("target", "u1", (7, MAX_HOLES, MAX_ROUTES)),  # [roll, hole, route]
+        ("seen_by", "i1", (MAX_PLAYERS, MAX_HOLES, MAX_PLAYERS)),  # [player, hole, other]: other's number
+        ("rolls_left", "f4", MAX_HOLES),  # for a lone marble, with best play
+        ("reach", "u2", (MAX_HOLES, MAX_HOLES)),  # [target, hole]: 6 bits of rolls, 6 of rolls after a six
+        ("hit_chance", "f4", 1 << 12),  # [reach]
+        ("order", "u1", MAX_HOLES),  # holes ranked so that good moves go up
+        ("rank_term", "i4", (MAX_MARBLES, MAX_HOLES)),  # [sorted slot, order]: a hand's index is their sum
+        (
+            "solitaire",
+            "f4",
+            MAX_HANDS,
+        ),  # [hand]: its expected rolls alone on the board; costs nothing until filled
+    ],
+    align=True,
+)
+
+# One element of a GAME or TABLES array, as compiled code sees it.
+State: TypeAlias = Any
+Tables: TypeAlias = Any
+
+
+def field_offset(name: str) -> int:
+    assert GAME.fields is not None
+    return int(GAME.fields[name][1])

@@ -1,0 +1,104 @@
+"""Turn the board's paths into the lookup tables of the kernels."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from ..board import ROLLS, Board
+from ..rules import Rules
+from .layout import MAX_MARBLES, TABLES, Tables
+
+
+@functools.lru_cache(maxsize=64)
+def tables_for(rules: Rules) -> np.ndarray:
+    """A TABLES array of one element. It is shared, so never write to it.
+
+    Its `solitaire` field is filled only by `hands.racing_tables`.
+    """
+    array = np.zeros(1, TABLES)
+    tables, board = array[0], Board(rules)
+    for name in ("players", "sides", "marbles", "safe_stars", "unused_six_rolls_again"):
+        tables[name] = getattr(rules, name)
+    tables["routes"], tables["home"], tables["center"] = rules.arms + 1, board.home, board.center
+    tables["seat_kinds"] = seat_kinds(rules)
+    tables["side"][: rules.players] = np.arange(rules.players) % rules.sides
+    actions = np.arange(rules.num_actions)
+    tables["marble_of"][actions], tables["route_of"][actions] = divmod(actions, rules.arms + 1)
+    tables["is_star"][board.stars] = True
+    tables["is_home"][board.home : board.center] = True
+    for fill in (_fill_paths, _fill_seen_by, _fill_rolls_left, _fill_reach, _fill_ranks):
+        fill(tables, board)
+    return array
+
+
+def seat_kinds(rules: Rules) -> int:
+    """After how many players the gaps between seats repeat: 1 where the seats are even."""
+    gaps = np.diff([*rules.seats, rules.arms]).tolist()
+    return next(shift for shift in range(1, rules.players + 1) if gaps[shift:] + gaps[:shift] == gaps)
+
+
+def _fill_paths(tables: Tables, board: Board) -> None:
+    open_routes, target = tables["open_routes"], tables["target"]
+    for roll in ROLLS:
+        for hole in board.holes:
+            for route, path in board.paths(hole, roll):
+                target[roll, hole, route] = path[-1]
+                open_routes[roll, hole] |= 1 << route
+                open_routes[roll, hole, list(path)] &= ~(1 << route)
+
+
+def _fill_seen_by(tables: Tables, board: Board) -> None:
+    seen_by = tables["seen_by"]
+    seen_by[:] = -1
+    players = range(board.rules.players)
+    shared = [
+        {place: hole for hole in board.holes if (place := board.place(player, hole)) is not None}
+        for player in players
+    ]
+    for player in players:
+        for other in set(players) - {player}:
+            for place, hole in shared[player].items():
+                seen_by[player, hole, other] = shared[other].get(place, -1)
+
+
+def _fill_rolls_left(tables: Tables, board: Board) -> None:
+    target = tables["target"][1:].astype(np.intp)
+    stuck = ~target.any(axis=2)
+    # Give each missing route the target of a real one, or the hole itself, so that a plain minimum works.
+    filler = np.where(stuck, np.arange(target.shape[1]), target.max(axis=2))
+    target = np.where(target > 0, target, filler[..., None])[:, board.holes].transpose(2, 0, 1).copy()
+    racing = 1 - tables["is_home"][board.holes]
+    left, change = np.zeros(len(board.holes)), 1.0
+    while change > 1e-9:
+        updated = racing * (1 + left[target].min(axis=0).mean(axis=0))
+        left, change = updated, np.abs(updated - left).max()
+    tables["rolls_left"][board.holes] = left
+
+
+def _fill_reach(tables: Tables, board: Board) -> None:
+    rolls, holes, routes = np.nonzero(tables["target"])
+    targets = tables["target"][rolls, holes, routes]
+    direct = np.zeros_like(tables["reach"])
+    np.bitwise_or.at(direct, (targets, holes), (1 << (rolls - 1)).astype(direct.dtype))
+    reach = tables["reach"]
+    reach[:] = direct
+    for hole, target in zip(holes[rolls == 6], targets[rolls == 6], strict=True):
+        reach[:, hole] |= direct[:, target] << 6
+    if board.rules.safe_stars:
+        reach[board.stars] = 0
+    bits = np.arange(len(tables["hit_chance"]))
+    now, after_six = bits & 63, (bits | bits >> 6) & 63
+    tables["hit_chance"] = np.bitwise_count(now) / 6 + (now < 32) * np.bitwise_count(after_six) / 36
+
+
+def _fill_ranks(tables: Tables, board: Board) -> None:
+    last_star = board.stars[-1]
+    ranked = [*range(last_star), board.center, *range(last_star, board.center)]
+    tables["order"][ranked] = board.holes
+    unused = MAX_MARBLES - board.rules.marbles
+    for slot in range(board.rules.marbles):
+        terms = [math.comb(order + slot, slot + 1) for order in board.holes]
+        tables["rank_term"][unused + slot, board.holes] = terms

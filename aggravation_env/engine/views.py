@@ -1,0 +1,26 @@
+"""Fresh arrays of observations and masks for the players to move."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..rules import Rules
+from .kernels import mask_movers, observe_movers
+from .observations import observation_size, tables_to_show
+from .tables import tables_for
+from .threads import in_slices
+
+
+def observations_of(rules: Rules, games: np.ndarray, kind: int, threads: int = 1) -> np.ndarray:
+    tables, out = (
+        tables_to_show(rules, kind),
+        np.empty((len(games), observation_size(rules, kind)), np.float32),
+    )
+    in_slices(lambda rows: observe_movers(tables, games[rows], kind, out[rows]), len(games), threads)
+    return out
+
+
+def masks_of(rules: Rules, games: np.ndarray, threads: int = 1) -> np.ndarray:
+    tables, out = tables_for(rules), np.empty((len(games), rules.num_actions), np.int8)
+    in_slices(lambda rows: mask_movers(tables, games[rows], out[rows]), len(games), threads)
+    return out

@@ -1,0 +1,1 @@
+"""The Player protocol and the players that the core knows by name."""

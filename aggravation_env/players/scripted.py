@@ -1,0 +1,110 @@
+"""The scripted opponents. Each scores a move, and the legal move with the best score is played.
+
+To add one, write a function here with `@scripted`. Its name becomes the player's name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..engine.jit import helper, kernel, lowest_bit
+from ..engine.layout import State, Tables
+from ..engine.moves import endpoints, random_action, wide
+from ..engine.tactics import damage, danger, finishes, gain, home_gap, stake
+
+Score = Callable[[Tables, State, int, int, int], float]
+
+RANDOM = 0
+_SCORES: list[Score] = []
+
+
+def scripted(score: Score) -> Score:
+    _SCORES.append(helper(score))
+    return score
+
+
+@scripted
+def furthest(tables: Tables, game: State, owner: int, source: int, target: int) -> float:
+    """Moves the marble nearest Home, as far as it can. The center counts as just short of the last star."""
+    return 100.0 * tables.order[source] + tables.order[target]
+
+
+@scripted
+def racer(tables: Tables, game: State, owner: int, source: int, target: int) -> float:
+    """Leaves itself the fewest expected rolls, and fills Home from its far end."""
+    if finishes(tables, game, owner, source, target):
+        return 1e6
+    gaps_closed = home_gap(tables, game, owner, source) - home_gap(tables, game, owner, target)
+    return gain(tables, source, target) + 0.5 * gaps_closed
+
+
+@scripted
+def hunter(tables: Tables, game: State, owner: int, source: int, target: int) -> float:
+    """Aggravates whenever it can, the costliest marble first, and otherwise races."""
+    hit = damage(tables, game, owner, target)
+    return 100.0 * hit + racer(tables, game, owner, source, target)
+
+
+@scripted
+def careful(tables: Tables, game: State, owner: int, source: int, target: int) -> float:
+    """Races, less the chance of being hit times the rolls that a hit would cost."""
+    risk_left = danger(tables, game, owner, source) * stake(tables, source)
+    risk_entered = danger(tables, game, owner, target) * stake(tables, target)
+    return racer(tables, game, owner, source, target) + risk_left - risk_entered
+
+
+@scripted
+def expert(tables: Tables, game: State, owner: int, source: int, target: int) -> float:
+    """Is careful, and counts the rolls that a hit costs a rival, shared among the rival sides."""
+    hit = damage(tables, game, owner, target)
+    return careful(tables, game, owner, source, target) + (hit if hit < 0 else hit / (tables.sides - 1))
+
+
+# A player's code is its place here.
+SCRIPTED = ("random", *(score.__name__ for score in _SCORES))
+
+
+def _dispatch(first: int, scores: list[Score]) -> Callable[..., float]:
+    """One compiled function that runs the score with a given code, as a tree of comparisons."""
+    if len(scores) == 1:
+        only = scores[0]
+        return helper(
+            lambda code, tables, game, owner, source, target: only(tables, game, owner, source, target)
+        )
+    half = len(scores) // 2
+    low, high = _dispatch(first, scores[:half]), _dispatch(first + half, scores[half:])
+
+    def branch(code: int, tables: Tables, game: State, owner: int, source: int, target: int) -> float:
+        if code < first + half:
+            return low(code, tables, game, owner, source, target)
+        return high(code, tables, game, owner, source, target)
+
+    return helper(branch)
+
+
+_score = _dispatch(RANDOM + 1, _SCORES)
+
+
+@helper
+def scripted_action(tables: Tables, game: State, code: int) -> int:
+    """The action of a scripted player that has a choice. Ties go to the highest action."""
+    if code == RANDOM:
+        return random_action(game)
+    owner, legal = wide(game.owner), wide(game.legal)
+    best, best_score = 0, -np.inf
+    while legal:
+        action = lowest_bit(legal)
+        legal &= legal - 1
+        source, target = endpoints(tables, game, owner, wide(game.roll), action)
+        score = _score(code, tables, game, owner, source, target)
+        if score >= best_score:
+            best, best_score = action, score
+    return best
+
+
+@kernel
+def scripted_actions(tables: np.ndarray, games: np.ndarray, code: int, out: np.ndarray) -> None:
+    for row in range(len(games)):
+        out[row] = scripted_action(tables[0], games[row], code)

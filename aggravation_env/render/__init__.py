@@ -1,0 +1,1 @@
+"""Text, raster and vector drawings of a game, all from one geometry."""
