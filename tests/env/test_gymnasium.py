@@ -1,0 +1,270 @@
+import copy
+import pickle
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import wrappers
+from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AutoresetMode
+
+from aggravation_env import (
+    Game,
+    GameBatch,
+    OpponentPool,
+    PlayerError,
+    Rules,
+    aggravation_v0,
+    make_player,
+    observe,
+)
+from support import first_legal, random_legal
+
+ID = "aggravation_env:Aggravation-v0"
+
+
+class FirstMove:
+    def __init__(self):
+        self.seen = []
+
+    def choose(self, game):
+        self.seen.append(game)
+        return game.legal_moves()[0]
+
+
+def episode(env, **reset):
+    observation, info = env.reset(**reset)
+    steps = [(observation, 0.0, False, False, info)]
+    while not any(steps[-1][2:4]):
+        steps.append(env.step(first_legal(steps[-1][4]["action_mask"])))
+    return steps
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"players": 2, "observation": "holes"}, {"teams": 2, "observation": "board"}]
+)
+def test_gymnasium_check(options):
+    check_env(gymnasium.make(ID, **options).unwrapped, skip_render_check=True)
+
+
+def test_all_views_play_the_same_game():
+    rules, seed = Rules(players=3), 11
+    game, batch, aec = Game(rules, seed), GameBatch(rules, 1, seed), aggravation_v0.env(players=3)
+    aec.reset(seed=seed)
+    own = []
+    while not game.winners:
+        if not game.legal_moves():
+            game.pass_roll()
+            continue
+        move = game.legal_moves()[0]
+        assert np.array_equal(observe(game), batch.observe()[0])
+        assert np.array_equal(observe(game), aec.last()[0]["observation"])
+        own += [observe(game)] * (game.player == 1)
+        game.play(move)
+        aec.step(move.action)
+        winner = batch.step([move.action])
+    steps = episode(gymnasium.make(ID, players=3, seat=1, opponents=FirstMove()), seed=seed)
+    assert np.array_equal([step[0] for step in steps[:-1]], own)
+    assert game.winners == tuple(winner) == aec.game.winners == steps[-1][4]["winners"]
+    aec.reset()
+    assert np.array_equal(aec.last()[0]["observation"], batch.observe()[0])
+
+
+def assert_same_info(native, reference):
+    assert native.keys() == reference.keys()
+    for key in (key for key in native if not key.startswith("_")):
+        present = reference[f"_{key}"]
+        assert np.array_equal(native[f"_{key}"], present)
+        if key == "final_info":
+            assert_same_info(native[key], reference[key])
+        else:
+            assert all(
+                np.array_equal(native[key][row], reference[key][row]) for row in np.flatnonzero(present)
+            ), key
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"marbles": 1, "opponents": "expert"},
+        {"marbles": 1, "teams": 2, "shaping": 0.5, "skip_forced": True, "illegal_action": "random"},
+        {
+            "players": 3,
+            "max_cycles": 9,
+            "opponents": [FirstMove(), OpponentPool(["random", "racer"], [1, 2])],
+        },
+    ],
+    ids=["plain", "teams", "guests"],
+)
+def test_the_native_vector_environment_matches_gymnasiums_own(mode, options):
+    native = gymnasium.make_vec(ID, 7, autoreset_mode=mode, threads=2, **options)
+    reference = gymnasium.make_vec(ID, 7, "sync", {"autoreset_mode": mode}, **options)
+    assert type(native).__name__ == "AggravationVectorEnv"
+    generator, endings = np.random.default_rng(0), 0
+    (observations, info), expected = native.reset(seed=5), reference.reset(seed=5)
+    assert np.array_equal(observations, expected[0])
+    for _ in range(150):
+        actions = np.where(generator.random(7) < 0.02, 2, random_legal(native.action_masks(), generator))
+        (*step, info), (*expected, expected_info) = native.step(actions), reference.step(actions)
+        assert all(np.array_equal(ours, theirs) for ours, theirs in zip(step, expected, strict=True))
+        assert_same_info(info, expected_info)
+        assert np.array_equal(native.action_masks(), info["action_mask"])
+        done = step[2] | step[3]
+        endings += done.sum()
+        if mode == AutoresetMode.DISABLED and done.any():
+            with pytest.raises(RuntimeError, match="reset_mask"):
+                native.step(actions)
+            assert np.array_equal(
+                *(env.reset(options={"reset_mask": done})[0] for env in (native, reference))
+            )
+    assert endings > 10
+
+
+def test_rewards_seats_and_winners():
+    env = gymnasium.make(ID, marbles=1, shaping=0.5)
+    endings = [
+        (sum(step[1] for step in steps), steps[-1][4])
+        for steps in (episode(env, seed=seed) for seed in range(60))
+    ]
+    assert {info["seat"] for _, info in endings} == {0, 1, 2, 3}
+    assert {info["is_success"] for _, info in endings} == {True, False}
+    for total, info in endings:
+        assert total == pytest.approx(1 if info["winners"] == (info["seat"],) else -1 / 3, abs=1e-6)
+
+
+def test_a_game_that_ends_before_the_learner_moves_is_dealt_again():
+    position = {"marbles": [[55], [0]], "player": 0, "roll": 1}
+    env = gymnasium.make(ID, players=2, marbles=1, seat=1)
+    assert env.reset(seed=0, options={"position": position})[1]["action_mask"].any()
+    assert not env.unwrapped.game.winners
+
+
+def test_the_learner_takes_the_seat_of_a_position():
+    position = {"marbles": [[55], [54]], "player": 1, "roll": 2}
+    steps = episode(gymnasium.make(ID, players=2, marbles=1), seed=0, options={"position": position})
+    assert [(step[1], step[4]["seat"]) for step in steps] == [(0, 1), (1, 1)]
+
+
+def test_opponents_sit_clockwise_and_a_pool_follows_its_weights():
+    left, rare, common = FirstMove(), FirstMove(), FirstMove()
+    env = gymnasium.make_vec(
+        ID, 400, seat=2, opponents=[left, "random", OpponentPool([rare, common], [1, 3])]
+    )
+    _, info = env.reset(seed=0)
+    for _ in range(10):
+        info = env.step(first_legal(info["action_mask"]))[4]
+    assert [{game.player for game in player.seen} for player in (left, rare, common)] == [{3}, {1}, {1}]
+    assert 2 < len(common.seen) / len(rare.seen) < 4.5
+
+
+def test_a_player_cannot_see_the_dice_to_come():
+    class Peeker:
+        def __init__(self):
+            self.guesses = []
+
+        def choose(self, game):
+            move = game.legal_moves()[0]
+            game.play(move)
+            self.guesses.append((game.marbles, game.player, game.roll))
+            return move
+
+    peeker = Peeker()
+    env = gymnasium.make(ID, players=2, opponents=peeker, observation="holes", seat=0)
+    right = []
+    for seed in range(30):
+        peeker.guesses.clear()
+        seen = {tuple(step[0][:8]): step[0][8] for step in episode(env, seed=seed)}
+        right += [
+            seen.get((*marbles[0], *marbles[1])) == roll
+            for marbles, player, roll in peeker.guesses
+            if player == 0
+        ]
+    assert len(right) > 300
+    assert np.mean(right) < 0.25
+
+
+def test_a_failing_opponent_is_named_and_changes_nothing():
+    class Broken(FirstMove):
+        def choose(self, game):
+            return None if sum(game.marbles[game.player]) > 20 else super().choose(game)
+
+    env = gymnasium.make_vec(ID, 4, opponents=Broken())
+    env.reset(seed=0)
+    with pytest.raises(PlayerError, match=r"Broken chose None.*Game\.from_position"):
+        while True:
+            before = env._games.games.tobytes()
+            env.step(first_legal(env.action_masks()))
+    assert env._games.games.tobytes() == before
+
+
+@pytest.mark.parametrize(
+    "actions", [[0, 3], [0, -1], [0, 20], [0.0, 0.0], [True, False], None, [0], [[0], [0]]]
+)
+def test_bad_actions_leave_every_game_as_it_was(actions):
+    env = gymnasium.make_vec(ID, 2, illegal_action="raise")
+    env.reset(seed=[2**100, 3])
+    before = env._games.games.tobytes()
+    with pytest.raises(ValueError, match="Action"):
+        env.step(actions)
+    assert env._games.games.tobytes() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"opponents": "exprt"}, "Did you mean 'expert'"),
+        ({"opponents": ["random"]}, "3 other seats"),
+        ({"opponents": make_player("expert", Rules(players=2))}, r"players=2.*players=4"),
+        ({"opponents": 3}, "choose"),
+        ({"seat": 4}, "seat"),
+        ({"shaping": float("nan")}, "shaping"),
+        ({"oponents": "random"}, "Did you mean 'opponents'"),
+        ({"num_envs": 10**9}, "num_envs"),
+    ],
+)
+def test_bad_options(options, words):
+    with pytest.raises(ValueError, match=words):
+        gymnasium.make_vec(ID, **options)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: gymnasium.make(ID, opponents="expert"), lambda: gymnasium.make_vec(ID, 3)]
+)
+def test_copies_keep_the_game_and_the_dice(make):
+    def play(env):
+        return [env.step(first_legal(env.unwrapped.action_masks()))[0] for _ in range(10)]
+
+    env = make()
+    env.reset(seed=0)
+    play(env)
+    copies = [copy.deepcopy(env), pickle.loads(pickle.dumps(env))]
+    expected = play(env)
+    assert all(np.array_equal(play(other), expected) for other in copies)
+
+
+def test_gymnasiums_wrappers():
+    env = wrappers.RecordEpisodeStatistics(wrappers.FlattenObservation(gymnasium.make(ID)))
+    steps = episode(env, seed=0)
+    assert (steps[-1][4]["episode"]["r"], steps[-1][4]["episode"]["l"]) == (steps[-1][1], len(steps) - 1)
+    assert [step[3] for step in episode(wrappers.TimeLimit(gymnasium.make(ID), 3), seed=0)] == [False] * 3 + [
+        True
+    ]
+    vector = wrappers.vector.RecordEpisodeStatistics(gymnasium.make_vec(ID, 16, marbles=1))
+    _, info = vector.reset(seed=0)
+    for _ in range(60):
+        info = vector.step(first_legal(info["action_mask"]))[4]
+    assert set(np.round(vector.return_queue, 3)) == {1, -0.333}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+@pytest.mark.parametrize("context", ["fork", "spawn", "forkserver"])
+def test_async_workers_play_the_native_games(context):
+    native = gymnasium.make_vec(ID, 2, opponents="expert", threads=2)
+    native.reset(seed=9)  # the parent has threads before it forks
+    workers = gymnasium.make_vec(ID, 2, "async", {"context": context}, opponents="expert")
+    workers.reset(seed=9)
+    for _ in range(120):
+        actions = first_legal(native.action_masks())
+        assert np.array_equal(workers.step(actions)[0], native.step(actions)[0])
+    workers.close()
