@@ -1,0 +1,105 @@
+"""Intervals and tests over deals. The games of one deal share their dice, so a deal is the unit."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+import numpy as np
+from scipy import special
+
+Interval = tuple[float, float]
+
+ERROR_RATE = 0.05
+_FEW_EVENTS = 10
+_MIXTURE_VARIANCE = 8.0  # the sequential bound is tightest near ten times this sum of squares
+
+
+@dataclasses.dataclass
+class Sums:
+    """Running sums of a score over deals. The last deal of a match may have fewer games."""
+
+    deals: int = 0
+    games: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+    weighted: float = 0.0
+    size_squares: float = 0.0
+
+    def add(self, totals: np.ndarray, sizes: np.ndarray, repeats: np.ndarray | None = None) -> None:
+        """Add deals with these total scores and numbers of games, each `repeats` times."""
+        repeats = np.ones(len(sizes), np.int64) if repeats is None else repeats
+        self.deals += int(repeats.sum())
+        self.games += int((repeats * sizes).sum())
+        self.total += float((repeats * totals).sum())
+        self.squares += float((repeats * totals * totals).sum())
+        self.weighted += float((repeats * totals * sizes).sum())
+        self.size_squares += float((repeats * sizes * sizes).sum())
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.games
+
+    @property
+    def spread(self) -> float:
+        """The sum over deals of the squared distance from the expected total."""
+        return max(0.0, self.squares - 2 * self.mean * self.weighted + self.mean**2 * self.size_squares)
+
+    @property
+    def variance(self) -> float:
+        """Of the mean. A small spread may have missed rare deals, so up to 3 is added, fading as it grows."""
+        return (self.spread * self.deals / max(self.deals - 1, 1) + 3 / (1 + self.spread / 6)) / self.games**2
+
+
+def _quantile(count: int) -> float:
+    return float(special.stdtrit(count - 1, 1 - ERROR_RATE / 2))
+
+
+def rate_interval(wins: Sums) -> Interval:
+    """Wilson's interval on the effective number of games; Clopper and Pearson's if wins or losses are few."""
+    if wins.deals < 2:
+        return 0.0, 1.0
+    rate, padded = wins.mean, (wins.total + 2) / (wins.games + 4)
+    games = padded * (1 - padded) / wins.variance
+    won, lost = rate * games, (1 - rate) * games
+    if min(won, lost) < _FEW_EVENTS:
+        low = special.betaincinv(won, lost + 1, ERROR_RATE / 2) if won else 0.0
+        high = special.betaincinv(won + 1, lost, 1 - ERROR_RATE / 2) if lost else 1.0
+        return float(low), float(high)
+    z = _quantile(wins.deals)
+    middle, half = (
+        (won + z * z / 2) / (games + z * z),
+        z * math.sqrt(won * lost / games + z * z / 4) / (games + z * z),
+    )
+    return middle - half, middle + half
+
+
+def adjusted_interval(scores: Sums) -> Interval:
+    """Student's interval for luck-adjusted scores, with room for one surprise that was not seen."""
+    if scores.deals < 2:
+        return 0.0, 1.0
+    variance = (scores.spread * scores.deals / (scores.deals - 1) + 0.25) / scores.games**2
+    half = _quantile(scores.deals) * math.sqrt(variance)
+    return _clip(scores.mean - half), _clip(scores.mean + half)
+
+
+def _clip(rate: float) -> float:
+    return min(1.0, max(0.0, rate))
+
+
+def sequential_interval(differences: Sums) -> Interval:
+    """Robbins's normal-mixture bound: it may be looked at after every deal and still errs at most 5% of the time."""
+    variance = differences.squares + _MIXTURE_VARIANCE
+    half = math.sqrt(variance * math.log(variance / (_MIXTURE_VARIANCE * ERROR_RATE**2))) / differences.games
+    return max(-1.0, differences.mean - half), min(1.0, differences.mean + half)
+
+
+def mean_interval(values: list[float]) -> Interval | None:
+    """Student's interval for the mean of independent rates, such as those of several seeds."""
+    if len(values) < 2:
+        return None
+    mean, half = (
+        float(np.mean(values)),
+        _quantile(len(values)) * float(np.std(values, ddof=1)) / math.sqrt(len(values)),
+    )
+    return _clip(mean - half), _clip(mean + half)

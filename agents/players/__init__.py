@@ -1,0 +1,1 @@
+"""Players that the core does not know: checkpoints, and users' own agents."""

@@ -1,0 +1,116 @@
+"""Tasks on Ray. What they share travels through Ray's object store, so workers need no common disk."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import socket
+import sys
+import urllib.parse
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, TypeVar
+
+from .players.foreign import imported_modules
+from .workers import in_order
+
+T = TypeVar("T")
+
+_RETRIES = 5  # of a task whose worker died
+_LOCAL_ONLY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps Ray on loopback on Linux too
+}
+
+
+def _run_task(work: Callable[[Any, Any], T], shared: bytes, task: Any) -> tuple[T | None, Exception | None]:
+    from ray import cloudpickle
+
+    try:
+        return work(cloudpickle.loads(shared), task), None
+    except Exception as error:  # raised again as it is by the caller, without Ray's wrapping
+        return None, error
+
+
+class RayWorkers:
+    def map(
+        self, work: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any], cores: int = 1
+    ) -> Generator[T, None, None]:
+        import ray
+
+        def result(reference: Any) -> T:
+            try:
+                value, error = ray.get(reference)
+            except ray.exceptions.RayError as failure:
+                raise OSError(f"A task failed on Ray, whose nodes all need this package: {failure}") from None
+            if error:
+                raise error
+            return value
+
+        largest = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
+        remote = ray.remote(max_retries=_RETRIES, num_cpus=max(1, min(cores, int(largest))))(_run_task)
+        stored, ahead = ray.put(_pack(shared)), 3 * max(1, int(ray.cluster_resources().get("CPU", 1)))
+        yield from in_order(lambda task: remote.remote(work, stored, task), result, ray.cancel, tasks, ahead)
+
+
+def _pack(shared: Any) -> bytes:
+    """As bytes, since arrays that Ray unpacks itself are read-only, and kernels are compiled for one kind."""
+    from ray import cloudpickle
+
+    for name in imported_modules & sys.modules.keys():
+        if "site-packages" not in str(getattr(sys.modules[name], "__file__", "site-packages")):
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+    try:
+        return cloudpickle.dumps(shared)
+    except Exception as error:
+        raise ValueError(f"A player cannot be sent to Ray's workers ({error}). Run without --ray.") from error
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself would keep trying for minutes."""
+    try:
+        parts = urllib.parse.urlsplit(address if "://" in address else f"//{address}")
+        socket.create_connection((parts.hostname, parts.port or 6379), timeout=5).close()
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"No Ray cluster answers at {address} ({error}). Give HOST:PORT, or no address."
+        ) from None
+
+
+@contextlib.contextmanager
+def loopback_only() -> Iterator[None]:
+    """Ray nodes that are started inside this stay on loopback and contact nobody."""
+    os.environ.update(_LOCAL_ONLY)
+    from ray._private import ray_constants, services
+
+    # With the dashboard off, its process still starts for the usage statistics alone, and asks the cloud
+    # providers' metadata addresses where it is even when those are off too. So it is not started.
+    start_api_server = services.start_api_server
+    services.start_api_server = lambda *args, **kwargs: (None, None)  # type: ignore[assignment,return-value]
+    ray_constants.ENABLE_RAY_CLUSTER = False  # it may have read the environment already
+    try:
+        yield
+    finally:
+        services.start_api_server = start_api_server
+
+
+@contextlib.contextmanager
+def ray_workers(address: str | None) -> Iterator[RayWorkers]:
+    """Use the Ray that the program has started, connect to `address`, or start a local one."""
+    import ray
+
+    if ray.is_initialized():
+        yield RayWorkers()
+        return
+    quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if address in (None, "local"):
+        with loopback_only():
+            ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **quiet)
+    else:
+        if address != "auto":
+            _require_listener(str(address))
+        ray.init(address, **quiet)
+    try:
+        yield RayWorkers()
+    finally:
+        ray.shutdown()

@@ -1,0 +1,1 @@
+"""Exact play for two players with few marbles."""
