@@ -1,0 +1,61 @@
+"""RLlib's view of the AEC environment, and a policy that finds the mask where PettingZoo puts it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ray.rllib.core import Columns
+from ray.rllib.core.rl_module.apis import ValueFunctionAPI
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.rllib.env.wrappers.pettingzoo_env import PettingZooEnv
+from ray.tune.registry import register_env
+from torch import nn
+
+from aggravation_env import aggravation_v0
+
+ENV_NAME, POLICY_NAME = "aggravation-v0", "shared"
+_WIDTH = 64
+
+
+class RLlibEnv(PettingZooEnv):
+    def __init__(self, options: dict[str, Any]) -> None:
+        super().__init__(aggravation_v0.env(**options))
+        self.agents = self.possible_agents = list(
+            self.env.possible_agents
+        )  # the base class takes a set's order
+
+    def render(self) -> Any:
+        return self.env.render()
+
+
+class MaskedModule(TorchRLModule, ValueFunctionAPI):
+    def setup(self) -> None:
+        inputs = self.observation_space["observation"].shape[0]
+        self.actor, self.critic = (
+            nn.Sequential(nn.Linear(inputs, _WIDTH), nn.Tanh(), nn.Linear(_WIDTH, outputs))
+            for outputs in (int(self.action_space.n), 1)
+        )
+
+    def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        seen = batch[Columns.OBS]
+        return {
+            Columns.ACTION_DIST_INPUTS: self.actor(seen["observation"]).masked_fill(
+                seen["action_mask"] == 0, -1e4
+            )
+        }
+
+    def compute_values(self, batch: dict[str, Any], embeddings: Any = None) -> Any:
+        return self.critic(batch[Columns.OBS]["observation"]).squeeze(-1)
+
+
+def configure(config: Any, options: dict[str, Any]) -> Any:
+    env = aggravation_v0.env(**options)  # a bad option is refused here, not in a worker
+    register_env(ENV_NAME, RLlibEnv)
+    spec = RLModuleSpec(MaskedModule, env.observation_space("player_0"), env.action_space("player_0"))
+    return (
+        config.environment(ENV_NAME, env_config=options)
+        .multi_agent(policies={POLICY_NAME}, policy_mapping_fn=lambda *_, **__: POLICY_NAME)
+        .env_runners(batch_mode="complete_episodes")
+        .rl_module(rl_module_spec=spec)
+    )
