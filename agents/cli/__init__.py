@@ -1,0 +1,71 @@
+"""The `aggravation` command. Each command imports the engine only when it runs, so that help is quick."""
+
+from __future__ import annotations
+
+import errno
+import importlib.metadata
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from . import evaluate, play, replay, solve, tournament, train
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (train.train, evaluate.evaluate, tournament.tournament, solve.solve, play.play, replay.replay):
+    app.command()(command)
+
+_ADDRESS = re.compile(r"auto|local|ray://\S+|\S+:\d+")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print("aggravation-env", importlib.metadata.version("aggravation-env"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train, evaluate, solve, play and replay the marble race game Aggravation."""
+
+
+def _with_ray_address(arguments: Sequence[str]) -> list[str]:
+    """Typer has no options whose value may be left out, so a bare --ray gets one."""
+    following = [*arguments[1:], ""]
+    return [
+        "--ray=local" if word == "--ray" and not _ADDRESS.fullmatch(after) else word
+        for word, after in zip(arguments, following, strict=False)
+    ]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 2 for bad input, and with 1 if the machine or the training fails."""
+    try:
+        app(_with_ray_address(sys.argv[1:] if arguments is None else arguments), prog_name="aggravation")
+    except Exception as error:
+        from aggravation_env import PlayerError
+        from aggravation_env.extras import MissingExtraError
+
+        expected = (ValueError, OSError, MemoryError, FloatingPointError, PlayerError, MissingExtraError)
+        if not isinstance(error, expected) or os.environ.get("AGGRAVATION_TRACEBACK"):
+            raise
+        message = (
+            error.strerror if isinstance(error, OSError) and error.strerror and not error.filename else error
+        )
+        if isinstance(error, MemoryError):
+            message = "Out of memory. Use fewer games at once, or a smaller game."
+        print(f"Error: {message}", file=sys.stderr)
+        failed = isinstance(error, MemoryError | FloatingPointError) or getattr(error, "errno", 0) in (
+            errno.ENOSPC,
+            errno.EIO,
+        )
+        sys.exit(1 if failed else 2)

@@ -1,0 +1,87 @@
+"""The flags that several commands share."""
+
+import decimal
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+
+def count(text: Any) -> int:
+    """A whole number as people write it: 10000, 1e4, 10_000."""
+    try:
+        number = decimal.Decimal(str(text))
+        if number.is_finite() and number.adjusted() < 100 and number == int(number):
+            return int(number)
+    except decimal.InvalidOperation:
+        pass
+    raise typer.BadParameter(f"{text!r} is not a whole number. Write it as 10000, 1e4 or 10_000.")
+
+
+def number_option(help_text: str) -> Any:
+    return Option(parser=count, metavar="N", help=help_text)
+
+
+Json = Annotated[bool, Option("--json", help="Print one JSON document, and nothing else, on stdout.")]
+Seed = Annotated[int, number_option("Fixes the dice and all other chance.")]
+Threads = Annotated[int | None, number_option("Threads to use; by default one for each core.")]
+Ray = Annotated[
+    str | None, Option(metavar="[ADDRESS]", help="Run on Ray: a local one, or the cluster at HOST:PORT.")
+]
+Sample = Annotated[
+    bool, Option("--sample", help="Policy networks sample their moves instead of playing the best.")
+]
+Observation = Annotated[str | None, Option(help="What a function or a .zip is shown: holes, board or moves.")]
+TrustPickle = Annotated[
+    bool, Option("--trust-pickle", help="Unpickle a .zip if need be. That can run any code.")
+]
+
+PLAYER_HELP = "A scripted name, champion, perfect, a run folder, a checkpoint, an SB3 .zip or module:name."
+
+_RULE_FLAGS = {
+    "players": (int, "2 to 6. By default 4, or what a checkpoint was trained for, as with all rules."),
+    "arms": (int, "The board: 4 or 6."),
+    "marbles": (int, "1 to 4 for each player."),
+    "star_exit": (str, "any, or home: a marble that hops keeps hopping."),
+    "center_exit": (str, "any, or home: the center is left only onto the last star."),
+    "shortcuts": (bool, "Star hops and the center."),
+    "safe_stars": (bool, "A marble on a star cannot be landed on."),
+    "unused_six_rolls_again": (bool, "Whether a 6 that moved nothing earns a roll."),
+    "teams": (int, "2 with four players; 2 or 3 with six."),
+}
+
+
+def with_rule_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each rule. It gets those that were set as `rule_options`."""
+
+    @functools.wraps(command)
+    def wrapped(**arguments: Any) -> None:
+        flags = {name: arguments.pop(name) for name in _RULE_FLAGS}
+        command(rule_options={name: value for name, value in flags.items() if value is not None}, **arguments)
+
+    own = [
+        parameter
+        for parameter in inspect.signature(command).parameters.values()
+        if parameter.name != "rule_options"
+    ]
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, Option(help=text)],
+        )
+        for name, (kind, text) in _RULE_FLAGS.items()
+    ]
+    wrapped.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+    return wrapped
+
+
+def split_players(text: str, separator: str) -> list[str]:
+    """Several players in one argument. A path that holds the separator is left whole."""
+    return [text] if os.path.exists(text) else [part.strip() for part in text.split(separator)]

@@ -1,0 +1,67 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from .options import (
+    PLAYER_HELP,
+    Observation,
+    Sample,
+    TrustPickle,
+    number_option,
+    split_players,
+    with_rule_flags,
+)
+
+
+@with_rule_flags
+def play(
+    rule_options: dict[str, Any],
+    opponents: Annotated[
+        str | None, Option(help=f"{PLAYER_HELP} A+B+C fills each seat. By default the strongest.")
+    ] = None,
+    seat: Annotated[int, number_option("Your player number.")] = 0,
+    seed: Annotated[int | None, number_option("Fixes the dice.")] = None,
+    web: Annotated[bool, Option("--web", help="Play in the browser.")] = False,
+    port: Annotated[int, number_option("The port for --web, on loopback; 0 takes a free one.")] = 8765,
+    record: Annotated[Path, Option(help="The folder for the games' records.")] = Path("runs/games"),
+    sample: Sample = False,
+    observation: Observation = None,
+    trust_pickle: TrustPickle = False,
+) -> None:
+    """Play a game yourself, in the terminal or in the browser."""
+    from aggravation_env.extras import require_extra
+
+    from ..players.loading import load_player, rules_for
+    from ..viewer.analysis import judge_for
+    from ..viewer.sitting import Sitting
+
+    if web:
+        require_extra("web", "Playing in the browser", "flask", "waitress")
+    names = (
+        [name for part in split_players(opponents, "+") for name in split_players(part, ",")]
+        if opponents
+        else []
+    )
+    rules = rules_for(names, rule_options)
+    judge = judge_for(rules)
+    players = [
+        load_player(
+            name,
+            rules,
+            seed=None if seed is None else seed + index,
+            sample=sample,
+            observation=observation,
+            trust_pickle=trust_pickle,
+        )
+        for index, name in enumerate(names or ["expert" if judge.name == "race" else judge.name], start=1)
+    ]
+    sitting = Sitting(rules, players, seat, seed, judge, record)
+    if web:
+        from ..viewer.server import serve
+
+        serve(sitting, port)
+    else:
+        from ..viewer.terminal import play_in_terminal
+
+        play_in_terminal(sitting)

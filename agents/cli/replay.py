@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .options import Json, number_option
+from .output import print_json
+
+
+def replay(
+    game: Annotated[Path, Argument(help="A game record.")],
+    html: Annotated[Path | None, Option(help="Write an annotated, self-contained page.")] = None,
+    gif: Annotated[Path | None, Option(help="Write an animation.")] = None,
+    depth: Annotated[int, number_option("Rolls that the judge searches ahead.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Step through a recorded game, with every decision graded."""
+    from aggravation_env import read_record
+    from aggravation_env.files import require_new, write_atomically
+
+    from ..viewer.analysis import analyse, judge_for
+    from ..viewer.animation import animate
+    from ..viewer.pages import replay_page
+    from ..viewer.terminal import step_through
+
+    for path in filter(None, (html, gif)):
+        require_new(path)
+    record = read_record(game)
+    analysis = analyse(record, judge_for(record.rules, depth))
+    if html:
+        write_atomically(html, replay_page(record, analysis), replace=False)
+    if gif:
+        write_atomically(gif, animate(record), replace=False)
+    if as_json:
+        print_json(analysis.to_dict())
+    elif html or gif:
+        print("Wrote", " and ".join(str(path) for path in (html, gif) if path))
+    else:
+        step_through(record, analysis)

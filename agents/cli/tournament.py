@@ -1,0 +1,100 @@
+import dataclasses
+import importlib.util
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from .options import (
+    PLAYER_HELP,
+    Json,
+    Observation,
+    Ray,
+    Sample,
+    Seed,
+    Threads,
+    TrustPickle,
+    number_option,
+    with_rule_flags,
+)
+from .output import only_results_on_stdout, print_json, print_table
+
+
+@with_rule_flags
+def tournament(
+    rule_options: dict[str, Any],
+    entrants: Annotated[
+        list[str], Argument(help=f"{PLAYER_HELP} A run folder enters all of its checkpoints.")
+    ],
+    games: Annotated[int, number_option("Games for each pairing.")] = 2000,
+    seed: Seed = 0,
+    out: Annotated[
+        Path | None, Option(help="The folder for matches, CSV and plots; by default under runs/.")
+    ] = None,
+    sample: Sample = False,
+    observation: Observation = None,
+    trust_pickle: TrustPickle = False,
+    threads: Threads = None,
+    ray: Ray = None,
+    as_json: Json = False,
+) -> None:
+    """Rate players in a round robin. The same command goes on where it stopped."""
+    from ..evaluation.tournament import Field, play_tournament
+    from ..folders import RUNS
+    from ..players.loading import rules_for
+
+    with only_results_on_stdout():
+        rules = rules_for(entrants, rule_options)
+        field = Field.gather(
+            entrants, rules, games, seed, sample=sample, observation=observation, trust_pickle=trust_pickle
+        )
+        out = out or RUNS / f"tournament-{field.digest()}"
+        result = play_tournament(field, out, threads, ray or False, progress=True)
+        _write_files(result, out)
+    if as_json:
+        print_json(result.to_dict())
+        return
+    print(
+        f"{rules!r}, seed {seed}, {field.games:,} games a pairing. Win rates are the row's against copies of the column.\n"
+    )
+    rates = {(pairing.player, pairing.opponent): f"{pairing.win_rate:.1%}" for pairing in result.cross_table}
+    print_table(
+        ["player", "rating (95%)", *(f"#{place}" for place in range(1, len(result.ratings) + 1))],
+        (
+            [
+                f"#{place} {entry.player}",
+                f"{entry.rating:.0f} ({entry.interval[0]:.0f} to {entry.interval[1]:.0f})",
+                *(rates.get((entry.player, other.player), "") for other in result.ratings),
+            ]
+            for place, entry in enumerate(result.ratings, start=1)
+        ),
+    )
+    print(f"\nEach win rate's interval is in {out / 'cross_table.csv'}.")
+
+
+def _write_files(result: Any, out: Path) -> None:
+    from aggravation_env.files import write_atomically
+
+    from ..tables import to_csv
+
+    write_atomically(out / "results.json", json.dumps(result.to_dict(), indent=2) + "\n")
+    for name in ("ratings", "cross_table"):
+        rows = [dataclasses.asdict(row) for row in getattr(result, name)]
+        for row in rows:
+            row["low"], row["high"] = row.pop("interval")
+        write_atomically(out / f"{name}.csv", to_csv(rows))
+    if importlib.util.find_spec("matplotlib") is None:
+        print("No plots: they need the [plot] extra.", file=sys.stderr)
+        return
+    from ..plots import plot_ratings, plot_strength
+
+    plot_ratings(result.ratings, out / "ratings.png")
+    runs: dict[str, list[Any]] = {}
+    for entry in sorted(
+        (entry for entry in result.ratings if entry.steps is not None), key=lambda entry: entry.steps
+    ):
+        runs.setdefault(str(Path(entry.player).parent.parent), []).append(entry)
+    if runs:
+        plot_strength(runs, out / "strength.png")

@@ -1,0 +1,1 @@
+"""Watching and playing games: analysis, the terminal, and the browser."""

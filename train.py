@@ -1,0 +1,8 @@
+"""The same as `aggravation train`."""
+
+import sys
+
+from aggravation_agents.cli import main
+
+if __name__ == "__main__":
+    main(["train", *sys.argv[1:]])
