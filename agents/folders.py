@@ -18,9 +18,7 @@ _LOCK = ".lock"
 def is_unused(folder: Path) -> bool:
     if not folder.exists():
         return True
-    return folder.is_dir() and all(
-        path.name == _LOCK or path.suffix == PARTIAL_SUFFIX for path in folder.iterdir()
-    )
+    return folder.is_dir() and all(path.name == _LOCK or path.suffix == PARTIAL_SUFFIX for path in folder.iterdir())
 
 
 def numbered(name: str) -> Iterator[Path]:
@@ -36,13 +34,9 @@ def claimed(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout:
-        raise ValueError(
-            f"{folder} is in use by another run. Wait for it, or choose another --out."
-        ) from None
+        raise ValueError(f"{folder} is in use by another run. Wait for it, or choose another --out.") from None
     except OSError as error:
-        raise OSError(
-            error.errno, f"Cannot write to {folder}: {error.strerror}. Choose another --out."
-        ) from error
+        raise OSError(error.errno, f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
     try:
         for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()

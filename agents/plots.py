@@ -29,9 +29,7 @@ def _over_steps(axes: Any, steps: Sequence[int], values: Sequence[float], label:
     axes.grid(alpha=0.3)
 
 
-def plot_learning_curve(
-    history: Sequence[dict[str, Any]], opponent: str, equal_share: float, path: Path
-) -> None:
+def plot_learning_curve(history: Sequence[dict[str, Any]], opponent: str, equal_share: float, path: Path) -> None:
     steps, rates, low, high = ([row[key] for row in history] for key in ("steps", "win_rate", "low", "high"))
     with_regret = "regret" in history[0]
     figure = Figure(figsize=(11 if with_regret else 6.5, 4), layout="constrained")
@@ -44,9 +42,7 @@ def plot_learning_curve(
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
     panels[0].legend(loc="lower right")
     if with_regret:
-        _over_steps(
-            panels[1], steps, [max(row["regret"], 1e-9) for row in history], "true regret for each decision"
-        )
+        _over_steps(panels[1], steps, [max(row["regret"], 1e-9) for row in history], "true regret for each decision")
         panels[1].set_yscale("log")
     _save(figure, path)
 
@@ -66,7 +62,7 @@ def plot_ratings(ratings: Sequence[Any], path: Path) -> None:
 def plot_strength(runs: dict[str, list[Any]], path: Path) -> None:
     """Ratings over training steps, one line for each run."""
     figure = Figure(figsize=(6.5, 4), layout="constrained")
-    axes = figure.subplots()
+    axes: Any = figure.subplots()
     _over_steps(axes, [], [], "rating (random = 0), with its 95% interval")
     for run, ratings in runs.items():
         steps = [entry.steps for entry in ratings]

@@ -48,7 +48,7 @@ class RayWorkers:
             return value
 
         largest = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
-        remote = ray.remote(max_retries=_RETRIES, num_cpus=max(1, min(cores, int(largest))))(_run_task)
+        remote: Any = ray.remote(max_retries=_RETRIES, num_cpus=max(1, min(cores, int(largest))))(_run_task)
         stored, ahead = ray.put(_pack(shared)), 3 * max(1, int(ray.cluster_resources().get("CPU", 1)))
         yield from in_order(lambda task: remote.remote(work, stored, task), result, ray.cancel, tasks, ahead)
 
@@ -72,9 +72,7 @@ def _require_listener(address: str) -> None:
         parts = urllib.parse.urlsplit(address if "://" in address else f"//{address}")
         socket.create_connection((parts.hostname, parts.port or 6379), timeout=5).close()
     except (OSError, ValueError) as error:
-        raise ValueError(
-            f"No Ray cluster answers at {address} ({error}). Give HOST:PORT, or no address."
-        ) from None
+        raise ValueError(f"No Ray cluster answers at {address} ({error}). Give HOST:PORT, or no address.") from None
 
 
 @contextlib.contextmanager
@@ -86,7 +84,7 @@ def loopback_only() -> Iterator[None]:
     # With the dashboard off, its process still starts for the usage statistics alone, and asks the cloud
     # providers' metadata addresses where it is even when those are off too. So it is not started.
     start_api_server = services.start_api_server
-    services.start_api_server = lambda *args, **kwargs: (None, None)  # type: ignore[assignment,return-value]
+    services.start_api_server = lambda *args, **kwargs: (None, None)
     ray_constants.ENABLE_RAY_CLUSTER = False  # it may have read the environment already
     try:
         yield

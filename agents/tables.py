@@ -12,8 +12,8 @@ def to_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    for cells in [columns, *([row.get(column) for column in columns] for row in rows)]:
-        writer.writerow(map(_as_text, cells))
+    writer.writerow(columns)
+    writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
 
 

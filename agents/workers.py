@@ -15,9 +15,7 @@ T = TypeVar("T")
 
 
 class Workers(Protocol):
-    def map(
-        self, work: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any]
-    ) -> Generator[T, None, None]:
+    def map(self, work: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any]) -> Generator[T, None, None]:
         """`work(shared, task)` for each task. Only a few are under way at once, so memory stays flat."""
 
 
@@ -45,10 +43,8 @@ class Threads:
     def __init__(self, count: int | None = None) -> None:
         self._count = thread_count(count)
 
-    def map(
-        self, work: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any]
-    ) -> Generator[T, None, None]:
-        if self._count == 1 or not getattr(shared, "thread_safe", True):
+    def map(self, work: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any]) -> Generator[T, None, None]:
+        if self._count == 1 or not getattr(shared, "_thread_safe", True):
             yield from (work(shared, task) for task in tasks)
             return
         with ThreadPoolExecutor(self._count) as pool:

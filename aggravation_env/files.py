@@ -90,6 +90,4 @@ def require_version(found: object, newest: int) -> None:
     if type(found) is not int or found < 1:
         raise ValueError("it has no format version")
     if found > newest:
-        raise ValueError(
-            f"it is in format {found}, and this release reads up to {newest}; upgrade aggravation-env"
-        )
+        raise ValueError(f"it is in format {found}, and this release reads up to {newest}; upgrade aggravation-env")

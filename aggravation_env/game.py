@@ -24,9 +24,7 @@ from .engine.tables import tables_for
 from .position import set_position
 from .rules import Rules, members, require_rules
 
-_MARBLES, _PLAYER, _OWNER, _ROLL, _WINNER = map(
-    field_offset, ("marbles", "player", "owner", "roll", "winner")
-)
+_MARBLES, _PLAYER, _OWNER, _ROLL, _WINNER = map(field_offset, ("marbles", "player", "owner", "roll", "winner"))
 _LEGAL, _TURNS = field_offset("legal") // 4, field_offset("turns") // 4
 
 
@@ -209,8 +207,7 @@ class Game:
 
     def __repr__(self) -> str:
         return (
-            f"Game.from_position({self._rules!r}, marbles={self.marbles}, "
-            f"player={self.player}, roll={self.roll or 1})"
+            f"Game.from_position({self._rules!r}, marbles={self.marbles}, player={self.player}, roll={self.roll or 1})"
         )
 
     def __str__(self) -> str:

@@ -29,7 +29,7 @@ class Estimator(abc.ABC):
 
     name: str
     rules: Rules
-    thread_safe = True
+    _thread_safe = True
 
     @abc.abstractmethod
     def estimate(self, games: np.ndarray) -> np.ndarray:
@@ -58,9 +58,7 @@ def _roll_every_die(tables: np.ndarray, games: np.ndarray, out: np.ndarray) -> N
 
 
 @kernel
-def _make_every_move(
-    tables: np.ndarray, games: np.ndarray, children: np.ndarray, actions: np.ndarray
-) -> None:
+def _make_every_move(tables: np.ndarray, games: np.ndarray, children: np.ndarray, actions: np.ndarray) -> None:
     child = 0
     for row in range(len(games)):
         legal = wide(games[row].legal)
@@ -75,9 +73,7 @@ def _make_every_move(
 
 
 @kernel
-def _pick_best(
-    tables: np.ndarray, games: np.ndarray, values: np.ndarray, starts: np.ndarray, best: np.ndarray
-) -> None:
+def _pick_best(tables: np.ndarray, games: np.ndarray, values: np.ndarray, starts: np.ndarray, best: np.ndarray) -> None:
     for row in range(len(games)):
         side, best[row] = tables[0].side[games[row].player], starts[row]
         for child in range(starts[row] + 1, starts[row + 1]):
@@ -107,9 +103,7 @@ def roll_values(estimator: Estimator, games: np.ndarray, depth: int = 0) -> np.n
     values = np.empty((len(games), 6, estimator.rules.sides), np.float32)
     for start in range(0, len(games), _CHUNK):
         options = options_by_roll(estimator, games[start : start + _CHUNK], depth)
-        values[start : start + _CHUNK] = options.values.take(options.best, axis=0).reshape(
-            -1, *values.shape[1:]
-        )
+        values[start : start + _CHUNK] = options.values.take(options.best, axis=0).reshape(-1, *values.shape[1:])
     return values
 
 

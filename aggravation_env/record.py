@@ -36,9 +36,7 @@ class Turn(NamedTuple):
     def __str__(self) -> str:
         move = self.move
         hit = f" hits {move.aggravates}" if move and move.aggravates is not None else ""
-        return f"{self.player} rolls {self.roll}: " + (
-            f"{move.source} to {move.target}{hit}" if move else "pass"
-        )
+        return f"{self.player} rolls {self.roll}: " + (f"{move.source} to {move.target}{hit}" if move else "pass")
 
 
 class _Replay:
@@ -77,12 +75,8 @@ class Record:
 
     def __post_init__(self) -> None:
         if len(self.players) != self.rules.players:
-            raise ValueError(
-                f"A record of {self.rules!r} needs {self.rules.players} names, not {len(self.players)}."
-            )
-        vars(self).update(
-            players=tuple(str(name)[:MAX_NAME] for name in self.players), turns=tuple(self.turns)
-        )
+            raise ValueError(f"A record of {self.rules!r} needs {self.rules.players} names, not {len(self.players)}.")
+        vars(self).update(players=tuple(str(name)[:MAX_NAME] for name in self.players), turns=tuple(self.turns))
 
     def positions(self) -> Iterator[tuple[Game, Move | None]]:
         """Each position with its die cast, and what was played there."""
@@ -130,30 +124,20 @@ def record_of(rules: Rules, names: Sequence[str], first: int, rolls: Iterable[Se
 
 def read_record(path: PathLike) -> Record:
     """Read a record and replay it. `ValueError` names the first line that is wrong."""
-    numbered = enumerate(
-        (line.strip() for line in read_text(path, "game record", MAX_BYTES).split("\n")), start=1
-    )
+    numbered = enumerate((line.strip() for line in read_text(path, "game record", MAX_BYTES).split("\n")), start=1)
     lines = [(number, line) for number, line in numbered if line and not line.startswith("#")]
     header = _HEADER.fullmatch(_spaced(lines[0][1])) if lines else None
     if not header:
-        raise ValueError(
-            f'{path} is not a game record: it does not begin with "aggravation record {FORMAT}".'
-        )
+        raise ValueError(f'{path} is not a game record: it does not begin with "aggravation record {FORMAT}".')
     reader = _Reader()
     for index, (number, line) in enumerate(lines):
         try:
             reader.read(line) if index else require_version(int(header[1]), FORMAT)
         except ValueError as error:
-            last = (
-                " The file may be cut off." if index and index == len(lines) - 1 and not reader.ended else ""
-            )
-            raise ValueError(
-                f"{path}, line {number} ({line[:60]!r}): {str(error).rstrip('.')}.{last}"
-            ) from None
+            last = " The file may be cut off." if index and index == len(lines) - 1 and not reader.ended else ""
+            raise ValueError(f"{path}, line {number} ({line[:60]!r}): {str(error).rstrip('.')}.{last}") from None
     if not reader.ended or not reader.replay:
-        raise ValueError(
-            f'{path} is cut off after line {lines[-1][0]}: it should end with "winners:" or "unfinished".'
-        )
+        raise ValueError(f'{path} is cut off after line {lines[-1][0]}: it should end with "winners:" or "unfinished".')
     return Record(reader.replay.game.rules, reader.names, reader.replay.turns)
 
 
@@ -175,9 +159,10 @@ class _Reader:
         elif len(self.names) < self.replay.game.rules.players:
             self.names.append(_parse_name(line, len(self.names)))
         elif end := _END.fullmatch(_spaced(line)):
-            self.ended, winners = True, self.replay.game.winners
+            winners = self.replay.game.winners
             if tuple(sorted(map(int, re.findall(r"\d", end[1] or "")))) != winners or end[1] == "":
                 raise ValueError(f"the winners are {winners}" if winners else "nobody has won yet")
+            self.ended = True
         else:
             _play_line(self.replay, _spaced(line))
 
@@ -188,9 +173,7 @@ def _parse_rules(line: str) -> Rules:
     if not match or any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
         raise ValueError('expected each rule once, as in "rules: players=4 star_exit=home"')
     words: dict[str, Any] = {"true": True, "false": False, "none": None}
-    options: dict[str, Any] = {
-        name: int(text) if text.isdecimal() else words.get(text, text) for name, text in pairs
-    }
+    options: dict[str, Any] = {name: int(text) if text.isdecimal() else words.get(text, text) for name, text in pairs}
     if "self" in options:
         raise ValueError("self is not a rule")
     return Rules(**options)
@@ -206,9 +189,7 @@ def _parse_name(line: str, player: int) -> str:
 def _play_line(replay: _Replay, line: str) -> None:
     match = _TURN.fullmatch(line)
     if not match:
-        raise ValueError(
-            f'expected a turn, as in "0 rolls 6: 0 to 1" or "1 rolls 3: pass", not {shown(line)}'
-        )
+        raise ValueError(f'expected a turn, as in "0 rolls 6: 0 to 1" or "1 rolls 3: pass", not {shown(line)}')
     player, roll, source, target, victim = (None if text is None else int(text) for text in match.groups())
     game = replay.cast(player or 0, roll or 0)
     move = next((move for move in game.legal_moves() if (move.source, move.target) == (source, target)), None)

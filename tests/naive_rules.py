@@ -22,15 +22,11 @@ class NaiveRules:
             return hole == other_hole
         if not (1 <= hole < self.track and 1 <= other_hole < self.track):
             return False
-        return (hole + 14 * self.seats[player]) % self.track == (
-            other_hole + 14 * self.seats[other]
-        ) % self.track
+        return (hole + 14 * self.seats[player]) % self.track == (other_hole + 14 * self.seats[other]) % self.track
 
     def team(self, player):
         teams = self.rules.teams
-        return [
-            p for p in range(self.rules.players) if p == player or (teams and p % teams == player % teams)
-        ]
+        return [p for p in range(self.rules.players) if p == player or (teams and p % teams == player % teams)]
 
     def owner(self, marbles, player):
         for step in range(self.rules.players):
@@ -85,9 +81,7 @@ class NaiveRules:
                     continue
                 after[owner][after[owner].index(source)] = path[-1]
                 action = own.index(source) * (self.rules.arms + 1) + route
-                found[action, owner, source, path[-1], tuple(path), victim] = [
-                    sorted(holes) for holes in after
-                ]
+                found[action, owner, source, path[-1], tuple(path), victim] = [sorted(holes) for holes in after]
         return found
 
     def next_player(self, player, roll, moved):

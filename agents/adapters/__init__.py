@@ -32,9 +32,7 @@ def make_torchrl_env(**options: Any) -> Any:
     from torchrl.envs.libs.pettingzoo import PettingZooWrapper
 
     env = aggravation_v0.env(**options)
-    return PettingZooWrapper(
-        env, group_map={"players": env.possible_agents}, use_mask=True, categorical_actions=True
-    )
+    return PettingZooWrapper(env, group_map={"players": env.possible_agents}, use_mask=True, categorical_actions=True)
 
 
 def make_tianshou_env(**options: Any) -> Any:

@@ -21,9 +21,7 @@ _WIDTH = 64
 class RLlibEnv(PettingZooEnv):
     def __init__(self, options: dict[str, Any]) -> None:
         super().__init__(aggravation_v0.env(**options))
-        self.agents = self.possible_agents = list(
-            self.env.possible_agents
-        )  # the base class takes a set's order
+        self.agents = self.possible_agents = list(self.env.possible_agents)  # the base class takes a set's order
 
     def render(self) -> Any:
         return self.env.render()
@@ -31,19 +29,15 @@ class RLlibEnv(PettingZooEnv):
 
 class MaskedModule(TorchRLModule, ValueFunctionAPI):
     def setup(self) -> None:
-        inputs = self.observation_space["observation"].shape[0]
+        spaces: Any = self.observation_space
+        (inputs,), (actions,) = spaces["observation"].shape, spaces["action_mask"].shape
         self.actor, self.critic = (
-            nn.Sequential(nn.Linear(inputs, _WIDTH), nn.Tanh(), nn.Linear(_WIDTH, outputs))
-            for outputs in (int(self.action_space.n), 1)
+            nn.Sequential(nn.Linear(inputs, _WIDTH), nn.Tanh(), nn.Linear(_WIDTH, outputs)) for outputs in (actions, 1)
         )
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         seen = batch[Columns.OBS]
-        return {
-            Columns.ACTION_DIST_INPUTS: self.actor(seen["observation"]).masked_fill(
-                seen["action_mask"] == 0, -1e4
-            )
-        }
+        return {Columns.ACTION_DIST_INPUTS: self.actor(seen["observation"]).masked_fill(seen["action_mask"] == 0, -1e4)}
 
     def compute_values(self, batch: dict[str, Any], embeddings: Any = None) -> Any:
         return self.critic(batch[Columns.OBS]["observation"]).squeeze(-1)

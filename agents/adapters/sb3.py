@@ -13,18 +13,6 @@ from aggravation_env.checks import shown
 from aggravation_env.envs.vector import AggravationVectorEnv
 
 
-class _NoInfo(dict[str, Any]):
-    """The info that all games with nothing to report share. Writing to it would write to them all."""
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        raise TypeError(
-            "This info is shared by all unfinished games. Replace it with info.copy() to add a key."
-        )
-
-    def copy(self) -> dict[str, Any]:
-        return {}
-
-
 class AggravationVecEnv(VecEnv):
     """Finished games are dealt again in the same step, and report `episode` as SB3's Monitor would."""
 
@@ -32,9 +20,7 @@ class AggravationVecEnv(VecEnv):
         if "autoreset_mode" in options:
             raise ValueError("An SB3 VecEnv always resets in the same step. Leave autoreset_mode out.")
         self.native = AggravationVectorEnv(num_envs, autoreset_mode="same_step", **options)
-        super().__init__(
-            self.native.num_envs, self.native.single_observation_space, self.native.single_action_space
-        )
+        super().__init__(self.native.num_envs, self.native.single_observation_space, self.native.single_action_space)
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
         self._actions: Any = None
         if seed is not None:
@@ -57,7 +43,7 @@ class AggravationVecEnv(VecEnv):
         self._returns += rewards
         self._lengths += 1
         done = terminated | truncated
-        infos: list[dict[str, Any]] = [_NoInfo()] * self.num_envs
+        infos: list[dict[str, Any]] = list(map(dict, [()] * self.num_envs))  # made in C, one for each game
         for row in np.flatnonzero(info["illegal_action"]).tolist():
             infos[row] = {"illegal_action": True}
         for row in np.flatnonzero(done).tolist():
@@ -78,9 +64,7 @@ class AggravationVecEnv(VecEnv):
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> Any:
         if method_name not in ("action_masks", "render"):
-            raise AttributeError(
-                f"The games of this VecEnv have action_masks and render, not {shown(method_name)}."
-            )
+            raise AttributeError(f"The games of this VecEnv have action_masks and render, not {shown(method_name)}.")
         results = getattr(self.native, method_name)(*args, **kwargs)
         return results if indices is None else [results[index] for index in self._get_indices(indices)]
 

@@ -14,9 +14,7 @@ import typer
 
 from . import evaluate, play, replay, solve, tournament, train
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (train.train, evaluate.evaluate, tournament.tournament, solve.solve, play.play, replay.replay):
     app.command()(command)
 
@@ -31,9 +29,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Train, evaluate, solve, play and replay the marble race game Aggravation."""
 
@@ -58,9 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         expected = (ValueError, OSError, MemoryError, FloatingPointError, PlayerError, MissingExtraError)
         if not isinstance(error, expected) or os.environ.get("AGGRAVATION_TRACEBACK"):
             raise
-        message = (
-            error.strerror if isinstance(error, OSError) and error.strerror and not error.filename else error
-        )
+        message = error.strerror if isinstance(error, OSError) and error.strerror and not error.filename else error
         if isinstance(error, MemoryError):
             message = "Out of memory. Use fewer games at once, or a smaller game."
         print(f"Error: {message}", file=sys.stderr)

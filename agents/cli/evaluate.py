@@ -27,22 +27,12 @@ def evaluate(
     rule_options: dict[str, Any],
     player: Annotated[str, Argument(help=PLAYER_HELP)],
     opponents: Annotated[list[str] | None, Option(help=_OPPONENTS_HELP)] = None,
-    games: Annotated[
-        int | None, number_option("Games in a match: 10,000, or at most 200,000 with --against.")
-    ] = None,
+    games: Annotated[int | None, number_option("Games in a match: 10,000, or at most 200,000 with --against.")] = None,
     seed: Seed = 0,
-    against: Annotated[
-        str | None, Option(help="Compare with this player, until a sequential test decides.")
-    ] = None,
-    exact: Annotated[
-        bool, Option("--exact", help="Exact figures from the solved game, without sampling.")
-    ] = False,
-    luck: Annotated[
-        str, Option(help="Values for luck adjustment: auto, race, none, or a value player.")
-    ] = "auto",
-    depth: Annotated[
-        int | None, number_option("Rolls that PLAYER searches ahead; the same as PLAYER@N.")
-    ] = None,
+    against: Annotated[str | None, Option(help="Compare with this player, until a sequential test decides.")] = None,
+    exact: Annotated[bool, Option("--exact", help="Exact figures from the solved game, without sampling.")] = False,
+    luck: Annotated[str, Option(help="Values for luck adjustment: auto, race, none, or a value player.")] = "auto",
+    depth: Annotated[int | None, number_option("Rolls that PLAYER searches ahead; the same as PLAYER@N.")] = None,
     sample: Sample = False,
     observation: Observation = None,
     trust_pickle: TrustPickle = False,
@@ -59,7 +49,7 @@ def evaluate(
 
     tables = [split_players(table, "+") for text in opponents or [] for table in split_players(text, ",")]
     mode = "--exact" if exact else "--against" if against else ""
-    unused = {"--record": record, "several --opponents": len(tables) > 1}
+    unused: dict[str, object] = {"--record": record, "several --opponents": len(tables) > 1}
     if exact:
         unused |= {"--against": against, "--ray": ray, "a mixed table": tables and len(tables[0]) > 1}
     for what, given in unused.items():
@@ -69,9 +59,7 @@ def evaluate(
         rules = rules_for([player, against, *(name for table in tables for name in table)], rule_options)
         loading: dict[str, Any] = {"sample": sample, "observation": observation, "trust_pickle": trust_pickle}
         judged = agents.load_player(player, rules, depth=depth, **loading)
-        tables = tables or [
-            [name] for name in (["perfect"] if exact else ["expert"] if against else SCRIPTED)
-        ]
+        tables = tables or [[name] for name in (["perfect"] if exact else ["expert"] if against else SCRIPTED)]
         loaded = {name: agents.load_player(name, rules, **loading) for name in dict.fromkeys(sum(tables, []))}  # noqa: RUF017
         seated = [[loaded[name] for name in table] for table in tables]
         shared: dict[str, Any] = {"rules": rules, "threads": threads, "progress": True}
@@ -86,23 +74,17 @@ def evaluate(
             reports = [agents.evaluate_exact(judged, seated[0][0], **shared).to_dict()]
         elif against:
             reports = [
-                agents.compare(
-                    judged, agents.load_player(against, rules, **loading), seated[0], **sampled
-                ).to_dict()
+                agents.compare(judged, agents.load_player(against, rules, **loading), seated[0], **sampled).to_dict()
             ]
         else:
-            reports = [
-                result.to_dict() for result in agents.evaluate_many(judged, seated, record=record, **sampled)
-            ]
+            reports = [result.to_dict() for result in agents.evaluate_many(judged, seated, record=record, **sampled)]
     if as_json:
         print_json(reports[0] if len(reports) == 1 else {"player": judged.name, "results": reports})
         return
     from ..evaluation.results import settings_of
 
     notes = [f"{key} {value}" for key, value in settings_of(judged).items() if value and key != "name"]
-    print(
-        printable(", ".join([judged.name, repr(rules), *notes, *([] if exact else [f"seed {seed}"])])) + "\n"
-    )
+    print(printable(", ".join([judged.name, repr(rules), *notes, *([] if exact else [f"seed {seed}"])])) + "\n")
     if exact:
         _print_exact(reports[0], rules)
     elif against:
@@ -140,10 +122,7 @@ def _print_matches(results: list[dict[str, Any]]) -> None:
         print()
         print_table(
             ["when", "games", "win rate (95%)"],
-            (
-                [label, f"{share['games']:,}", rate(share["win_rate"], share["interval"])]
-                for label, share in parts
-            ),
+            ([label, f"{share['games']:,}", rate(share["win_rate"], share["interval"])] for label, share in parts),
         )
 
 

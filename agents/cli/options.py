@@ -29,16 +29,10 @@ def number_option(help_text: str) -> Any:
 Json = Annotated[bool, Option("--json", help="Print one JSON document, and nothing else, on stdout.")]
 Seed = Annotated[int, number_option("Fixes the dice and all other chance.")]
 Threads = Annotated[int | None, number_option("Threads to use; by default one for each core.")]
-Ray = Annotated[
-    str | None, Option(metavar="[ADDRESS]", help="Run on Ray: a local one, or the cluster at HOST:PORT.")
-]
-Sample = Annotated[
-    bool, Option("--sample", help="Policy networks sample their moves instead of playing the best.")
-]
+Ray = Annotated[str | None, Option(metavar="[ADDRESS]", help="Run on Ray: a local one, or the cluster at HOST:PORT.")]
+Sample = Annotated[bool, Option("--sample", help="Policy networks sample their moves instead of playing the best.")]
 Observation = Annotated[str | None, Option(help="What a function or a .zip is shown: holes, board or moves.")]
-TrustPickle = Annotated[
-    bool, Option("--trust-pickle", help="Unpickle a .zip if need be. That can run any code.")
-]
+TrustPickle = Annotated[bool, Option("--trust-pickle", help="Unpickle a .zip if need be. That can run any code.")]
 
 PLAYER_HELP = "A scripted name, champion, perfect, a run folder, a checkpoint, an SB3 .zip or module:name."
 
@@ -64,9 +58,7 @@ def with_rule_flags(command: Callable[..., None]) -> Callable[..., None]:
         command(rule_options={name: value for name, value in flags.items() if value is not None}, **arguments)
 
     own = [
-        parameter
-        for parameter in inspect.signature(command).parameters.values()
-        if parameter.name != "rule_options"
+        parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "rule_options"
     ]
     added = [
         inspect.Parameter(

@@ -38,11 +38,7 @@ def play(
 
     if web:
         require_extra("web", "Playing in the browser", "flask", "waitress")
-    names = (
-        [name for part in split_players(opponents, "+") for name in split_players(part, ",")]
-        if opponents
-        else []
-    )
+    names = [name for part in split_players(opponents, "+") for name in split_players(part, ",")] if opponents else []
     rules = rules_for(names, rule_options)
     judge = judge_for(rules)
     players = [

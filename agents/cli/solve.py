@@ -14,9 +14,7 @@ def solve(rule_options: dict[str, Any], threads: Threads = None, as_json: Json =
 
     rules = Rules(**{"players": 2, "marbles": 2, **rule_options})
     solution = solve_rules(rules, threads=threads, progress=True)
-    figures = {
-        name: getattr(solution, name) for name in ("first_player_wins", "positions", "residual", "sweeps")
-    }
+    figures = {name: getattr(solution, name) for name in ("first_player_wins", "positions", "residual", "sweeps")}
     if as_json:
         print_json({"rules": vars(rules), **figures, "cache": str(cache_path(rules))})
         return

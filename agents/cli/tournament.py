@@ -25,14 +25,10 @@ from .output import only_results_on_stdout, print_json, print_table
 @with_rule_flags
 def tournament(
     rule_options: dict[str, Any],
-    entrants: Annotated[
-        list[str], Argument(help=f"{PLAYER_HELP} A run folder enters all of its checkpoints.")
-    ],
+    entrants: Annotated[list[str], Argument(help=f"{PLAYER_HELP} A run folder enters all of its checkpoints.")],
     games: Annotated[int, number_option("Games for each pairing.")] = 2000,
     seed: Seed = 0,
-    out: Annotated[
-        Path | None, Option(help="The folder for matches, CSV and plots; by default under runs/.")
-    ] = None,
+    out: Annotated[Path | None, Option(help="The folder for matches, CSV and plots; by default under runs/.")] = None,
     sample: Sample = False,
     observation: Observation = None,
     trust_pickle: TrustPickle = False,
@@ -56,10 +52,8 @@ def tournament(
     if as_json:
         print_json(result.to_dict())
         return
-    print(
-        f"{rules!r}, seed {seed}, {field.games:,} games a pairing. Win rates are the row's against copies of the column.\n"
-    )
-    rates = {(pairing.player, pairing.opponent): f"{pairing.win_rate:.1%}" for pairing in result.cross_table}
+    print(f"{rules!r}, seed {seed}, {field.games:,} games a pairing: the row against copies of the column.\n")
+    rates = {(pairing.player, pairing.opponent): _cell(pairing) for pairing in result.cross_table}
     print_table(
         ["player", "rating (95%)", *(f"#{place}" for place in range(1, len(result.ratings) + 1))],
         (
@@ -71,7 +65,12 @@ def tournament(
             for place, entry in enumerate(result.ratings, start=1)
         ),
     )
-    print(f"\nEach win rate's interval is in {out / 'cross_table.csv'}.")
+    print(f"\nCells are win rates in percent, with their 95% intervals. CSV and plots are in {out}.")
+
+
+def _cell(pairing: Any) -> str:
+    low, high = pairing.interval
+    return f"{100 * pairing.win_rate:.0f} ({100 * low:.0f}-{100 * high:.0f})"
 
 
 def _write_files(result: Any, out: Path) -> None:
@@ -92,9 +91,7 @@ def _write_files(result: Any, out: Path) -> None:
 
     plot_ratings(result.ratings, out / "ratings.png")
     runs: dict[str, list[Any]] = {}
-    for entry in sorted(
-        (entry for entry in result.ratings if entry.steps is not None), key=lambda entry: entry.steps
-    ):
+    for entry in sorted((entry for entry in result.ratings if entry.steps is not None), key=lambda entry: entry.steps):
         runs.setdefault(str(Path(entry.player).parent.parent), []).append(entry)
     if runs:
         plot_strength(runs, out / "strength.png")

@@ -11,12 +11,8 @@ from .output import only_results_on_stdout, print_json, print_table, print_win_r
 
 
 def train(
-    config: Annotated[
-        str, Argument(help="A TOML file or a shipped config; with --resume, also a run folder.")
-    ] = "",
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting.")
-    ] = None,
+    config: Annotated[str, Argument(help="A TOML file or a shipped config; with --resume, also a run folder.")] = "",
+    settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting.")] = None,
     out: Annotated[Path | None, Option(help="The run folder; by default a new one under runs/.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the run's latest checkpoint.")] = False,
     seeds: Annotated[str | None, Option(metavar="A,B,...", help="One run for each of these seeds.")] = None,
@@ -27,17 +23,13 @@ def train(
     """Train an agent, and report its win rates on fresh seeds."""
     from aggravation_env.extras import require_extra
 
-    require_extra(
-        "train", "Training", "torch", "sb3_contrib", "pydantic", "tensorboard", "tomli_w", "matplotlib"
-    )
+    require_extra("train", "Training", "torch", "sb3_contrib", "pydantic", "tensorboard", "tomli_w", "matplotlib")
     from ..training.config_file import load_config
 
     is_sweep = bool(seeds or grid or ray)
     path, folder = _locate(config, out, resume)
-    resolved = load_config(
-        path, settings or []
-    )  # before torch is imported, so that a mistake is told at once
-    from ..training.run import Job, Stopped, require_same_config
+    resolved = load_config(path, settings or [])  # before torch is imported, so that a mistake is told at once
+    from ..training.run import Job, Stopped
     from ..training.run import train as run_training
     from ..training.sweep import plan, run_sweep
 
@@ -45,13 +37,9 @@ def train(
         with only_results_on_stdout():
             if is_sweep:
                 numbers = [count(seed) for seed in seeds.split(",")] if seeds else []
-                report = run_sweep(
-                    plan(path, settings or [], numbers, grid or [], folder), folder, resume, ray
-                )
+                report = run_sweep(plan(path, settings or [], numbers, grid or [], folder), folder, resume, ray)
             else:
                 started = resume and (folder / "latest.safetensors").is_file()
-                if started:
-                    require_same_config(resolved, folder)
                 print(f"Training in {folder}")
                 report = run_training(Job.load(resolved, started=started), folder, resume=resume)
     except Stopped as stop:
@@ -65,9 +53,7 @@ def train(
     elif is_sweep:
         _print_sweep(report)
     else:
-        print(
-            f"{folder}: the best checkpoint is from step {report['best_steps']:,} of {report['steps']:,}. On fresh seeds:\n"
-        )
+        print(f"{folder}: the best checkpoint, step {report['best_steps']:,} of {report['steps']:,}, on fresh seeds\n")
         print_win_rates(report["results"])
 
 

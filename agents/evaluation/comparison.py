@@ -38,8 +38,8 @@ class _Pair(NamedTuple):
     second: Match
 
     @property
-    def thread_safe(self) -> bool:
-        return self.first.thread_safe and self.second.thread_safe
+    def _thread_safe(self) -> bool:
+        return self.first._thread_safe and self.second._thread_safe
 
 
 def _play_both(pair: _Pair, numbers: range) -> tuple[Stretch, Stretch]:
@@ -84,6 +84,4 @@ def compare(
             if verdict_of(interval) != "undecided":
                 break
     results = [tally.result(seed) for tally in tallies]
-    return Comparison(
-        verdict_of(interval), differences.mean, interval, ERROR_RATE, differences.games, *results
-    )
+    return Comparison(verdict_of(interval), differences.mean, interval, ERROR_RATE, differences.games, *results)

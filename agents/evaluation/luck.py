@@ -28,7 +28,7 @@ _CHAMPION_GAMES = {2: 20_000, 4: 4_000, 6: 1_000}
 
 
 class _FunctionEstimate(Estimator):
-    thread_safe = False
+    _thread_safe = False
 
     def __init__(self, name: str, rules: Rules, function: ValueFunction) -> None:
         self.name, self.rules, self._function = name, rules, function
@@ -36,9 +36,7 @@ class _FunctionEstimate(Estimator):
     def estimate(self, games: np.ndarray) -> np.ndarray:
         marbles = games["marbles"][:, : self.rules.players, : self.rules.marbles].astype(np.int64)
         try:
-            values = np.array(
-                self._function(marbles, games["player"].astype(np.int64)), np.float32, order="C"
-            )
+            values = np.array(self._function(marbles, games["player"].astype(np.int64)), np.float32, order="C")
         except Exception as error:
             raise ValueError(f"The estimate {self.name} raised {error!r}.") from error
         if values.shape != (len(games), self.rules.sides) or not np.isfinite(values).all():
@@ -67,9 +65,7 @@ def estimator_for(luck: LuckSpec, rules: Rules, games: int) -> Estimator | None:
         return _FunctionEstimate(getattr(luck, "__name__", "function"), rules, luck)
     player = load_player(luck, rules)
     if not isinstance(player, ValuePlayer):
-        raise ValueError(
-            f"{player.name} has no values to judge luck by. Use race, champion or a value network."
-        )
+        raise ValueError(f"{player.name} has no values to judge luck by. Use race, champion or a value network.")
     return player._estimator
 
 

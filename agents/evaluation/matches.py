@@ -60,9 +60,7 @@ def run_match(
 ) -> MatchResult:
     """Play a match. `seed` is only reported: the dice come from the match's own."""
     tally = Tally(match)
-    for stretch, numbers in zip(
-        workers.map(play_stretch, match, stretches(games)), stretches(games), strict=True
-    ):
+    for stretch, numbers in zip(workers.map(play_stretch, match, stretches(games)), stretches(games), strict=True):
         tally.add(stretch)
         if on_stretch:
             on_stretch(numbers, stretch)
@@ -96,16 +94,12 @@ def evaluate_many(
     with open_workers(threads, ray) as workers, progress_bar("Playing", progress) as report:
         for index, table in enumerate(tables):
 
-            def on_stretch(
-                numbers: range, stretch: Stretch, index: int = index, table: Table = table
-            ) -> None:
+            def on_stretch(numbers: range, stretch: Stretch, index: int = index, table: Table = table) -> None:
                 report((index + numbers.stop / games) / len(tables), f"against {table.players[1].name}")
                 if record:
                     _save_records(table, stretch, Path(record), index * games + numbers.start)
 
-            results.append(
-                run_match(Match(table, dice, estimator, bool(record)), games, seed, workers, on_stretch)
-            )
+            results.append(run_match(Match(table, dice, estimator, bool(record)), games, seed, workers, on_stretch))
     return results
 
 

@@ -1,105 +1,122 @@
 """The built-in value estimate: cheap, and defined for all rules.
 
-A side's strength falls with the rolls that its marbles would need alone on the board, and its chance is
-its share of all strengths.
+A side's strength falls with the rolls that its marbles would need alone on the board, and with its wait for
+the die. Its chance is its share of all strengths.
 """
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
 from aggravation_env.board import BASE
 from aggravation_env.engine.hands import racing_tables, solo_rolls, solo_rolls_after
 from aggravation_env.engine.jit import helper, kernel, lowest_bit
-from aggravation_env.engine.layout import MAX_PLAYERS, NOBODY, State, Tables
-from aggravation_env.engine.moves import endpoints, legal_actions, occupant, rolls_again, wide
+from aggravation_env.engine.layout import MAX_HOLES, MAX_PLAYERS, State, Tables
+from aggravation_env.engine.moves import endpoints, legal_actions, rolls_again, wide
 from aggravation_env.lookahead import Estimator
 from aggravation_env.rules import Rules
 
-_STEPS_PER_ROLL = 32
+_STEPS_PER_ROLL, _STEPS = 16, 4096
 _ROLLS_PER_TURN = 1.2
-_STEEPNESS, _POWER = 1.5, 0.45  # strength = exp(-steepness * rolls ** power); fitted for the least variance
+_STEEPNESS, _POWER = 3.3, 0.3  # strength = exp(-steepness * rolls ** power); chosen for a small variance
+
+_RACE = np.dtype(
+    [
+        ("strength", "f4", (MAX_PLAYERS, _STEPS)),  # [places after the side to roll, rolls left]
+        ("own", "f4", MAX_PLAYERS),  # rolls left, by player
+        ("left", "f4", MAX_PLAYERS),  # and by side
+        ("occupant", "u1", MAX_HOLES + 1),  # by the mover's holes: 1 + the player there, or 0
+    ],
+    align=True,
+)
 
 
 @helper
-def _sum_rolls(tables: Tables, game: State, own: np.ndarray, left: np.ndarray) -> None:
-    """Each player's rolls in `own`, and each side's in `left`."""
-    for side in range(tables.sides):
-        left[side] = 0
+def _sum_rolls(tables: Tables, game: State, race: Any) -> None:
+    for side in range(MAX_PLAYERS):
+        race.left[side] = 0
     for player in range(tables.players):
-        own[player] = solo_rolls(tables, game, player)
-        left[tables.side[player]] += own[player]
+        race.own[player] = solo_rolls(tables, game, player)
+        race.left[tables.side[player]] += race.own[player]
 
 
 @helper
-def _chance(tables: Tables, left: np.ndarray, strength: np.ndarray, to_roll: int, wanted: int) -> float:
-    total = mine = wait = 0.0
-    side, step = to_roll, _ROLLS_PER_TURN / tables.sides
-    for _ in range(tables.sides):
-        value = strength[min(int(max(left[side] + wait, 0.0) * _STEPS_PER_ROLL), len(strength) - 1)]
-        total += value
-        mine = value if side == wanted else mine
-        side, wait = side + 1 if side + 1 < tables.sides else 0, wait + step
-    return mine / total
+def _strength(tables: Tables, race: Any, side: int, to_roll: int, rolls: float) -> float:
+    wait = side - to_roll + (tables.sides if side < to_roll else 0)
+    return race.strength[np.uint64(wait), np.uint64(min(max(int(rolls * _STEPS_PER_ROLL), 0), _STEPS - 1))]
+
+
+@helper
+def _total_strength(tables: Tables, race: Any, to_roll: int) -> float:
+    total = 0.0
+    for side in range(tables.sides):
+        total += _strength(tables, race, side, to_roll, race.left[side])
+    return total
 
 
 @kernel
-def _estimate(
-    tables: np.ndarray,
-    games: np.ndarray,
-    strength: np.ndarray,
-    own: np.ndarray,
-    left: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _estimate(tables_array: np.ndarray, games: np.ndarray, races: np.ndarray, out: np.ndarray) -> None:
+    tables, race = tables_array[0], races[0]
     for row in range(len(games)):
-        _sum_rolls(tables[0], games[row], own, left)
-        for side in range(tables[0].sides):
-            out[row, side] = _chance(tables[0], left, strength, wide(tables[0].side[games[row].player]), side)
+        _sum_rolls(tables, games[row], race)
+        to_roll = wide(tables.side[games[row].player])
+        total = _total_strength(tables, race, to_roll)
+        for side in range(tables.sides):
+            out[row, side] = _strength(tables, race, side, to_roll, race.left[side]) / total
+
+
+@helper
+def _best_move(tables: Tables, game: State, race: Any, roll: int, legal: int) -> tuple[float, float, int]:
+    """By rolls alone: what the best move gains its side, what it costs another, and which side that is."""
+    owner = wide(game.owner)
+    side, share = wide(tables.side[owner]), 1.0 / (tables.sides - 1)
+    best, best_gain, best_loss, best_loser = -np.inf, 0.0, 0.0, side
+    while legal:
+        source, target = endpoints(tables, game, owner, roll, lowest_bit(legal))
+        legal &= legal - 1
+        gain, loss, loser = race.own[owner] - solo_rolls_after(tables, game, owner, source, target) + 0.0, 0.0, side
+        if race.occupant[target]:
+            victim = wide(race.occupant[target]) - 1
+            theirs, loser = wide(tables.seen_by[owner, target, victim]), wide(tables.side[victim])
+            loss = solo_rolls_after(tables, game, victim, theirs, wide(BASE)) - race.own[victim] + 0.0
+            if loser == side:
+                gain, loss = gain - loss, 0.0
+        if gain + loss * share > best:
+            best, best_gain, best_loss, best_loser = gain + loss * share, gain, loss, loser
+    return best_gain, best_loss, best_loser
 
 
 @kernel
-def _luck(
-    tables_array: np.ndarray,
-    games: np.ndarray,
-    strength: np.ndarray,
-    own: np.ndarray,
-    left: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    tables = tables_array[0]
+def _luck(tables_array: np.ndarray, games: np.ndarray, races: np.ndarray, out: np.ndarray) -> None:
+    tables, race = tables_array[0], races[0]
     for row in range(len(games)):
         game = games[row]
         owner, judged = wide(game.owner), wide(tables.side[game.seat])
         side = wide(tables.side[owner])
-        _sum_rolls(tables, game, own, left)
+        following = side + 1 if side + 1 < tables.sides else 0
+        _sum_rolls(tables, game, race)
+        for hole in range(MAX_HOLES + 1):
+            race.occupant[hole] = 0
+        for player in range(tables.players):
+            for slot in range(tables.marbles):  # holes that the mover cannot reach are -1: the spare last entry
+                race.occupant[tables.seen_by[player, game.marbles[player, slot], owner]] = player + 1
+        total_again, total_next = _total_strength(tables, race, side), _total_strength(tables, race, following)
         luck = 0.0
         for roll in range(1, 7):
             legal = legal_actions(tables, game, owner, roll)
-            to_roll = (
-                side if rolls_again(tables, roll, legal != 0) else side + 1 if side + 1 < tables.sides else 0
-            )
-            best, gain, loss, hit_side = -np.inf, 0.0, 0.0, side
-            while legal:
-                source, target = endpoints(tables, game, owner, roll, lowest_bit(legal))
-                legal &= legal - 1
-                gained = own[owner] - solo_rolls_after(tables, game, owner, source, target)
-                victim, lost, loser = occupant(tables, game, owner, target), 0.0, side
-                if victim != NOBODY:
-                    theirs, loser = wide(tables.seen_by[owner, target, victim]), wide(tables.side[victim])
-                    lost = solo_rolls_after(tables, game, victim, theirs, wide(BASE)) - own[victim]
-                score = gained + (-lost if loser == side else lost / (tables.sides - 1))
-                if score > best:
-                    best, gain, loss, hit_side = score, gained, lost, loser
-            before, hit_before = left[side], left[hit_side]
-            left[side] -= gain
-            left[hit_side] += loss
-            value = (
-                1.0 * (side == judged)
-                if left[side] < 0.01
-                else _chance(tables, left, strength, to_roll, judged)
-            )
-            left[hit_side], left[side] = hit_before, before
+            to_roll, total = (side, total_again) if rolls_again(tables, roll, legal != 0) else (following, total_next)
+            gain, loss, loser = _best_move(tables, game, race, roll, legal)
+            left = race.left[side] - gain
+            mover = _strength(tables, race, side, to_roll, left)
+            total += mover - _strength(tables, race, side, to_roll, race.left[side])
+            mine = mover if judged == side else _strength(tables, race, judged, to_roll, race.left[judged])
+            if loser != side:
+                hit = _strength(tables, race, loser, to_roll, race.left[loser] + loss)
+                total += hit - _strength(tables, race, loser, to_roll, race.left[loser])
+                mine = hit if judged == loser else mine
+            value = mine / total if left > 0.01 else 1.0 * (judged == side)
             luck += value * ((roll == game.roll) - 1 / 6)
         out[row] = luck
 
@@ -109,19 +126,17 @@ class RaceEstimate(Estimator):
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        longest = 2 * float(racing_tables(rules)["solitaire"][0, 0]) * rules.players / rules.sides
-        rolls = (np.arange(int(longest * _STEPS_PER_ROLL)) + 0.5) / _STEPS_PER_ROLL
-        self._strength = np.exp(-_STEEPNESS * rolls**_POWER).astype(np.float32)
-
-    def _run(self, compiled: object, games: np.ndarray, out: np.ndarray) -> np.ndarray:
-        assert callable(compiled)
-        scratch = np.empty((2, MAX_PLAYERS), np.float32)
-        compiled(racing_tables(self.rules), games, self._strength, *scratch, out)
-        return out
+        waits = np.arange(MAX_PLAYERS)[:, None] * _ROLLS_PER_TURN / rules.sides
+        self._race = np.zeros(1, _RACE)
+        self._race["strength"] = np.exp(-_STEEPNESS * (waits + (np.arange(_STEPS) + 0.5) / _STEPS_PER_ROLL) ** _POWER)
 
     def estimate(self, games: np.ndarray) -> np.ndarray:
-        return self._run(_estimate, games, np.empty((len(games), self.rules.sides), np.float32))
+        out = np.empty((len(games), self.rules.sides), np.float32)
+        _estimate(racing_tables(self.rules), games, self._race.copy(), out)
+        return out
 
     def luck(self, games: np.ndarray) -> np.ndarray:
         """As `luck.luck_of`, several times faster: it updates the sums instead of making each move."""
-        return self._run(_luck, games, np.empty(len(games)))
+        out = np.empty(len(games))
+        _luck(racing_tables(self.rules), games, self._race.copy(), out)
+        return out

@@ -28,9 +28,7 @@ def fit_ratings(outcomes: Outcomes, count: int, anchor: int, seed: int) -> tuple
         # A win against `sides - 1` copies counts once for each, so that equal players come out equal.
         np.add.at(beats, (pairs[:, 0], pairs[:, 1]), wins * (sides - 1))
         np.add.at(beats, (pairs[:, 1], pairs[:, 0]), losses)
-        strengths = choix.ilsr_pairwise_dense(
-            beats / beats.max(), initial_params=start, max_iter=1000, tol=1e-6
-        )
+        strengths = choix.ilsr_pairwise_dense(beats / beats.max(), initial_params=start, max_iter=1000, tol=1e-6)
         return strengths - strengths[anchor]
 
     generator, fitted = np.random.default_rng(seed), fit(deals, None)

@@ -59,11 +59,11 @@ class MatchResult(Reportable):
 
 
 def settings_of(player: BatchPlayer) -> dict[str, Any]:
-    kind = getattr(player, "kind", None)
+    kind = getattr(player, "_kind", None)
     return {
         "name": player.name,
         "observation": None if kind is None else OBSERVATIONS[kind],
-        "sample": kind is not None and not player.deterministic,
+        "sample": kind is not None and not player._deterministic,
         "depth": getattr(player, "depth", 0),
     }
 

@@ -29,8 +29,8 @@ class Match:
     keep_rolls: bool = False
 
     @property
-    def thread_safe(self) -> bool:
-        return all(part.thread_safe for part in (*self.table.players, self.estimator) if part)
+    def _thread_safe(self) -> bool:
+        return all(part._thread_safe for part in (*self.table.players, self.estimator) if part)
 
 
 class Stretch(NamedTuple):

@@ -83,9 +83,7 @@ class Field:
     seed: int
 
     @classmethod
-    def gather(
-        cls, players: Sequence[PlayerSpec], rules: Rules | None, games: int, seed: int, **loading: Any
-    ) -> Field:
+    def gather(cls, players: Sequence[PlayerSpec], rules: Rules | None, games: int, seed: int, **loading: Any) -> Field:
         specs = [part for spec in listed(players) for part in _checkpoints_or_itself(spec)]
         whole_number("The number of players in a tournament", len(specs), 1, MAX_ENTRANTS)
         rules = rules_for(specs) if rules is None else require_rules(rules)
@@ -94,21 +92,19 @@ class Field:
         for spec in specs:
             entrant = _entrant(spec, load_player(spec, rules, **loading))
             if entrants.setdefault(entrant.player.name, entrant) is not entrant:
-                raise ValueError(
-                    f"{entrant.player.name} is entered twice. Each player needs a name of its own."
-                )
+                raise ValueError(f"{entrant.player.name} is entered twice. Each player needs a name of its own.")
         entrants.setdefault(ANCHOR, _entrant(ANCHOR, load_player(ANCHOR, rules)))
         if len(entrants) < 2:
             raise ValueError(f"A tournament needs a player besides {ANCHOR}.")
         return cls(tuple(entrants.values()), rules, -(-games // rules.sides) * rules.sides, seed)
 
     @property
-    def thread_safe(self) -> bool:
-        return all(entrant.player.thread_safe for entrant in self.entrants)
+    def _thread_safe(self) -> bool:
+        return all(entrant.player._thread_safe for entrant in self.entrants)
 
     def schedule(self) -> list[tuple[int, int]]:
         pairs = itertools.combinations if self.rules.sides == 2 else itertools.permutations
-        return list(pairs(range(len(self.entrants)), 2))  # type: ignore[arg-type]
+        return list(pairs(range(len(self.entrants)), 2))
 
     def describe(self) -> dict[str, Any]:
         players = [{**settings_of(entrant.player), "digest": entrant.digest} for entrant in self.entrants]
@@ -129,11 +125,7 @@ def _entrant(spec: PlayerSpec, player: BatchPlayer) -> Entrant:
         return Entrant(player, None, "")
     checkpoint = checkpoint_path(spec)
     module = sys.modules.get(str(spec).partition(":")[0]) if ":" in str(spec) else None
-    source = (
-        checkpoint
-        or getattr(module, "__file__", None)
-        or (spec if str(spec).lower().endswith(".zip") else None)
-    )
+    source = checkpoint or getattr(module, "__file__", None) or (spec if str(spec).lower().endswith(".zip") else None)
     digest = hashlib.sha256(Path(source).read_bytes()).hexdigest()[:16] if source else ""
     return Entrant(player, load_checkpoint(checkpoint).steps if checkpoint else None, digest)
 
@@ -181,9 +173,7 @@ def play_tournament(
             )
             with contextlib.closing(parts):
                 for pair in to_play:
-                    outcomes[pair] = np.asarray(
-                        sum(itertools.islice(parts, -(-field.games // STRETCH)))
-                    ).tolist()
+                    outcomes[pair] = np.asarray(sum(itertools.islice(parts, -(-field.games // STRETCH)))).tolist()
                     report(len(outcomes) / len(schedule), f"{len(outcomes)} of {len(schedule)} matches")
                     if out:
                         state = {
@@ -214,9 +204,7 @@ def _read_state(path: Path, field: Field) -> dict[tuple[int, int], list[int]]:
 
 def _result(field: Field, outcomes: dict[tuple[int, int], list[int]]) -> TournamentResult:
     names, sides = [entrant.player.name for entrant in field.entrants], field.rules.sides
-    ratings, intervals = fit_ratings(
-        outcomes, len(names), names.index(ANCHOR), derive_seed(field.seed, Use.TOURNAMENT)
-    )
+    ratings, intervals = fit_ratings(outcomes, len(names), names.index(ANCHOR), derive_seed(field.seed, Use.TOURNAMENT))
     rated = [
         Rating(name, float(rating), (float(low), float(high)), entrant.steps)
         for name, rating, (low, high), entrant in zip(names, ratings, intervals, field.entrants, strict=True)

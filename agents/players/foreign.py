@@ -23,14 +23,14 @@ imported_modules: set[str] = set()  # Ray's workers may not have these, so they 
 
 
 class FunctionPlayer(BatchPlayer):
-    thread_safe = False
+    _thread_safe = False
 
     def __init__(self, name: str, rules: Rules, policy: Policy, kind: int) -> None:
         super().__init__(name, rules)
-        self._policy, self.kind = policy, kind
+        self._policy, self._kind = policy, kind
 
     def _act(self, games: np.ndarray) -> np.ndarray:
-        observations, masks = observations_of(self.rules, games, self.kind), masks_of(self.rules, games)
+        observations, masks = observations_of(self.rules, games, self._kind), masks_of(self.rules, games)
         try:
             answer = self._policy(observations, masks.copy())
             actions = np.asarray(answer)
@@ -40,7 +40,7 @@ class FunctionPlayer(BatchPlayer):
                     self._act(half)
             raise PlayerError(
                 f"{self.name} raised {error!r} at {self._game(games, 0)!r}\nIt was given "
-                f'"{OBSERVATIONS[self.kind]}" observations of {observations.shape[1]} numbers. If it expects '
+                f'"{OBSERVATIONS[self._kind]}" observations of {observations.shape[1]} numbers. If it expects '
                 "others, give its rules and --observation."
             ) from error
         if actions.shape != (len(games),) or actions.dtype.kind not in "iu":
@@ -88,6 +88,4 @@ def import_agent(spec: str) -> Any:
     try:
         return found() if isinstance(found, type) else found
     except Exception as error:
-        raise ValueError(
-            f"{spec}() raised {error!r}. Name an instance, or a class without arguments."
-        ) from error
+        raise ValueError(f"{spec}() raised {error!r}. Name an instance, or a class without arguments.") from error

@@ -73,9 +73,7 @@ def load_player(
     if isinstance(player, Player) and not isinstance(player, type):
         return OneByOne(player, rules, label)
     if not callable(player):
-        raise ValueError(
-            f"{label or shown(player)} is neither a Player nor a function of observations and masks."
-        )
+        raise ValueError(f"{label or shown(player)} is neither a Player nor a function of observations and masks.")
     kind = observation_code(DEFAULT_OBSERVATION) if kind is None else kind
     return FunctionPlayer(label or getattr(player, "__name__", type(player).__name__), rules, player, kind)
 

@@ -25,21 +25,19 @@ def scorer_inputs(rules: Rules) -> int:
 class PolicyPlayer(BatchPlayer):
     """A network from an observation to the logits of all actions. It plays the best, or samples."""
 
-    def __init__(
-        self, name: str, rules: Rules, network: Network, kind: int, sample: bool, seed: int | None
-    ) -> None:
+    def __init__(self, name: str, rules: Rules, network: Network, kind: int, sample: bool, seed: int | None) -> None:
         super().__init__(name, rules, seed)
-        self.network, self.kind = network, kind
-        self.deterministic = not sample
+        self._network, self._kind = network, kind
+        self._deterministic = not sample
 
     def _logits(self, observations: np.ndarray, legal: np.ndarray) -> np.ndarray:
-        return self.network(observations)
+        return self._network(observations)
 
     def _act(self, games: np.ndarray) -> np.ndarray:
         legal = masks_of(self.rules, games).view(bool)
-        logits = np.nan_to_num(self._logits(observations_of(self.rules, games, self.kind), legal), copy=False)
+        logits = np.nan_to_num(self._logits(observations_of(self.rules, games, self._kind), legal), copy=False)
         logits = np.where(legal, logits, -np.inf)
-        if self.deterministic:
+        if self._deterministic:
             return logits.argmax(axis=1)
         bounds = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64).cumsum(axis=1)
         uniform = (games["key"] >> np.uint64(12)) / 2.0**52
@@ -61,7 +59,5 @@ class MoveScorer(PolicyPlayer):
         rows, actions = np.divmod(np.flatnonzero(legal), legal.shape[1])
         features = observations[:, moves].reshape(*legal.shape, MOVE_FEATURES)
         logits = np.zeros(legal.shape, np.float32)
-        logits[rows, actions] = self.network(
-            np.hstack([features[rows, actions], observations[rows, standings]])
-        )[:, 0]
+        logits[rows, actions] = self._network(np.hstack([features[rows, actions], observations[rows, standings]]))[:, 0]
         return logits

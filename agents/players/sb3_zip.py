@@ -52,9 +52,7 @@ def load_sb3_zip(
 def _stock_network(about: Any, weights: bytes) -> Network:
     """The actor of an `MlpPolicy`, from the readable notes that SB3 writes beside its pickles."""
     options = about.get("policy_kwargs", {})
-    activation = str(options.get("activation_fn", "Tanh")).removeprefix(
-        "<class 'torch.nn.modules.activation."
-    )
+    activation = str(options.get("activation_fn", "Tanh")).removeprefix("<class 'torch.nn.modules.activation.")
     if (
         about["policy_class"]["__module__"] not in _STOCK_POLICIES
         or "features_extractor_class" in options
@@ -64,9 +62,7 @@ def _stock_network(about: Any, weights: bytes) -> Network:
     tensors = read_state_dict(weights)
     if not all(map(_STOCK_TENSOR.fullmatch, tensors)):
         raise ValueError("its policy has layers that a stock MlpPolicy lacks")
-    hidden = [
-        name.removesuffix(".bias") for name in tensors if "policy_net" in name and name.endswith(".bias")
-    ]
+    hidden = [name.removesuffix(".bias") for name in tensors if "policy_net" in name and name.endswith(".bias")]
     layers = [(tensors[f"{name}.weight"], tensors[f"{name}.bias"]) for name in [*hidden, "action_net"]]
     return Network(layers, tanh=activation.startswith("Tanh"))
 
@@ -91,9 +87,7 @@ def _unpickled(path: Path, rules: Rules, kind: int | None, sample: bool) -> Batc
     try:
         policy: Any = MaskablePPO.load(path, device="cpu").policy
     except Exception as error:
-        raise ValueError(
-            f"MaskablePPO cannot load {path}: {error!r}. Wrap it in a module:name function."
-        ) from error
+        raise ValueError(f"MaskablePPO cannot load {path}: {error!r}. Wrap it in a module:name function.") from error
     if sample:
         raise ValueError(f"--sample cannot be seeded for {path}. Wrap it in a module:name function.")
 

@@ -94,7 +94,7 @@ def evaluate_exact(
 
 
 def _policy_of(player: BatchPlayer, graph: Graph, threads: int) -> Policy:
-    if player.code == RANDOM:
+    if player._code == RANDOM:
         return UNIFORM, NO_TABLE
     listed = np.zeros((*graph.live.shape, 6), np.int8)
 
@@ -104,13 +104,13 @@ def _policy_of(player: BatchPlayer, graph: Graph, threads: int) -> Policy:
             swapped = games[::97].copy()
             swapped["marbles"][:, :2] = swapped["marbles"][:, 1::-1].copy()
             swapped["player"] = swapped["owner"] = swapped["key"] = 1
-            if not player.deterministic or (player._act(swapped) != actions[::97]).any():
+            if not player._deterministic or (player._act(swapped) != actions[::97]).any():
                 raise ValueError(
                     f"{player.name} does not always make the same move in the same position, so it has no "
                     "exact figures. Turn its sampling off, or evaluate it without --exact."
                 )
 
-    in_slices(ask, graph.live.size, threads if player.thread_safe else 1)
+    in_slices(ask, graph.live.size, threads if player._thread_safe else 1)
     return LISTED, listed
 
 
@@ -139,9 +139,7 @@ def _regrets(
         notable = np.flatnonzero(costs > (worst[-1][0] if worst and len(worst) == keep else 1e-12))
         for row in notable[np.argsort(-costs[notable], kind="stable")[:keep]]:
             game = Game._from_state(solution.rules, games[row])
-            worst.append(
-                (costs[row], regrets[row], times[row], game, None if actions is None else int(actions[row]))
-            )
+            worst.append((costs[row], regrets[row], times[row], game, None if actions is None else int(actions[row])))
         worst = sorted(worst, key=lambda entry: -entry[0])[:keep]
     found = tuple(
         Mistake(

@@ -105,9 +105,7 @@ def _sweep_tile(
             )
             was_0, was_1 = values[a, b, 0], values[a, b, 1]
             if update:  # passes tie the two values to each other: solve both equations at once
-                new_0 = (sum_0 * (6 - again_1) + pass_0 * sum_1) / (
-                    (6 - again_0) * (6 - again_1) - pass_0 * pass_1
-                )
+                new_0 = (sum_0 * (6 - again_1) + pass_0 * sum_1) / ((6 - again_0) * (6 - again_1) - pass_0 * pass_1)
                 new_1 = (sum_1 + pass_1 * new_0) / (6 - again_1)
                 values[a, b, 0], values[a, b, 1] = new_0, new_1
             else:
@@ -148,6 +146,4 @@ def iterate(
                 )
             if change <= _SETTLED and (residual := sweep(False)) <= RESIDUAL:
                 return values, residual, sweeps
-    raise ValueError(
-        f"The values did not settle in {_MAX_SWEEPS} sweeps: these players may never end a game."
-    )
+    raise ValueError(f"The values did not settle in {_MAX_SWEEPS} sweeps: these players may never end a game.")

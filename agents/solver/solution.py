@@ -53,9 +53,7 @@ class _ExactValues(Estimator):
 class Solution(ValuePlayer):
     """Perfect play. It is a Player, and its `win_chances` and `move_values` are exact."""
 
-    def __init__(
-        self, rules: Rules, values: np.ndarray, positions: int, residual: float, sweeps: int
-    ) -> None:
+    def __init__(self, rules: Rules, values: np.ndarray, positions: int, residual: float, sweeps: int) -> None:
         super().__init__("perfect", _ExactValues(rules, values))
         self.first_player_wins = float(values[0, 0])  # before the first roll
         self.positions, self.residual, self.sweeps = positions, residual, sweeps
@@ -81,9 +79,7 @@ def solve(rules: Rules, *, threads: int | None = None, progress: bool = False) -
     figures = {"positions": int(graph.live.sum()), "residual": residual, "sweeps": sweeps}
     about = json.dumps({"format": FORMAT, "rules": vars(rules), **figures})
     try:
-        write_atomically(
-            path, safetensors.numpy.save({"values": values}, {"about": about, "crc": _crc(about, values)})
-        )
+        write_atomically(path, safetensors.numpy.save({"values": values}, {"about": about, "crc": _crc(about, values)}))
     except OSError as error:
         warnings.warn(f"The solution is not cached. {error.strerror}", stacklevel=2)
     return Solution(rules, values, **figures)  # type: ignore[arg-type]

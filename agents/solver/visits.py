@@ -15,9 +15,7 @@ _UNFINISHED = 1e-8
 
 
 @helper
-def _open_moves(
-    starts: np.ndarray, moves: np.ndarray, after_landing: np.ndarray, slot: int, other: int
-) -> int:
+def _open_moves(starts: np.ndarray, moves: np.ndarray, after_landing: np.ndarray, slot: int, other: int) -> int:
     count = 0
     for index in range(starts[slot], starts[slot + 1]):
         count += after_landing[moves[index].landing, other] != FORBIDDEN
@@ -60,9 +58,7 @@ def _push_forward(
             arriving[a, b, 0] = arriving[a, b, 1] = 0
             pass_0, again_0 = _idle_dice(tables[0], starts, moves, after_landing, a, b)
             pass_1, again_1 = _idle_dice(tables[0], starts, moves, after_landing, b, a)
-            rolls_0 = (in_0 * (6 - again_1) + pass_1 * in_1) / (
-                (6 - again_0) * (6 - again_1) - pass_0 * pass_1
-            )
+            rolls_0 = (in_0 * (6 - again_1) + pass_1 * in_1) / ((6 - again_0) * (6 - again_1) - pass_0 * pass_1)
             rolls_1 = (in_1 + pass_0 * rolls_0) / (6 - again_1)
             visits[a, b] += rolls_0
             for side in range(2):

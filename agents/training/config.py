@@ -21,7 +21,7 @@ from aggravation_env.rules import RULE_OPTIONS, Rules
 
 FORMAT = 1
 SELF = "self"
-_MAX_SAMPLES = 1 << 20
+_MAX_SAMPLES = 1 << 18
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": None}
 
 
@@ -68,15 +68,15 @@ class Section(BaseModel):
 
 
 class Rollouts(Section):
-    games: Count = Field(512, ge=1, le=65_536)
+    games: Count = Field(default=512, ge=1, le=65_536)
     """Games played side by side."""
-    rollout: Count = Field(32, ge=1, le=4096)
+    rollout: Count = Field(default=32, ge=1, le=4096)
     """Steps of each game between updates."""
-    batch_size: Count = Field(2048, ge=2, le=_MAX_SAMPLES)
+    batch_size: Count = Field(default=2048, ge=2, le=32_768)
     """Steps in each gradient step."""
-    learning_rate: Real = Field(0.002, gt=0)
+    learning_rate: Real = Field(default=0.002, gt=0)
     """Adam's rate at the start."""
-    final_learning_rate: Real = Field(0.00002, ge=0)
+    final_learning_rate: Real = Field(default=0.00002, ge=0)
     """The rate falls in a straight line to this."""
 
     @model_validator(mode="after")
@@ -90,23 +90,23 @@ class Rollouts(Section):
 
 
 class PPO(Rollouts):
-    opponents: dict[str, Annotated[Real, Field(gt=0)]] = Field({"expert": 1.0}, min_length=1, max_length=64)
+    opponents: dict[str, Annotated[Real, Field(gt=0)]] = Field(default={"expert": 1.0}, min_length=1, max_length=64)
     """Players and their weights; each other seat draws one for each game. "self" is the pool of earlier checkpoints."""
-    pool_size: Count = Field(4, ge=1, le=16)
+    pool_size: Count = Field(default=4, ge=1, le=16)
     """How many of the latest checkpoints "self" keeps."""
     hidden: Widths = [64, 32]
     """Layers of the network that scores a move."""
     value_hidden: Widths = [64, 32]
     """Layers of the critic."""
-    epochs: Count = Field(2, ge=1, le=100)
+    epochs: Count = Field(default=2, ge=1, le=100)
     """Passes over each rollout."""
     gamma: Share = 1.0
     """The discount."""
     gae_lambda: Share = 0.5
     """How far advantages look ahead."""
-    clip_range: Real = Field(0.2, gt=0)
+    clip_range: Real = Field(default=0.2, gt=0)
     """PPO's limit on the change of a probability."""
-    entropy: Real = Field(0.005, ge=0)
+    entropy: Real = Field(default=0.005, ge=0)
     """The weight of the entropy bonus at the start; it falls to zero."""
     shaping: Real = 0.5
     """The weight of the environment's potential-based reward."""
@@ -132,15 +132,15 @@ class TD(Rollouts):
 
 
 class Evaluation(Section):
-    checkpoints: Count = Field(10, ge=1, le=1000)
+    checkpoints: Count = Field(default=10, ge=1, le=1000)
     """How many checkpoints are saved and evaluated, evenly over the run."""
     opponent: str = "expert"
     """Whom checkpoints play."""
-    games: Count = Field(4000, ge=1, le=10**7)
+    games: Count = Field(default=4000, ge=1, le=10**7)
     """Games for each checkpoint."""
-    final_games: Count = Field(20_000, ge=1, le=10**8)
+    final_games: Count = Field(default=20_000, ge=1, le=10**8)
     """Games in the playoff of the three best checkpoints, and in each row of the final report."""
-    report: list[str] = Field(["random", "expert"], min_length=1, max_length=64)
+    report: list[str] = Field(default=["random", "expert"], min_length=1, max_length=64)
     """The opponents of the final report."""
     regret: bool = False
     """Also measure each checkpoint's regret by the solved game's exact values."""
@@ -151,17 +151,17 @@ class Config(Section):
     """The version of this file's format."""
     algorithm: Annotated[Literal["ppo", "td"], BeforeValidator(_word)] = "ppo"
     """MaskablePPO against opponents, or value learning by self-play."""
-    seed: Count = Field(0, ge=0, lt=2**63)
+    seed: Count = Field(default=0, ge=0, lt=2**63)
     """Fixes the weights, for a given machine and number of threads."""
-    steps: Count = Field(5_000_000, ge=1, le=10**13)
+    steps: Count = Field(default=5_000_000, ge=1, le=10**13)
     """The learner's moves for PPO; rolls for TD. Rounded up to whole rollouts."""
     start_from: str = ""
     """A checkpoint or run folder whose weights to begin with."""
-    threads: Count = Field(2, ge=1, le=256)
+    threads: Count = Field(default=2, ge=1, le=256)
     """For torch, self-play and evaluation."""
     device: Annotated[str, BeforeValidator(_word)] = "cpu"
     """Torch's device for the network being trained."""
-    rules: Annotated[Any, Field(default_factory=Rules)]
+    rules: Any = Rules()
     """The options of `Rules`."""
     ppo: PPO = PPO()
     td: TD = TD()

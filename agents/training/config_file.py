@@ -29,9 +29,7 @@ def find_config(name: str) -> Path:
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
     stem = name.strip().lower().removesuffix(".toml")
     if stem not in shipped:
-        raise ValueError(
-            f"There is no config file or shipped config {name!r}. {nearest(Path(stem).name, shipped)}"
-        )
+        raise ValueError(f"There is no config file or shipped config {name!r}. {nearest(Path(stem).name, shipped)}")
     return shipped[stem]
 
 
@@ -42,9 +40,7 @@ def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
     except ValueError as error:
         raise ValueError(f"{path} is not a valid TOML config: {error}.") from None
     if not settings:
-        raise ValueError(
-            f"{path} has no settings. Begin from a shipped config, such as {SHIPPED / 'quick.toml'}."
-        )
+        raise ValueError(f"{path} has no settings. Begin from a shipped config, such as {SHIPPED / 'quick.toml'}.")
     for override in overrides:
         _apply(settings, override)
     try:
@@ -100,8 +96,6 @@ def _belongs_elsewhere(message: str) -> str:
     homes = [
         f"{section}.{unknown[1]}"
         for section, keys in Config().model_dump().items()
-        if unknown
-        and isinstance(keys, dict)
-        and unknown[1] in [*keys, *(["teams"] if section == "rules" else [])]
+        if unknown and isinstance(keys, dict) and unknown[1] in [*keys, *(["teams"] if section == "rules" else [])]
     ]
     return f" There is {' and '.join(homes)}." if homes else ""

@@ -31,9 +31,7 @@ class Judge:
     def __init__(self, config: Config, players: Mapping[str, BatchPlayer], name: str) -> None:
         self._config, self._settings, self._players, self._name = config, config.evaluation, players, name
         solution = players.get(PERFECT)
-        self._estimator = (
-            solution._estimator if isinstance(solution, Solution) else RaceEstimate(config.rules)
-        )
+        self._estimator = solution._estimator if isinstance(solution, Solution) else RaceEstimate(config.rules)
 
     def _table(self, checkpoint: Checkpoint, opponent: str) -> Table:
         rules = self._config.rules
@@ -66,10 +64,7 @@ class Judge:
 
     def report(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:
         games = self._settings.final_games
-        return [
-            self._play(checkpoint, opponent, games, Use.REPORT).to_dict()
-            for opponent in self._settings.report
-        ]
+        return [self._play(checkpoint, opponent, games, Use.REPORT).to_dict() for opponent in self._settings.report]
 
 
 def _mean_regret(table: Table, exact: Estimator, seed: int, games: int) -> float:

@@ -38,9 +38,7 @@ class Stack(nn.ModuleList):
         return rows
 
     def arrays(self) -> list[Layer]:
-        return [
-            (_array(layer.get_parameter("weight")), _array(layer.get_parameter("bias"))) for layer in self
-        ]
+        return [(_array(layer.get_parameter("weight")), _array(layer.get_parameter("bias"))) for layer in self]
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:
@@ -94,14 +92,10 @@ class Learner(abc.ABC):
 
     def load_weights(self, checkpoint: Checkpoint) -> None:
         own = self.networks.state_dict()
-        found = {
-            name: tensor for name, tensor in checkpoint.tensors.items() if not name.startswith("resume.")
-        }
+        found = {name: tensor for name, tensor in checkpoint.tensors.items() if not name.startswith("resume.")}
         if checkpoint.kind != self.kind or _shapes(found) != _shapes(own):
-            made_by = checkpoint.config.get("algorithm")
-            layers = {
-                key: value for key, value in checkpoint.config.get(made_by, {}).items() if "hidden" in key
-            }
+            made_by = str(checkpoint.config.get("algorithm"))
+            layers = {key: value for key, value in checkpoint.config.get(made_by, {}).items() if "hidden" in key}
             raise ValueError(
                 f"The checkpoint's network does not fit this config. It was made by {made_by} with {layers}."
             )
@@ -111,9 +105,7 @@ class Learner(abc.ABC):
         """All but the weights. Games are stored field by field, so their layout in memory is free to change."""
         state = {f"resume.games.{field}": self.games[field] for field in GAME.names or ()}
         for index, moments in self.optimizer.state_dict()["state"].items():
-            state.update(
-                {f"resume.optimizer.{index}.{name}": _array(value) for name, value in moments.items()}
-            )
+            state.update({f"resume.optimizer.{index}.{name}": _array(value) for name, value in moments.items()})
         return state
 
     def restore(self, checkpoint: Checkpoint) -> None:
@@ -137,7 +129,5 @@ def checked_device(name: str) -> torch.device:
     try:
         torch.zeros(1, device=name).cpu()
     except Exception as error:  # torch raises a different kind for each missing backend
-        raise ValueError(
-            f'device = "{name}" is not available here ({str(error)[:200]}). Use "cpu".'
-        ) from None
+        raise ValueError(f'device = "{name}" is not available here ({str(error)[:200]}). Use "cpu".') from None
     return torch.device(name)

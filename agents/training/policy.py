@@ -22,9 +22,7 @@ _NEVER = -1e4  # the logit of an illegal action
 class MoveScoringPolicy(MaskableActorCriticPolicy):
     """Legality is a move's first feature, so the masks that MaskablePPO passes in are not needed."""
 
-    def __init__(
-        self, *args: Any, rules: Rules, hidden: list[int], value_hidden: list[int], **kwargs: Any
-    ) -> None:
+    def __init__(self, *args: Any, rules: Rules, hidden: list[int], value_hidden: list[int], **kwargs: Any) -> None:
         self._rules, self._hidden, self._value_hidden = rules, hidden, value_hidden
         self._standings, self._moves = moves_layout(rules)
         super().__init__(*args, **kwargs)
@@ -41,9 +39,7 @@ class MoveScoringPolicy(MaskableActorCriticPolicy):
         rows, actions = moves[:, :, 0].nonzero(as_tuple=True)
         features = moves[rows, actions]
         scores = self.networks[POLICY](torch.cat([features, observations[:, self._standings][rows]], dim=1))
-        logits = scores.new_full((moves.shape[1], len(moves)), _NEVER).index_put(
-            (actions, rows), scores[:, 0]
-        )
+        logits = scores.new_full((moves.shape[1], len(moves)), _NEVER).index_put((actions, rows), scores[:, 0])
         log_chances = logits.log_softmax(0)
         # The critic also sees what the move about to be made is likely to do.
         likely = features * log_chances.detach()[actions, rows, None].exp()
@@ -70,7 +66,5 @@ class MoveScoringPolicy(MaskableActorCriticPolicy):
     def predict_values(self, obs: Any) -> Tensor:
         return self._judge(obs)[1]
 
-    def _predict(
-        self, observation: Any, deterministic: bool = False, action_masks: np.ndarray | None = None
-    ) -> Tensor:
+    def _predict(self, observation: Any, deterministic: bool = False, action_masks: np.ndarray | None = None) -> Tensor:
         return self.forward(observation, deterministic)[0]

@@ -94,15 +94,13 @@ class PPOLearner(Learner):
     def _set_pool(self, checkpoints: list[Checkpoint]) -> None:
         self._earlier = checkpoints
         for index, player in enumerate(self._pool):
-            player.network = checkpoints[index % len(checkpoints)].network()
+            player._network = checkpoints[index % len(checkpoints)].network()
 
     def state(self) -> Tensors:
         state = super().state()
         for index, earlier in enumerate(self._earlier):
             state |= {
-                f"resume.pool.{index}.{name}": tensor
-                for name, tensor in earlier.tensors.items()
-                if POLICY in name
+                f"resume.pool.{index}.{name}": tensor for name, tensor in earlier.tensors.items() if POLICY in name
             }
         return state
 

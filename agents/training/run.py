@@ -18,7 +18,6 @@ from ..folders import claimed, is_unused
 from ..players.loading import PERFECT, checkpoint_path, load_player, require_fit
 from ..progress import progress_bar
 from .config import SELF, Config
-from .config_file import load_config
 from .judging import Judge
 from .learner import Learner
 from .run_folder import CONFIG, REPORT, Metrics, RunFolder
@@ -94,9 +93,7 @@ def _noting_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def train(
-    job: Job, path: Path, *, resume: bool = False, progress: bool = True, name: str = ""
-) -> dict[str, Any]:
+def train(job: Job, path: Path, *, resume: bool = False, progress: bool = True, name: str = "") -> dict[str, Any]:
     """Run a job to its end in the folder `path`, and return the report."""
     config, folder = job.config, RunFolder(path)
     _require_free(path, resume)
@@ -127,11 +124,9 @@ def _require_free(path: Path, resume: bool) -> None:
         raise FileExistsError(f"{path} already exists, and a run never overwrites. {advice} another --out.")
 
 
-def require_same_config(
-    config: Config, path: Path, may_change: tuple[str, ...] = ("steps", "threads", "device")
-) -> None:
-    before, now = load_config(path / CONFIG).resolved(), config.resolved()
-    changed = [key for key in now if key not in may_change and now[key] != before.get(key)]
+def require_same_config(config: Config, before: Config, path: Path, may_change: tuple[str, ...] = ()) -> None:
+    old, new = before.resolved(), config.resolved()
+    changed = [key for key in new if key not in may_change and new[key] != old.get(key)]
     if changed:
         raise ValueError(
             f"{path} was begun with other settings for {', '.join(changed)}. Resume it with its own, or begin "
@@ -140,19 +135,17 @@ def require_same_config(
 
 
 def _restore(learner: Learner, latest: Checkpoint, path: Path) -> tuple[list[Metrics], float]:
-    try:
-        assert latest.resume is not None
-        learner.restore(latest)
-        return list(latest.resume["history"]), float(latest.resume["seconds"])
-    except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"The latest checkpoint of {path} does not fit its {CONFIG}: {error}") from None
+    require_same_config(learner.config, Config.model_validate(latest.config), path, ("steps", "threads", "device"))
+    assert latest.resume is not None
+    learner.restore(latest)
+    return list(latest.resume["history"]), float(latest.resume["seconds"])
 
 
 def _learn(
     learner: Learner, folder: RunFolder, judge: Judge, history: list[Metrics], seconds: float, progress: bool
 ) -> float:
     """Train to the last step, adding to `history`. Returns the seconds that the run has taken in all."""
-    config, losses = learner.config, []
+    config, losses = learner.config, list[float]()
     began, saved = time.monotonic() - seconds, time.monotonic()
 
     def stage(steps: int) -> int:
@@ -169,9 +162,7 @@ def _learn(
                 checkpoint.save(folder.checkpoint_at(learner.steps))
                 loss, losses = sum(losses) / len(losses) if losses else None, []
                 metrics = {"steps": learner.steps, **judge.validate(checkpoint), "loss": loss}
-                history.append(
-                    {**metrics, "seconds": round(time.monotonic() - began, 1), "time": round(time.time())}
-                )
+                history.append({**metrics, "seconds": round(time.monotonic() - began, 1), "time": round(time.time())})
             stop = caught[0] if caught else None
             if due or stop or time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
                 saved = time.monotonic()
@@ -186,7 +177,5 @@ def _learn(
             if learner.steps >= config.steps:
                 return round(time.monotonic() - began, 1)
             losses.append(learner.iterate())
-            note = (
-                f"{learner.steps:,} steps, {history[-1]['win_rate']:.1%} against {config.evaluation.opponent}"
-            )
+            note = f"{learner.steps:,} steps, {history[-1]['win_rate']:.1%} against {config.evaluation.opponent}"
             report(min(1.0, learner.steps / config.steps), note)

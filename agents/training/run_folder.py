@@ -78,9 +78,7 @@ class RunFolder:
         self, checkpoint: Checkpoint, state: dict[str, Any], history: list[Metrics], seconds: float
     ) -> None:
         resume = {"history": history, "seconds": seconds}
-        dataclasses.replace(checkpoint, tensors=checkpoint.tensors | state, resume=resume).save(
-            self.path / LATEST
-        )
+        dataclasses.replace(checkpoint, tensors=checkpoint.tensors | state, resume=resume).save(self.path / LATEST)
 
     def mark_best(self, steps: int) -> None:
         write_atomically(self.path / BEST, self.checkpoint_at(steps).read_bytes())
@@ -90,9 +88,7 @@ class RunFolder:
         self.mark_best(max(history, key=lambda row: (row["win_rate"], row["steps"]))["steps"])
         write_atomically(self.path / "metrics.csv", to_csv(history))
         write_atomically(self.path / "tensorboard" / "events.out.tfevents.0.run", _events(history))
-        plot_learning_curve(
-            history, config.evaluation.opponent, 1 / config.rules.sides, self.path / "curve.png"
-        )
+        plot_learning_curve(history, config.evaluation.opponent, 1 / config.rules.sides, self.path / "curve.png")
 
 
 class _Bytes(bytearray):
@@ -112,7 +108,5 @@ def _events(history: list[Metrics]) -> bytes:
             for key in keys
             if row.get(key) is not None
         ]
-        writer.write(
-            Event(wall_time=row["time"], step=row["steps"], summary=Summary(value=values)).SerializeToString()
-        )
+        writer.write(Event(wall_time=row["time"], step=row["steps"], summary=Summary(value=values)).SerializeToString())
     return bytes(data)

@@ -45,16 +45,12 @@ def _choices(axis: str) -> list[str]:
     return [f"{key.strip()}={value.strip()}" for value in dict.fromkeys(values)]
 
 
-def plan(
-    config: Path, overrides: Sequence[str], seeds: Sequence[int], grid: Sequence[str], out: Path
-) -> list[Run]:
+def plan(config: Path, overrides: Sequence[str], seeds: Sequence[int], grid: Sequence[str], out: Path) -> list[Run]:
     """Every run, checked and loaded before the first begins."""
     axes = [*map(_choices, grid), [f"seed={seed}" for seed in dict.fromkeys(seeds)] or [""]]
     cells = list(itertools.islice(itertools.product(*axes), MAX_RUNS + 1))
     if not 0 < len(cells) <= MAX_RUNS:
-        raise ValueError(
-            f"A sweep has 1 to {MAX_RUNS} runs. Give fewer seeds or values, and at least one of each."
-        )
+        raise ValueError(f"A sweep has 1 to {MAX_RUNS} runs. Give fewer seeds or values, and at least one of each.")
     runs = []
     for number, (*settings, seed) in enumerate(cells):
         job = Job.load(load_config(config, [*overrides, *settings, *filter(None, [seed])]))
@@ -71,7 +67,7 @@ def run_sweep(runs: list[Run], out: Path, resume: bool, ray: str | None) -> dict
     with claimed(out):
         for run in runs:
             if (run.folder / CONFIG).is_file():
-                require_same_config(run.job.config, run.folder, may_change=())
+                require_same_config(run.job.config, load_config(run.folder / CONFIG), run.folder)
         if not (out / SUMMARY).exists():
             write_atomically(out / SUMMARY, json.dumps({"format": FORMAT, "settings": []}))
         unfinished = [run for run in runs if not (run.folder / REPORT).is_file()]
@@ -91,9 +87,7 @@ def _files_in(folder: Path) -> Files:
 
 
 def _write_files(folder: Path, files: Files) -> None:
-    for name in sorted(
-        files, key=lambda name: (name == REPORT, name != CONFIG)
-    ):  # the report marks a whole run
+    for name in sorted(files, key=lambda name: (name == REPORT, name != CONFIG)):  # the report marks a whole run
         write_atomically(folder / name, files[name])
 
 

@@ -102,9 +102,7 @@ class TDLearner(Learner):
             played = options.best[cast]
             exploring = np.flatnonzero(chance[step] < settings.exploration)
             first, count = options.starts[cast[exploring]], np.diff(options.starts)[cast[exploring]]
-            played[exploring] = first + (chance[step, exploring] / settings.exploration * count).astype(
-                np.int64
-            )
+            played[exploring] = first + (chance[step, exploring] / settings.exploration * count).astype(np.int64)
             next_values[step] = options.values.take(played, axis=0)
             options.children.take(played, out=games)
             carried[step] = settings.trace * ((games["winner"] == NOBODY) & (played == options.best[cast]))

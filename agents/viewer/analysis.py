@@ -61,9 +61,7 @@ def analyse(record: Record, judge: ValuePlayer) -> Analysis:
         roll_values(judge._estimator, games, judge.depth),
         options_in(judge._estimator, games, judge.depth),
     )
-    played = options.child_of(
-        np.array([turn.move.action if turn.move else NO_ACTION for turn in record.turns], int)
-    )
+    played = options.child_of(np.array([turn.move.action if turn.move else NO_ACTION for turn in record.turns], int))
     grades = []
     for index, (turn, game) in enumerate(zip(record.turns, positions, strict=True)):
         side, best = turn.player % rules.sides, options.best[index]

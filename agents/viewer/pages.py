@@ -17,6 +17,7 @@ from .analysis import Analysis
 from .words import describe_end, describe_turn
 
 _FILES = Path(__file__).parent / "static"
+_ALLOWED = "style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
 
 
 def _drawing(rules: Rules) -> dict[str, Any]:
@@ -55,12 +56,11 @@ def frames_of(record: Record) -> list[dict[str, Any]]:
 def _page(name: str, rules: Rules, data: dict[str, Any]) -> str:
     """One file with its style, script and data inside. Its policy lets nothing else load or run."""
     body, style, shared, own = (
-        (_FILES / file).read_text(encoding="utf-8")
-        for file in (f"{name}.html", "style.css", "board.js", f"{name}.js")
+        (_FILES / file).read_text(encoding="utf-8") for file in (f"{name}.html", "style.css", "board.js", f"{name}.js")
     )
     script = f"{shared}\n{own}"
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
+    policy = f"default-src 'none'; script-src 'sha256-{digest}'; {_ALLOWED}"
     embedded = json.dumps({"drawing": _drawing(rules), **data}, separators=(",", ":")).replace("<", "\\u003c")
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'

@@ -116,9 +116,7 @@ def create_app(sitting: Sitting) -> flask.Flask:
 def serve(sitting: Sitting, port: int) -> None:
     port = whole_number("port", port, 0, 65_535)
     try:
-        server: Any = waitress.create_server(
-            create_app(sitting), host=HOST, port=port, max_request_body_size=1 << 16
-        )
+        server: Any = waitress.create_server(create_app(sitting), host=HOST, port=port, max_request_body_size=1 << 16)
     except OSError as error:
         raise ValueError(
             f"Cannot listen on port {port}: {error.strerror}. Choose another --port, or 0 for any."

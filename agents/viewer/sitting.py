@@ -35,9 +35,7 @@ class Sitting:
             (seat + 1 + offset) % rules.players: opponents[offset % len(opponents)]
             for offset in range(rules.players - 1)
         }
-        self.names = [
-            self._others[player].name if player != seat else "you" for player in range(rules.players)
-        ]
+        self.names = [self._others[player].name if player != seat else "you" for player in range(rules.players)]
         self._seed, self._folder = seed, folder
         self.deal()
 
@@ -61,12 +59,8 @@ class Sitting:
         record = Record(self.rules, self.names, turns)
         record.save(path, overwrite=True)
         self.game, self.record, self.path = game, record, path
-        self.token = secrets.token_hex(
-            8
-        )  # names this state, so that a request made for an earlier one is known
+        self.token = secrets.token_hex(8)  # names this state, so that a request made for an earlier one is known
 
     def hint(self) -> dict[Move, float]:
         """The legal moves and the judge's chance of winning after each, best first."""
-        return dict(
-            sorted(self.judge.move_values(self.game).items(), key=lambda entry: (-entry[1], -entry[0].action))
-        )
+        return dict(sorted(self.judge.move_values(self.game).items(), key=lambda entry: (-entry[1], -entry[0].action)))

@@ -67,9 +67,7 @@ def play_in_terminal(sitting: Sitting) -> None:
             break
     analysis = analyse(sitting.record, sitting.judge)
     _print_totals(analysis)
-    own = sorted(
-        (grade for grade in analysis.turns if grade.player == sitting.seat), key=lambda grade: -grade.cost
-    )
+    own = sorted((grade for grade in analysis.turns if grade.player == sitting.seat), key=lambda grade: -grade.cost)
     for grade in (grade for grade in own[:3] if grade.cost >= _NOTABLE_COST):
         print(_comment(grade))
     print(f"To review the game: aggravation replay {sitting.path}")

@@ -29,14 +29,11 @@ def describe_move(rules: Rules, move: Move) -> str:
 
 def describe_turn(rules: Rules, turn: Turn) -> str:
     partner = f" for player {turn.move.owner}" if turn.move and turn.move.owner != turn.player else ""
-    return f"Player {turn.player} rolls {turn.roll}{partner}: {describe_move(rules, turn.move) if turn.move else 'no move'}."
+    played = describe_move(rules, turn.move) if turn.move else "no move"
+    return f"Player {turn.player} rolls {turn.roll}{partner}: {played}."
 
 
 def describe_end(winners: tuple[int, ...]) -> str:
     if not winners:
         return "The game is unfinished."
-    return (
-        f"Players {' and '.join(map(str, winners))} win."
-        if len(winners) > 1
-        else f"Player {winners[0]} wins."
-    )
+    return f"Players {' and '.join(map(str, winners))} win." if len(winners) > 1 else f"Player {winners[0]} wins."

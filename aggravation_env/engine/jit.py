@@ -22,7 +22,7 @@ from numba.extending import intrinsic, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _PROJECT_IMPORT = re.compile(r"^from (\.[\w.]*|aggravation_[\w.]+) import", re.MULTILINE)
 
 

@@ -83,9 +83,7 @@ def write_observation(tables: Tables, game: State, observer: int, kind: int, out
         while legal:
             action = lowest_bit(legal)
             legal &= legal - 1
-            _write_move(
-                tables, game, action, out, at + tables.players * PLAYER_FEATURES + action * MOVE_FEATURES
-            )
+            _write_move(tables, game, action, out, at + tables.players * PLAYER_FEATURES + action * MOVE_FEATURES)
 
 
 @helper
@@ -125,9 +123,7 @@ def _write_move(tables: Tables, game: State, action: int, out: np.ndarray, at: i
         theirs, before = wide(tables.seen_by[owner, target, victim]), solo_rolls(tables, game, victim)
         sign = -1 if tables.side[victim] == tables.side[owner] else 1
         out[at + 8] = sign
-        out[at + 9] = sign * _clip(
-            scale * (solo_rolls_after(tables, game, victim, theirs, wide(BASE)) - before)
-        )
+        out[at + 9] = sign * _clip(scale * (solo_rolls_after(tables, game, victim, theirs, wide(BASE)) - before))
         out[at + 10] = _clip(2.0 * (left - before) / tables.solitaire[0])
     out[at + 11] = danger_left
     out[at + 12] = danger_entered

@@ -55,8 +55,7 @@ def _fill_seen_by(tables: Tables, board: Board) -> None:
     seen_by[:] = -1
     players = range(board.rules.players)
     shared = [
-        {place: hole for hole in board.holes if (place := board.place(player, hole)) is not None}
-        for player in players
+        {place: hole for hole in board.holes if (place := board.place(player, hole)) is not None} for player in players
     ]
     for player in players:
         for other in set(players) - {player}:

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..checks import MAX_BATCH
 from ..rules import Rules
 from .kernels import mask_movers, observe_movers
 from .observations import observation_size, tables_to_show
 from .tables import tables_for
 from .threads import in_slices
 
+MAX_OBSERVATION_BYTES = 8 << 30
+
+
+def max_games(rules: Rules, kind: int) -> int:
+    return min(MAX_BATCH, MAX_OBSERVATION_BYTES // (4 * observation_size(rules, kind)))
+
 
 def observations_of(rules: Rules, games: np.ndarray, kind: int, threads: int = 1) -> np.ndarray:
+    if len(games) > max_games(rules, kind):
+        raise ValueError(f"At most {max_games(rules, kind):,} games can be given this observation at once.")
     tables, out = (
         tables_to_show(rules, kind),
         np.empty((len(games), observation_size(rules, kind)), np.float32),

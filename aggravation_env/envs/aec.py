@@ -10,7 +10,7 @@ from gymnasium import spaces
 from pettingzoo import AECEnv
 
 from ..batch import illegal_action_error
-from ..checks import one_of, whole_number
+from ..checks import flag, one_of, whole_number
 from ..engine.kernels import advance_one, choose_randomly, deal_games, side_lead
 from ..engine.layout import NO_ACTION
 from ..engine.moves import NO_LIMIT
@@ -31,22 +31,27 @@ class AggravationAEC(AECEnv):
         "is_parallelizable": False,
     }
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, mask_in_info: bool = False, **options: Any) -> None:
         super().__init__()
-        self._options = EnvOptions.parse(options)
+        self._options = EnvOptions.parse(options, "mask_in_info")
+        self._mask_in_info = flag("mask_in_info", mask_in_info)
         self.rules = rules = self._options.rules
         self.render_mode = self._options.render_mode
         self.possible_agents = [f"player_{player}" for player in range(rules.players)]
         self._players = {agent: player for player, agent in enumerate(self.possible_agents)}
         self._num_actions = rules.num_actions
         self.action_spaces = {agent: spaces.Discrete(rules.num_actions) for agent in self.possible_agents}
-        self.observation_spaces = {
+        self.observation_spaces: dict[str, spaces.Space] = {
             agent: spaces.Dict(
                 observation=observation_space(rules, self._options.kind),
                 action_mask=spaces.Box(0, 1, (rules.num_actions,), np.int8),
             )
             for agent in self.possible_agents
         }
+        if mask_in_info:
+            self.observation_spaces = {
+                agent: observation_space(rules, self._options.kind) for agent in self.possible_agents
+            }
         self.state_space = observation_space(rules, BOARD)
         self._screen = Screen(self.render_mode, RENDER_FPS)
         self._game: Game | None = None
@@ -83,11 +88,13 @@ class AggravationAEC(AECEnv):
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
-        self.infos = {agent: {} for agent in self.agents}
+        self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in self.agents}
         self._potentials = [0.0] * self.rules.sides
         self._screen.show(game)
+        if self._mask_in_info:
+            self._put_masks_in_info()
 
-    def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:  # type: ignore[override]
+    def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
         self.game  # noqa: B018  (raises before a reset)
         while self.agents and max_iter > 0:
             max_iter -= 1
@@ -97,19 +104,30 @@ class AggravationAEC(AECEnv):
         self.game  # noqa: B018  (raises before a reset)
         return super().last(observe)
 
-    def observe(self, agent: str) -> dict[str, np.ndarray]:
+    def observe(self, agent: str) -> Any:
         game, observer = self.game, self._players.get(agent)
         if observer is None:
             observer = self._players[one_of("agent", agent, self.possible_agents)]
+        observation = game._observe(observer, self._options.kind)
+        return observation if self._mask_in_info else {"observation": observation, "action_mask": self._mask(agent)}
+
+    def _mask(self, agent: str) -> np.ndarray:
         to_move = agent == self.agent_selection and not self._over
-        mask = game.action_mask() if to_move else np.zeros(self._num_actions, np.int8)
-        return {"observation": game._observe(observer, self._options.kind), "action_mask": mask}
+        return self.game.action_mask() if to_move else np.zeros(self._num_actions, np.int8)
+
+    def _put_masks_in_info(self) -> None:
+        self.infos = {agent: {**info, "action_mask": self._mask(agent)} for agent, info in self.infos.items()}
 
     def state(self) -> np.ndarray:
         """The "board" observation of `player_0`."""
         return self.game._observe(0, BOARD)
 
     def step(self, action: Any) -> None:
+        self._step(action)
+        if self._mask_in_info:
+            self._put_masks_in_info()
+
+    def _step(self, action: Any) -> None:
         game, options = self.game, self._options
         if self._over:
             if not self.agents:

@@ -7,19 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..batch import illegal_action_error
-from ..checks import MAX_BATCH, whole_number
+from ..checks import whole_number
 from ..engine.kernels import deal_games, observe_one
 from ..engine.layout import GAME
 from ..engine.observations import observation_size, tables_to_show
 from ..engine.tables import tables_for
 from ..engine.threads import in_slices, thread_count
+from ..engine.views import max_games
 from ..game import Game
 from ..position import set_position
 from .episodes import DEALT, DRAWN, ENDED, FIRST_WINNER, SETTINGS, first_refused, run_episodes
 from .opponents import Opponents, lineup_for
 from .options import RAISE, EnvOptions
-
-MAX_OBSERVATION_BYTES = 8 << 30
 
 
 class Step(NamedTuple):
@@ -41,7 +40,7 @@ class LearnerGames:
     ) -> None:
         self.options, self.rules = options, options.rules
         self._width = observation_size(self.rules, options.kind)
-        size = whole_number("num_envs", size, 1, min(MAX_BATCH, MAX_OBSERVATION_BYTES // (4 * self._width)))
+        size = whole_number("num_envs", size, 1, max_games(self.rules, options.kind))
         self._threads = thread_count(threads)
         self._settings = np.zeros(1, SETTINGS)
         for name in ("kind", "max_turns", "on_illegal", "shaping", "loss", "skip_forced"):
@@ -102,9 +101,7 @@ class LearnerGames:
 
         def run(part: slice) -> None:
             mine = rows[part]
-            count = run_episodes(
-                tables, self._settings, self.games, mine, actions, *step, self.final_observations
-            )
+            count = run_episodes(tables, self._settings, self.games, mine, actions, *step, self.final_observations)
             if count:
                 waiting[part.start] = mine[:count]
 

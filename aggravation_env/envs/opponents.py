@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -35,7 +35,7 @@ Opponents: TypeAlias = Opponent | Sequence[Opponent]
 def lineup_for(opponents: Opponents, rules: Rules) -> tuple[Drivers, np.ndarray]:
     """The drivers, and for each seat to the learner's left the SHARES entries that it draws from."""
     others = rules.players - 1
-    seats = list(opponents) if isinstance(opponents, list | tuple) else [opponents] * others
+    seats: list[Any] = list(opponents) if isinstance(opponents, list | tuple) else [opponents] * others
     if len(seats) != others:
         raise ValueError(
             f"opponents lists {len(seats)} players, but {rules.players} players leave {others} other seats. "

@@ -52,12 +52,8 @@ class EnvOptions:
             kind=observation_code(options["observation"]),
             skip_forced=flag("skip_forced", options["skip_forced"]),
             shaping=finite_number("shaping", options["shaping"]),
-            max_turns=NO_LIMIT
-            if cycles is None
-            else rules.players * whole_number("max_cycles", cycles, 1, 10**12),
-            on_illegal=ILLEGAL_ACTIONS.index(
-                one_of("illegal_action", options["illegal_action"], ILLEGAL_ACTIONS)
-            ),
+            max_turns=NO_LIMIT if cycles is None else rules.players * whole_number("max_cycles", cycles, 1, 10**12),
+            on_illegal=ILLEGAL_ACTIONS.index(one_of("illegal_action", options["illegal_action"], ILLEGAL_ACTIONS)),
             render_mode=None if mode is None else one_of("render_mode", mode, RENDER_MODES),
         )
 

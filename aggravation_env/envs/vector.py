@@ -76,9 +76,7 @@ class AggravationVectorEnv(VectorEnv):
         position, rows = position_option(self.rules, options), self._rows_to_reset(options)
         if isinstance(seed, list | tuple):
             if len(seed) != self.num_envs:
-                raise ValueError(
-                    f"A list of seeds needs {self.num_envs}, one for each game, not {len(seed)}."
-                )
+                raise ValueError(f"A list of seeds needs {self.num_envs}, one for each game, not {len(seed)}.")
             keys = np.concatenate([keys_for(one) for one in seed])
             seeded = np.array([one is not None for one in seed])
         else:
@@ -92,9 +90,7 @@ class AggravationVectorEnv(VectorEnv):
         if mask is None:
             return np.arange(self.num_envs)
         if not isinstance(mask, np.ndarray) or mask.dtype != bool or mask.shape != (self.num_envs,):
-            raise ValueError(
-                f"reset_mask must be a bool array of shape ({self.num_envs},), not {shown(mask)}."
-            )
+            raise ValueError(f"reset_mask must be a bool array of shape ({self.num_envs},), not {shown(mask)}.")
         if not mask.all():
             self._games.require_started()
         return np.flatnonzero(mask)
@@ -102,9 +98,7 @@ class AggravationVectorEnv(VectorEnv):
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         checked = action_array(actions, self.num_envs, self.rules.num_actions)
         if self._mode == AutoresetMode.DISABLED and self._games.ended().any():
-            raise RuntimeError(
-                'A game is over and autoreset is off. Call reset(options={"reset_mask": done}).'
-            )
+            raise RuntimeError('A game is over and autoreset is off. Call reset(options={"reset_mask": done}).')
         seats = self._seats
         step = self._games.step(checked)
         terminated, truncated = step.events[TERMINATED], step.events[TRUNCATED]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import zlib
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,16 @@ class Checkpoint:
             "resume": self.resume,
         }
         tensors = {name: np.array(tensor, order="C") for name, tensor in self.tensors.items()}
+        about["crc32"] = _checksum(about, tensors)
         write_atomically(path, safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(about)}))
+
+
+def _checksum(about: dict[str, Any], tensors: dict[str, np.ndarray]) -> int:
+    """Safetensors itself notices a file that is cut off, but not one whose bytes have changed."""
+    checksum = zlib.crc32(json.dumps({key: value for key, value in about.items() if key != "crc32"}).encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(tensor.tobytes(), zlib.crc32(f"{name}{tensor.dtype}{tensor.shape}".encode(), checksum))
+    return checksum
 
 
 def load_checkpoint(path: PathLike) -> Checkpoint:
@@ -65,20 +75,14 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
     except (safetensors.SafetensorError, TypeError, AttributeError) as error:
         with path.open("rb") as raw:
             ours = raw.read(64)[8:].startswith(b'{"__metadata__":{"' + _METADATA_KEY.encode())
-        fault = (
-            "is cut off or damaged; copy it again" if ours else "is not a checkpoint: not a safetensors file"
-        )
+        fault = "is cut off or damaged; copy it again" if ours else "is not a checkpoint: not a safetensors file"
         raise ValueError(f"{path} {fault} ({error}).") from None
     if not text:
         raise ValueError(f"{path} is a safetensors file of another program, not an Aggravation checkpoint.")
     try:
         return _checked(parse_json(text), tensors)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        reason = (
-            str(error).rstrip(".")
-            if isinstance(error, ValueError)
-            else f"its metadata is damaged ({error!r})"
-        )
+        reason = str(error).rstrip(".") if isinstance(error, ValueError) else f"its metadata is damaged ({error!r})"
         raise ValueError(f"Cannot use the checkpoint {path}: {reason}.") from None
 
 
@@ -87,9 +91,9 @@ def _checked(about: Any, tensors: dict[str, np.ndarray]) -> Checkpoint:
     kind = one_of("kind", about["kind"], ENCODINGS)
     one_of("encoding", about["encoding"], [ENCODINGS[kind]])
     steps = whole_number("steps", about["steps"], 0)
-    checkpoint = Checkpoint(
-        kind, Rules(**about["rules"]), tensors, steps, dict(about["config"]), about["resume"]
-    )
+    checkpoint = Checkpoint(kind, Rules(**about["rules"]), tensors, steps, dict(about["config"]), about["resume"])
     if checkpoint.network().widths.tolist() != about["network"]["widths"]:
         raise ValueError("its layers are not those that its metadata lists")
+    if about["crc32"] != _checksum(about, tensors):
+        raise ValueError("it is damaged, for its checksum is wrong")
     return checkpoint

@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 from ..engine.jit import helper, kernel, lowest_bit
 
 BLOCK = 64  # outputs summed at once; they fit in the vector registers
-MAX_WIDTH = 8192
+MAX_WIDTH, MAX_LAYERS = 8192, 32
 
 Layer = tuple[np.ndarray, np.ndarray]  # weight [output, input] and bias, as torch has them
 
@@ -31,9 +31,7 @@ def _block(builder: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def _sum_block(
-    _context: Any, weights: Any, at: Any, columns: Any, values: Any, count: Any, out: Any, to: Any
-) -> Any:
+def _sum_block(_context: Any, weights: Any, at: Any, columns: Any, values: Any, count: Any, out: Any, to: Any) -> Any:
     """out[to:][:BLOCK] = the bias at weights[at:], plus each value times the BLOCK weights of its column.
 
     Written as vector code because the compiler would keep the sums in memory.
@@ -41,8 +39,7 @@ def _sum_block(
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         weights, columns, values, out = (
-            context.make_array(signature.args[index])(context, builder, args[index]).data
-            for index in (0, 2, 3, 5)
+            context.make_array(signature.args[index])(context, builder, args[index]).data for index in (0, 2, 3, 5)
         )
         lanes = ir.VectorType(ir.IntType(32), BLOCK)
         total = cgutils.alloca_once_value(builder, builder.load(_block(builder, weights, args[1]), align=4))
@@ -52,9 +49,7 @@ def _sum_block(
             row = builder.load(_block(builder, weights, builder.add(args[1], offset)), align=4)
             value = builder.load(builder.gep(values, [loop.index]))
             first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
-            product = builder.fmul(
-                row, builder.shuffle_vector(first, first, lanes(None)), flags=("contract",)
-            )
+            product = builder.fmul(row, builder.shuffle_vector(first, first, lanes(None)), flags=("contract",))
             builder.store(builder.fadd(builder.load(total), product, flags=("contract",)), total)
         builder.store(builder.load(total), _block(builder, out, args[6]), align=4)
         return context.get_dummy_value()
@@ -139,8 +134,8 @@ class Network:
         self.widths = np.array([layers[0][0].shape[1], *(len(bias) for _, bias in layers)], np.int64)
         if any(weight.shape[1] != width for (weight, _), width in zip(layers, self.widths, strict=False)):
             raise ValueError("its layers do not fit each other")
-        if not 0 < self.widths.min() <= self.widths.max() <= MAX_WIDTH:
-            raise ValueError(f"its layers must be 1 to {MAX_WIDTH} wide")
+        if not 0 < self.widths.min() <= self.widths.max() <= MAX_WIDTH or len(layers) > MAX_LAYERS:
+            raise ValueError(f"it may have {MAX_LAYERS} layers, each 1 to {MAX_WIDTH} wide")
         blocks = []
         for weight, bias in layers:
             padded = np.zeros((1 + weight.shape[1], -(-len(bias) // BLOCK) * BLOCK), np.float32)

@@ -27,9 +27,9 @@ class PlayerError(RuntimeError):
 class BatchPlayer(abc.ABC):
     """A player that answers for many games in one call."""
 
-    code: int | None = None  # a scripted player's code, with which kernels play it themselves
-    thread_safe = True
-    deterministic = True
+    _code: int | None = None  # a scripted player's code, with which kernels play it themselves
+    _thread_safe = True
+    _deterministic = True
 
     def __init__(self, name: str, rules: Rules, seed: int | None = None) -> None:
         self.name = name
@@ -61,7 +61,7 @@ class BatchPlayer(abc.ABC):
 class OneByOne(BatchPlayer):
     """A user's Player, asked game by game."""
 
-    thread_safe = False
+    _thread_safe = False
 
     def __init__(self, player: Player, rules: Rules, name: str | None = None) -> None:
         super().__init__(name or str(getattr(player, "name", type(player).__name__)), rules)

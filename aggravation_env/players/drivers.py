@@ -18,12 +18,11 @@ class Drivers:
     """The players of a table, and for each the number that stands in a game's `driver` field."""
 
     def __init__(self, players: Sequence[BatchPlayer]) -> None:
-        self.guests = list({id(player): player for player in players if player.code is None}.values())
+        self.guests = list({id(player): player for player in players if player._code is None}.values())
         if len(self.guests) > MAX_GUESTS:
             raise ValueError(f"At most {MAX_GUESTS} different players can share a batch of games.")
         self.numbers = [
-            FIRST_GUEST + self.guests.index(player) if player.code is None else player.code
-            for player in players
+            FIRST_GUEST + self.guests.index(player) if player._code is None else player._code for player in players
         ]
 
     def ask_guests(self, games: np.ndarray, rows: np.ndarray) -> None:

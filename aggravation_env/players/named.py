@@ -15,16 +15,16 @@ PLAYER_NAMES = (*SCRIPTED, *CHAMPIONS)
 
 
 class ScriptedPlayer(BatchPlayer):
-    code: int
+    _code: int
 
     def __init__(self, name: str, rules: Rules, seed: int | None) -> None:
         super().__init__(name, rules, seed)
-        self.code = SCRIPTED.index(name)
-        self.deterministic = self.code != RANDOM
+        self._code = SCRIPTED.index(name)
+        self._deterministic = self._code != RANDOM
 
     def _act(self, games: np.ndarray) -> np.ndarray:
         actions = np.empty(len(games), np.int64)
-        scripted_actions(tables_for(self.rules), games, self.code, actions)
+        scripted_actions(tables_for(self.rules), games, self._code, actions)
         return actions
 
 

@@ -70,9 +70,7 @@ def _dispatch(first: int, scores: list[Score]) -> Callable[..., float]:
     """One compiled function that runs the score with a given code, as a tree of comparisons."""
     if len(scores) == 1:
         only = scores[0]
-        return helper(
-            lambda code, tables, game, owner, source, target: only(tables, game, owner, source, target)
-        )
+        return helper(lambda code, tables, game, owner, source, target: only(tables, game, owner, source, target))
     half = len(scores) // 2
     low, high = _dispatch(first, scores[:half]), _dispatch(first + half, scores[half:])
 

@@ -26,9 +26,7 @@ class Geometry:
             for spot in spots
         ]
         self.homes = [[self.on_arm(arm, 0, out) for out in range(4, 0, -1)] for arm in range(self.arms)]
-        self.bases = [
-            [self.on_arm(arm, *spot) for spot in _BASE_HOLES[: rules.marbles]] for arm in range(self.arms)
-        ]
+        self.bases = [[self.on_arm(arm, *spot) for spot in _BASE_HOLES[: rules.marbles]] for arm in range(self.arms)]
         self.stars = [self.ring[star] for star in self.board.stars]
         self.starts = self.ring[1::ARM_LENGTH]
         self.reach = 1.2 + max(abs(part) for arm in range(self.arms) for part in self.on_arm(arm, 5, 5))

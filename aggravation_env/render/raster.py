@@ -21,9 +21,7 @@ def _paint(shapes: Sprite, size: tuple[int, int], origin: Point, scale: float, b
     image = Image.new("RGBA", (size[0] * _OVERSAMPLE, size[1] * _OVERSAMPLE), backdrop)
     pen, unit = ImageDraw.Draw(image), scale * _OVERSAMPLE
     for shape in shapes:
-        points = [
-            (origin[0] * _OVERSAMPLE + x * unit, origin[1] * _OVERSAMPLE + y * unit) for x, y in shape.points
-        ]
+        points = [(origin[0] * _OVERSAMPLE + x * unit, origin[1] * _OVERSAMPLE + y * unit) for x, y in shape.points]
         extent = shape.size * unit
         if shape.kind == "text":
             font = ImageFont.load_default(extent)
@@ -60,9 +58,7 @@ def draw_image(game: Game, last_move: Move | None = None) -> Image.Image:
     for (x, y), shapes in pieces(game, last_move):
         sprite = _sprite(shapes, scale)
         half = sprite.width // 2
-        image.paste(
-            sprite, (round(origin[0] + x * scale) - half, round(origin[1] + y * scale) - half), sprite
-        )
+        image.paste(sprite, (round(origin[0] + x * scale) - half, round(origin[1] + y * scale) - half), sprite)
     return image
 
 

@@ -74,9 +74,7 @@ def empty_board(rules: Rules) -> Sprite:
         holes.append(_ORIGIN)
     if rules.shortcuts or rules.safe_stars:
         shapes += [
-            _star(at, radius, colour)
-            for at in geometry.stars
-            for radius, colour in ((0.76, _HOLE), (0.66, _GOLD))
+            _star(at, radius, colour) for at in geometry.stars for radius, colour in ((0.76, _HOLE), (0.66, _GOLD))
         ]
     shapes += [_disc(at, 0.22, _HOLE) for at in holes]
     for player, arm in enumerate(rules.seats):

@@ -28,8 +28,7 @@ def markup(shapes: Sprite) -> str:
 def draw_svg(game: Game, last_move: Move | None = None) -> str:
     box = " ".join(f"{part:.3f}" for part in view_box(game.rules))
     placed = (
-        f'<g transform="translate({x:.3f} {y:.3f})">{markup(shapes)}</g>'
-        for (x, y), shapes in pieces(game, last_move)
+        f'<g transform="translate({x:.3f} {y:.3f})">{markup(shapes)}</g>' for (x, y), shapes in pieces(game, last_move)
     )
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}" width="420" style="background:{PAPER}">'

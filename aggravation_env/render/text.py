@@ -7,7 +7,7 @@ import math
 from ..game import Game, Move
 from .geometry import Point, geometry_of
 
-_CELLS_PER_UNIT = {4: (3, 1), 6: (3.7, 1.5)}
+_CELLS_PER_UNIT = {4: (3, 1), 6: (4, 2)}
 
 
 def draw_text(game: Game, last_move: Move | None = None) -> str:
@@ -22,15 +22,11 @@ def draw_text(game: Game, last_move: Move | None = None) -> str:
             | dict.fromkeys(geometry.bases[arm], "b")
         )
     if last_move:
-        marks |= {
-            geometry.point(last_move.owner, hole): "+" for hole in (last_move.source, *last_move.path) if hole
-        }
+        marks |= {geometry.point(last_move.owner, hole): "+" for hole in (last_move.source, *last_move.path) if hole}
     for player, holes in enumerate(game.marbles):
         marks |= {geometry.point(player, hole, slot): str(player) for slot, hole in enumerate(holes)}
     across, down = _CELLS_PER_UNIT[rules.arms]
-    cells = {
-        (math.floor(y * down + 0.5), math.floor(x * across + 0.5)): mark for (x, y), mark in marks.items()
-    }
+    cells = {(math.floor(y * down + 0.5), math.floor(x * across + 0.5)): mark for (x, y), mark in marks.items()}
     rows, columns = (range(min(axis), max(axis) + 1) for axis in zip(*cells, strict=True))
     lines = ["".join(cells.get((row, column), " ") for column in columns).rstrip() for row in rows]
     lines += [
@@ -38,6 +34,4 @@ def draw_text(game: Game, last_move: Move | None = None) -> str:
         *(f"player {player}: {' '.join(map(str, holes))}" for player, holes in enumerate(game.marbles)),
     ]
     winners = " and ".join(map(str, game.winners))
-    return "\n".join(
-        [*lines, f"won by player {winners}" if winners else f"player {game.player} rolled {game.roll}"]
-    )
+    return "\n".join([*lines, f"won by player {winners}" if winners else f"player {game.player} rolled {game.roll}"])

@@ -29,7 +29,7 @@ def finish(env):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # they warn of any dict observation that is not theirs
 @pytest.mark.parametrize(
-    "options", [*TABLES, {"skip_forced": True, "shaping": 0.5}, {"max_cycles": 1}], ids=str
+    "options", [*TABLES, {"skip_forced": True, "shaping": 0.5}, {"max_cycles": 1}, {"mask_in_info": True}], ids=str
 )
 def test_pettingzoo_checks(options):
     make = functools.partial(aggravation_v0.env, **options)
@@ -48,9 +48,7 @@ def test_registry():
 
 
 @pytest.mark.parametrize("shaping", [0, 0.7])
-@pytest.mark.parametrize(
-    ("options", "loss"), [({"players": 2}, -1), ({}, -1 / 3), ({"players": 6, "teams": 3}, -0.5)]
-)
+@pytest.mark.parametrize(("options", "loss"), [({"players": 2}, -1), ({}, -1 / 3), ({"players": 6, "teams": 3}, -0.5)])
 def test_each_seats_return(options, loss, shaping):
     env = aggravation_v0.env(**options, shaping=shaping)
     env.reset(seed=1)
@@ -100,9 +98,7 @@ def test_max_cycles_truncates():
     assert set(finish(env)[0].values()) == {0}
 
 
-@pytest.mark.parametrize(
-    ("options", "rewards"), [({}, [-1, 1 / 3, 1 / 3, 1 / 3]), ({"teams": 2}, [-1, 1, -1, 1])]
-)
+@pytest.mark.parametrize(("options", "rewards"), [({}, [-1, 1 / 3, 1 / 3, 1 / 3]), ({"teams": 2}, [-1, 1, -1, 1])])
 def test_forfeit(options, rewards):
     env = aggravation_v0.env(**options)
     env.reset(seed=0, options=OPENING)

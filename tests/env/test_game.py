@@ -96,9 +96,7 @@ def test_the_dice_are_fair_and_independent():
     rolls = np.array([game.roll for seed in range(150) for game in random_game(Rules(), seed)]) - 1
     assert stats.chisquare(np.bincount(rolls)).pvalue > 0.001
     assert stats.chisquare(np.bincount(6 * rolls[:-1:2] + rolls[1::2])).pvalue > 0.001
-    openings = collections.Counter(
-        (game.player, game.roll) for game in (Game(Rules(5), seed) for seed in range(6000))
-    )
+    openings = collections.Counter((game.player, game.roll) for game in (Game(Rules(5), seed) for seed in range(6000)))
     assert len(openings) == 30
     assert stats.chisquare(list(openings.values())).pvalue > 0.001
 

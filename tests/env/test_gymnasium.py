@@ -40,9 +40,7 @@ def episode(env, **reset):
     return steps
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"players": 2, "observation": "holes"}, {"teams": 2, "observation": "board"}]
-)
+@pytest.mark.parametrize("options", [{}, {"players": 2, "observation": "holes"}, {"teams": 2, "observation": "board"}])
 def test_gymnasium_check(options):
     check_env(gymnasium.make(ID, **options).unwrapped, skip_render_check=True)
 
@@ -78,9 +76,7 @@ def assert_same_info(native, reference):
         if key == "final_info":
             assert_same_info(native[key], reference[key])
         else:
-            assert all(
-                np.array_equal(native[key][row], reference[key][row]) for row in np.flatnonzero(present)
-            ), key
+            assert all(np.array_equal(native[key][row], reference[key][row]) for row in np.flatnonzero(present)), key
 
 
 @pytest.mark.parametrize("mode", list(AutoresetMode))
@@ -115,17 +111,14 @@ def test_the_native_vector_environment_matches_gymnasiums_own(mode, options):
         if mode == AutoresetMode.DISABLED and done.any():
             with pytest.raises(RuntimeError, match="reset_mask"):
                 native.step(actions)
-            assert np.array_equal(
-                *(env.reset(options={"reset_mask": done})[0] for env in (native, reference))
-            )
+            assert np.array_equal(*(env.reset(options={"reset_mask": done})[0] for env in (native, reference)))
     assert endings > 10
 
 
 def test_rewards_seats_and_winners():
     env = gymnasium.make(ID, marbles=1, shaping=0.5)
     endings = [
-        (sum(step[1] for step in steps), steps[-1][4])
-        for steps in (episode(env, seed=seed) for seed in range(60))
+        (sum(step[1] for step in steps), steps[-1][4]) for steps in (episode(env, seed=seed) for seed in range(60))
     ]
     assert {info["seat"] for _, info in endings} == {0, 1, 2, 3}
     assert {info["is_success"] for _, info in endings} == {True, False}
@@ -148,9 +141,7 @@ def test_the_learner_takes_the_seat_of_a_position():
 
 def test_opponents_sit_clockwise_and_a_pool_follows_its_weights():
     left, rare, common = FirstMove(), FirstMove(), FirstMove()
-    env = gymnasium.make_vec(
-        ID, 400, seat=2, opponents=[left, "random", OpponentPool([rare, common], [1, 3])]
-    )
+    env = gymnasium.make_vec(ID, 400, seat=2, opponents=[left, "random", OpponentPool([rare, common], [1, 3])])
     _, info = env.reset(seed=0)
     for _ in range(10):
         info = env.step(first_legal(info["action_mask"]))[4]
@@ -176,9 +167,7 @@ def test_a_player_cannot_see_the_dice_to_come():
         peeker.guesses.clear()
         seen = {tuple(step[0][:8]): step[0][8] for step in episode(env, seed=seed)}
         right += [
-            seen.get((*marbles[0], *marbles[1])) == roll
-            for marbles, player, roll in peeker.guesses
-            if player == 0
+            seen.get((*marbles[0], *marbles[1])) == roll for marbles, player, roll in peeker.guesses if player == 0
         ]
     assert len(right) > 300
     assert np.mean(right) < 0.25
@@ -198,9 +187,7 @@ def test_a_failing_opponent_is_named_and_changes_nothing():
     assert env._games.games.tobytes() == before
 
 
-@pytest.mark.parametrize(
-    "actions", [[0, 3], [0, -1], [0, 20], [0.0, 0.0], [True, False], None, [0], [[0], [0]]]
-)
+@pytest.mark.parametrize("actions", [[0, 3], [0, -1], [0, 20], [0.0, 0.0], [True, False], None, [0], [[0], [0]]])
 def test_bad_actions_leave_every_game_as_it_was(actions):
     env = gymnasium.make_vec(ID, 2, illegal_action="raise")
     env.reset(seed=[2**100, 3])
@@ -228,9 +215,7 @@ def test_bad_options(options, words):
         gymnasium.make_vec(ID, **options)
 
 
-@pytest.mark.parametrize(
-    "make", [lambda: gymnasium.make(ID, opponents="expert"), lambda: gymnasium.make_vec(ID, 3)]
-)
+@pytest.mark.parametrize("make", [lambda: gymnasium.make(ID, opponents="expert"), lambda: gymnasium.make_vec(ID, 3)])
 def test_copies_keep_the_game_and_the_dice(make):
     def play(env):
         return [env.step(first_legal(env.unwrapped.action_masks()))[0] for _ in range(10)]
@@ -247,9 +232,7 @@ def test_gymnasiums_wrappers():
     env = wrappers.RecordEpisodeStatistics(wrappers.FlattenObservation(gymnasium.make(ID)))
     steps = episode(env, seed=0)
     assert (steps[-1][4]["episode"]["r"], steps[-1][4]["episode"]["l"]) == (steps[-1][1], len(steps) - 1)
-    assert [step[3] for step in episode(wrappers.TimeLimit(gymnasium.make(ID), 3), seed=0)] == [False] * 3 + [
-        True
-    ]
+    assert [step[3] for step in episode(wrappers.TimeLimit(gymnasium.make(ID), 3), seed=0)] == [False] * 3 + [True]
     vector = wrappers.vector.RecordEpisodeStatistics(gymnasium.make_vec(ID, 16, marbles=1))
     _, info = vector.reset(seed=0)
     for _ in range(60):

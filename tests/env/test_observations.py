@@ -44,9 +44,7 @@ def test_a_finished_player_sees_through_its_partner():
 
 def test_uneven_seats_can_be_told_apart():
     rules = Rules(players=4, arms=6)
-    views = [
-        observe(Game.from_position(rules, [[0] * 4] * 4, player, 1), "board").tobytes() for player in range(4)
-    ]
+    views = [observe(Game.from_position(rules, [[0] * 4] * 4, player, 1), "board").tobytes() for player in range(4)]
     assert views[0] == views[2] != views[1] == views[3]
 
 

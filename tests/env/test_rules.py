@@ -13,14 +13,11 @@ CASES = [json.loads(line) for line in (DATA / "positions.jsonl").read_text().spl
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_worked_position(case):
     def position():
-        return Game.from_position(
-            Rules(**case["rules"]), case["marbles"], case["player"], case["roll"], seed=0
-        )
+        return Game.from_position(Rules(**case["rules"]), case["marbles"], case["player"], case["roll"], seed=0)
 
     moves = position().legal_moves()
     assert [(move.action, move.source, move.target, list(move.path), move.aggravates) for move in moves] == [
-        (move["action"], move["source"], move["target"], move["path"], move["aggravates"])
-        for move in case["moves"]
+        (move["action"], move["source"], move["target"], move["path"], move["aggravates"]) for move in case["moves"]
     ]
     for move, expected in zip(moves, case["moves"], strict=True):
         game = position()

@@ -1,0 +1,57 @@
+PYTHON ?= python3
+CONFIG ?= quick
+PIP = -m pip install --quiet
+
+# Without this index, Linux gets torch with gigabytes of CUDA. Set it empty to take that build.
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+TORCH = $(shell grep '^torch==' constraints.txt)
+install_torch = { [ -z "$(TORCH_INDEX)" ] || $(1)/bin/python $(PIP) --no-index --no-deps $(TORCH) 2>/dev/null \
+	|| $(1)/bin/python $(PIP) --no-deps --retries 0 --timeout 10 --index-url $(TORCH_INDEX) $(TORCH) \
+	|| echo "No CPU build of torch was found, so the default one is installed."; }
+
+.PHONY: train test test-rl test-bounds test-lowest lint bench
+
+train: .venv/.train
+	.venv/bin/python train.py $(CONFIG)
+
+test: .venv/.dev
+	OMP_NUM_THREADS=1 .venv/bin/pytest -q -n 2 --dist loadgroup
+
+# RLlib pins an older Gymnasium, and Tianshou older tools, so they get an environment of their own.
+test-rl: .venv-rl/.ready
+	OMP_NUM_THREADS=1 .venv-rl/bin/pytest -q tests/rl
+
+test-bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 $(MAKE) test
+
+test-lowest: .venv/.dev
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(call install_torch,.venv-lowest)
+	.venv/bin/python tests/lowest_versions.py > .venv-lowest/lowest.txt
+	.venv-lowest/bin/python $(PIP) -c .venv-lowest/lowest.txt -e '.[dev]'
+	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest -q -n 2 --dist loadgroup
+
+lint: .venv/.dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+bench: .venv-peers/.ready
+	.venv-peers/bin/python benchmarks/peers.py
+
+.venv/.train .venv/.dev: .venv/.%: pyproject.toml constraints.txt
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	$(call install_torch,.venv)
+	.venv/bin/python $(PIP) -c constraints.txt -e '.[$*]'
+	touch $@
+
+.venv-rl/.ready: pyproject.toml tests/rl/requirements.txt
+	test -x .venv-rl/bin/python || $(PYTHON) -m venv .venv-rl
+	$(call install_torch,.venv-rl)
+	.venv-rl/bin/python $(PIP) $(TORCH) -r tests/rl/requirements.txt -e .
+	touch $@
+
+.venv-peers/.ready: pyproject.toml benchmarks/requirements.txt
+	test -x .venv-peers/bin/python || $(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python $(PIP) -r benchmarks/requirements.txt -e .
+	touch $@

@@ -1,0 +1,55 @@
+"""Kill training runs at random moments. Each must end exactly as a run that was left alone."""
+
+import csv
+import multiprocessing
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch._dynamo  # noqa: F401  (optimizers import it; once here is quicker than once for each kill)
+
+from aggravation_agents.training.config_file import find_config, load_config
+from aggravation_agents.training.run import Job, train
+from aggravation_env.networks.checkpoint import load_checkpoint
+
+KILLS = 50
+# Most of such a run is spent saving, which is where a kill can do harm.
+SETTINGS = ["steps=16384", "threads=1", "ppo.games=32", "td.games=32", "evaluation.checkpoints=16"]
+SETTINGS += ["evaluation.games=20", "evaluation.final_games=20"]
+
+
+def outcome(folder):
+    rows = [
+        (row["steps"], row["win_rate"]) for row in csv.DictReader((folder / "metrics.csv").read_text().splitlines())
+    ]
+    files = {path.name: load_checkpoint(path).tensors for path in folder.rglob("*.safetensors")}
+    return rows, {name: {key: tensor.tobytes() for key, tensor in file.items()} for name, file in files.items()}
+
+
+if __name__ == "__main__":
+    chooser, kills, runs = random.Random(0), 0, 0
+    with tempfile.TemporaryDirectory() as scratch:
+        jobs = [Job.load(load_config(find_config(name), SETTINGS)) for name in ("two-player", "champion-two")]
+        for number, job in enumerate(jobs):
+            train(job, Path(scratch, f"whole-{number}"), progress=False)
+        while kills < KILLS:
+            folder, number, runs = Path(scratch, f"killed-{runs}"), runs % 2, runs + 1
+            while True:
+                options = {"resume": True, "progress": False}
+                process = multiprocessing.get_context("fork").Process(
+                    target=train, args=(jobs[number], folder), kwargs=options
+                )
+                process.start()
+                time.sleep(chooser.uniform(0, 1.5))
+                process.kill()
+                process.join()
+                if process.exitcode == 0:
+                    break
+                if process.exitcode > 0:
+                    sys.exit(f"{folder} could not be resumed")
+                kills += 1
+            if outcome(folder) != outcome(Path(scratch, f"whole-{number}")):
+                sys.exit(f"{folder} differs from the run that was left alone")
+    print(f"{kills} kills over {runs} runs: all checkpoints and metrics equal those of unbroken runs")

@@ -1,0 +1,143 @@
+"""Our speed beside other environments', in one run. Use `make bench`.
+
+All do the same: random legal play through the public Python API, with an observation and a mask for
+every decision. A step is one decision. Dice, forced passes and new games cost time but are not steps.
+"""
+
+import os
+import random
+import statistics
+
+CORES = os.sched_getaffinity(0)
+os.sched_setaffinity(0, {min(CORES)})  # before JAX starts its threads, which inherit this
+
+import jax
+import ludopy
+import numpy as np
+import pettingzoo
+import pgx
+import pyspiel
+
+from aggravation_env import Game, GameBatch, Rules, aggravation_v0, observe
+from timing import rates, summary
+
+BATCH = 1024
+
+
+def open_spiel(name, **parameters):
+    game = pyspiel.load_game(name, parameters)
+
+    def play():
+        state, steps = game.new_initial_state(), 0
+        while not state.is_terminal():
+            if state.is_chance_node():
+                actions, chances = zip(*state.chance_outcomes(), strict=True)
+                state.apply_action(random.choice(actions) if name == "maedn" else random.choices(actions, chances)[0])
+            else:
+                state.observation_tensor(), state.legal_actions_mask()
+                state.apply_action(random.choice(state.legal_actions()))
+                steps += 1  # OpenSpiel asks for passes too, and they are counted in its favour
+        return steps
+
+    return play, game.observation_tensor_size()
+
+
+def ludo():
+    def play():
+        game, steps, over = ludopy.Game(), 0, False
+        while not over:
+            (_, movable, *_), _ = game.get_observation()
+            over = game.answer_observation(random.choice(movable) if len(movable) else -1)[-1]
+            steps += len(movable) > 0
+        return steps
+
+    return play, 17
+
+
+def jax_batch(name):
+    env = pgx.make(name)
+    step = jax.vmap(pgx.experimental.auto_reset(env.step, env.init))
+
+    @jax.jit
+    def advance(state, key):
+        key, choice, dice = jax.random.split(key, 3)
+        actions = jax.random.categorical(choice, jax.numpy.where(state.legal_action_mask, 0.0, -jax.numpy.inf))
+        return step(state, actions, jax.random.split(dice, BATCH)), key
+
+    held = [jax.jit(jax.vmap(env.init))(jax.random.split(jax.random.PRNGKey(0), BATCH)), jax.random.PRNGKey(1)]
+
+    def play():
+        held[:] = advance(*held)
+        held[0].observation.block_until_ready()
+        return BATCH
+
+    return play, held[0].observation[0].size
+
+
+def aec(env):
+    def play():
+        env.reset()
+        steps = 0
+        for _ in env.agent_iter():
+            seen, _, terminated, truncated, _ = env.last()
+            over = terminated or truncated
+            env.step(None if over else random.choice(seen["action_mask"].nonzero()[0].tolist()))
+            steps += not over
+        return steps
+
+    return play, int(np.prod(env.observation_space(env.possible_agents[0])["observation"].shape))
+
+
+def one_game(observation):
+    def play():
+        game, steps = Game(Rules()), 0
+        while not game.winners:
+            if moves := game.legal_moves():
+                observe(game, observation), game.action_mask()
+                game.play(random.choice(moves))
+                steps += 1
+            else:
+                game.pass_roll()
+        return steps
+
+    return play, len(observe(Game(), observation))
+
+
+def batch(observation):
+    games = GameBatch(Rules(), BATCH, seed=0)
+
+    def play():
+        games.observe(observation), games.action_masks()
+        return len(games.step(games.random_actions()))
+
+    return play, games.observe(observation).shape[1]
+
+
+def only_writing(size):
+    return lambda: len(np.full((BATCH, size), 0, np.float32)), size
+
+
+if __name__ == "__main__":
+    import pgx.experimental
+
+    contestants = {
+        "OpenSpiel maedn": open_spiel("maedn", players=4),
+        "OpenSpiel backgammon": open_spiel("backgammon"),
+        "ludopy": ludo(),
+        "pgx backgammon": jax_batch("backgammon"),
+        "pgx connect_four": jax_batch("connect_four"),
+        "PettingZoo connect_four_v3": aec(pettingzoo.make("aec", "classic/connect_four_v3")),
+        'GameBatch, "board"': batch("board"),
+        'GameBatch, "moves"': batch("moves"),
+        'Game, "board"': one_game("board"),
+        'raw_env, "board"': aec(aggravation_v0.raw_env(observation="board")),
+        'env(), "moves"': aec(aggravation_v0.env()),
+        'only writing "board"': only_writing(len(observe(Game(), "board"))),
+        'only writing "moves"': only_writing(len(observe(Game(), "moves"))),
+    }
+    found = rates({name: play for name, (play, _) in contestants.items()})
+    yardsticks = ["OpenSpiel maedn", "pgx connect_four", "PettingZoo connect_four_v3"]
+    print("| | numbers observed | steps/s: median (range) |", " | ".join(f"times {name}" for name in yardsticks), "|")
+    for name, values in found.items():
+        ratios = (f"{statistics.median(values) / statistics.median(found[other]):.2f}" for other in yardsticks)
+        print(f"| {name} | {contestants[name][1]} | {summary(values)} |", " | ".join(ratios), "|")

@@ -1,0 +1,36 @@
+"""What a task costs on Ray beyond its work, on a two-node cluster on loopback."""
+
+import time
+
+from ray.cluster_utils import Cluster
+
+from aggravation_agents.evaluation.matches import seat_players
+from aggravation_agents.evaluation.race import RaceEstimate
+from aggravation_agents.evaluation.scoring import STRETCH, Match, play_stretch
+from aggravation_agents.ray_workers import loopback_only, ray_workers
+from aggravation_env import Rules
+
+TASKS = 1000
+
+if __name__ == "__main__":
+    match = Match(seat_players("expert", "random", Rules()), 0, RaceEstimate(Rules()))
+    answer = play_stretch(match, range(STRETCH))
+    began = time.perf_counter()
+    play_stretch(match, range(STRETCH))
+    print(f"a task's work, {STRETCH} games: {1000 * (time.perf_counter() - began):.0f} ms")
+    with loopback_only():
+        node = {"num_cpus": 1, "node_ip_address": "127.0.0.1"}
+        cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
+        cluster.add_node(**node)
+    try:
+        with ray_workers(cluster.address) as workers:
+            # The same input and the same size of answer as a real task, but no games.
+            results = workers.map(lambda shared, _: shared[1], (match, answer), range(TASKS + 200))
+            for _ in range(200):
+                next(results)
+            began, driver = time.perf_counter(), time.process_time()
+            count = sum(1 for _ in results)
+            wall, busy = (time.perf_counter() - began) / count, (time.process_time() - driver) / count
+        print(f"overhead for each task: {1000 * wall:.2f} ms in all, {1000 * busy:.2f} ms of the driver's processor")
+    finally:
+        cluster.shutdown()

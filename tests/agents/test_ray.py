@@ -1,0 +1,92 @@
+import os
+import signal
+
+import psutil
+import pytest
+import ray
+from ray.cluster_utils import Cluster
+
+from aggravation_agents import evaluate, load_player, tournament
+from aggravation_agents.ray_workers import loopback_only, ray_workers
+from aggravation_env import PlayerError, Rules
+from aggravation_env.networks.checkpoint import load_checkpoint
+from support import TINY_RUN, settings
+
+pytestmark = pytest.mark.xdist_group("ray")
+SHORT = Rules(players=2, marbles=2)
+
+
+@pytest.fixture(scope="module")
+def address():
+    """A real cluster of two nodes on loopback, with one core each."""
+    with loopback_only():
+        node = {"num_cpus": 1, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
+        cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
+        cluster.add_node(**node)
+    yield cluster.address
+    cluster.shutdown()
+
+
+def test_a_cluster_gives_exactly_the_local_results(address, tiny_run, tmp_path):
+    copy = tmp_path / "gone.safetensors"
+    copy.write_bytes((tiny_run / "best.safetensors").read_bytes())
+    player = load_player(copy, sample=True)
+    copy.unlink()  # so that workers cannot have read it from the disk
+    with ray_workers(address):
+        assert sum(node["Alive"] for node in ray.nodes()) == 2
+        assert evaluate(player, "random", games=6000, luck="race", ray=address) == evaluate(
+            player, "random", games=6000, luck="race"
+        )
+        assert tournament([player, "racer"], games=200, ray=address) == tournament([player, "racer"], games=200)
+        with pytest.raises(PlayerError, match=r"Game\.from_position"):
+            evaluate(lambda observations, masks: 1 / 0, rules=SHORT, games=4, ray=address)
+
+
+def test_a_worker_that_dies_costs_only_its_own_task(address, tmp_path):
+    def work(folder, task):
+        with open(f"{folder}/{task}", "a") as attempts:
+            first = attempts.tell() == 0
+            attempts.write("x")
+        if task == 2 and first:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return task * task
+
+    with ray_workers(address) as workers:
+        assert list(workers.map(work, str(tmp_path), range(5))) == [0, 1, 4, 9, 16]
+    assert [(tmp_path / str(task)).read_text() for task in range(5)] == ["x", "x", "xx", "x", "x"]
+
+
+def test_seeds_trained_on_a_cluster_equal_the_local_ones(cli, address, tmp_path, tiny_run):
+    summary = cli(
+        "train",
+        "two-player",
+        *settings(*TINY_RUN),
+        "--seeds",
+        "0,1",
+        "--ray",
+        address,
+        "--out",
+        "sweep",
+        "--json",
+    ).json()
+    assert len(summary["settings"][0]["results"][0]["win_rates"]) == 2
+    remote, local = (
+        load_checkpoint(folder / "latest.safetensors").tensors for folder in (tmp_path / "sweep/seed-0", tiny_run)
+    )
+    assert remote["policy.0.weight"].tobytes() == local["policy.0.weight"].tobytes()
+
+
+def test_a_local_ray_with_a_users_module(cli, tmp_path):
+    (tmp_path / "travelling_agent.py").write_text("def act(observations, masks):\n    return masks.argmax(1)\n")
+    arguments = ["travelling_agent:act", "--opponents", "random", "--marbles", 2, "--games", 40, "--json"]
+    assert cli("evaluate", "--ray", *arguments).json() == cli("evaluate", *arguments).json()
+
+
+def test_a_local_ray_has_no_dashboard_and_stays_on_loopback():
+    with ray_workers(None):
+        assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+        assert not any("dashboard.py" in " ".join(child.cmdline()) for child in psutil.Process().children())
+
+
+def test_an_address_where_nothing_listens(cli):
+    assert cli("evaluate", "expert", "--ray", "127.0.0.1:1").refused("No Ray cluster")

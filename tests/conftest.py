@@ -1,0 +1,40 @@
+import os
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from aggravation_agents.cli import main
+from support import TINY_RUN, Outcome, settings
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+hypothesis_settings.load_profile("seeded")
+os.environ["SDL_VIDEODRIVER"] = "dummy"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["AGGRAVATION_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs the command in this process, in an empty working folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    """The folder of a finished two-player PPO run."""
+    folder = tmp_path_factory.mktemp("runs") / "tiny rün"
+    with pytest.raises(SystemExit) as stop:
+        main(["train", "two-player", "--out", str(folder), *settings(*TINY_RUN)])
+    assert stop.value.code == 0
+    return folder

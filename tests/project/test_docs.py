@@ -1,0 +1,60 @@
+import re
+import shlex
+
+import pytest
+import typer
+
+from aggravation_agents.cli import _with_ray_address, app
+from aggravation_agents.training.config_file import load_config
+from aggravation_env import read_record
+from support import ROOT, TINY_RUN, settings
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def commands(page):
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
+    lines += re.findall(r"`(aggravation \w+ [^`]*)`", page.read_text(encoding="utf-8"))
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("aggravation ")]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for block in blocks(page, "python"):
+        exec(block, {"__name__": "example"})
+    assert capsys.readouterr().out
+
+
+def test_the_readmes_commands_run(cli):
+    shortened = {"evaluate": ["--games", 40], "tournament": ["--games", 20]}
+    assert cli("train", "quick", *settings(*TINY_RUN)).code == 0  # what `make train` does
+    found = [words for words in commands(PAGES[0]) if "--web" not in words]
+    assert len(found) >= 3
+    for words in found:
+        assert cli(*words, *shortened.get(words[0], [])).code == 0, words
+
+
+@each_page
+def test_commands_parse_and_links_lead_somewhere(page):
+    group = typer.main.get_command(app)
+    for name, *words in commands(page):
+        assert group.commands[name].make_context(name, _with_ray_address(words)).params
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_sample_config_and_record_load(tmp_path):
+    (tmp_path / "config").write_text(blocks(ROOT / "docs" / "training.md", "toml")[0])
+    (tmp_path / "record").write_text(blocks(ROOT / "docs" / "replay.md", "text")[0])
+    assert load_config(tmp_path / "config").ppo.opponents["self"] == 2
+    assert read_record(tmp_path / "record").final_position().marbles[1] == [0, 0, 0, 6]

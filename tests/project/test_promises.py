@@ -1,0 +1,143 @@
+"""What is released stays: names, arguments, flags, seeded games, and stored files. Add to these; never change them."""
+
+import hashlib
+import inspect
+import json
+import shutil
+
+import gymnasium
+import numpy as np
+import pytest
+import typer
+
+import aggravation_agents
+import aggravation_env
+from aggravation_agents import evaluate, load_player, tournament
+from aggravation_agents.cli import app
+from aggravation_agents.solver.solution import read_solution
+from aggravation_agents.training.config_file import load_config
+from aggravation_env import GameBatch, Rules, read_record
+from aggravation_env.players.champion import WEIGHTS
+from aggravation_env.players.scripted import SCRIPTED
+from support import DATA, first_legal
+
+FORMATS = DATA / "formats"
+PINNED = json.loads((DATA / "pinned.json").read_text())
+VARIANTS = {
+    "two": Rules(players=2),
+    "four": Rules(),
+    "five": Rules(players=5, marbles=3, star_exit="home", safe_stars=True),
+    "teams": Rules(players=6, teams=3, marbles=2, center_exit="home", unused_six_rolls_again=False),
+    "plain": Rules(players=3, arms=4, shortcuts=False),
+}
+
+
+def arguments(function):
+    return [
+        f"{'*' if parameter.kind == parameter.KEYWORD_ONLY else ''}{name}"
+        + ("" if parameter.default is parameter.empty else f"={parameter.default!r}")
+        for name, parameter in inspect.signature(function).parameters.items()
+    ]
+
+
+def public_surface():
+    found = {}
+    for package in (aggravation_env, aggravation_agents):
+        for name in package.__all__:
+            thing = getattr(package, name)
+            if inspect.isfunction(thing):
+                found[name] = arguments(thing)
+            elif inspect.ismodule(thing):
+                found[name] = thing.__all__
+            else:
+                members = {*dir(thing), *getattr(thing, "__dataclass_fields__", ())} - {*dir(tuple), *dir(Exception)}
+                found[name] = sorted(member for member in members if not member.startswith("_"))
+                if name in ("Rules", "Game", "GameBatch", "OpponentPool", "Record"):
+                    found[f"{name}()"] = arguments(thing)
+    for name, command in typer.main.get_command(app).commands.items():
+        found[f"aggravation {name}"] = [
+            flag for option in command.params for flag in (*option.opts, *option.secondary_opts)
+        ]
+    return found
+
+
+def digests():
+    found = {}
+    for name, rules in VARIANTS.items():
+        batch, digest = GameBatch(rules, 16, seed=0), hashlib.sha256()
+        for _ in range(700):
+            for array in (batch.observe("holes"), batch.observe("board"), batch.action_masks()):
+                digest.update(array.tobytes())
+            digest.update(batch.step(batch.random_actions()).tobytes())
+        found[f"batch {name}"] = digest.hexdigest()[:16]
+    for opponent in SCRIPTED:
+        env, digest = (
+            gymnasium.make_vec("Aggravation-v0", 16, opponents=opponent, observation="holes"),
+            hashlib.sha256(),
+        )
+        env.reset(seed=0)
+        for _ in range(200):
+            digest.update(b"".join(array.tobytes() for array in env.step(first_legal(env.action_masks()))[:4]))
+        found[f"against {opponent}"] = digest.hexdigest()[:16]
+    return found | {
+        path.stem: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for path in WEIGHTS.glob("*.safetensors")
+    }
+
+
+def feature_sums():
+    """Sums, not digests, since floating point may differ in its last bits between machines."""
+    found = {}
+    for name, rules in VARIANTS.items():
+        batch, total = GameBatch(rules, 16, seed=0), 0
+        for _ in range(300):
+            batch.step(batch.random_actions())
+            total += batch.observe("moves")[:, -16 * rules.num_actions :].reshape(-1, 16).sum(axis=0, dtype=float)
+        found[name] = np.round(total, 3).tolist()
+    return found
+
+
+def test_public_names_arguments_and_flags():
+    assert public_surface() == PINNED["surface"]
+
+
+def test_seeded_games_and_shipped_weights():
+    assert digests() == PINNED["digests"]
+
+
+def test_move_features():
+    for name, sums in feature_sums().items():
+        assert sums == pytest.approx(PINNED["features"][name], abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["run-1", "value-1.safetensors"])
+def test_checkpoints_of_format_1_play_as_they_did(name):
+    assert evaluate(load_player(FORMATS / name), "random", games=200, luck=None).wins == PINNED["wins"][name]
+
+
+def test_a_run_of_format_1_goes_on(cli, tmp_path):
+    shutil.copytree(FORMATS / "run-1", tmp_path / "run")
+    config = load_config(tmp_path / "run" / "config.toml")
+    assert (config.steps, config.ppo.hidden, config.rules) == (512, [4], Rules(players=2))
+    assert cli("train", "--resume", "run", "--set", "steps=1024", "--json").json()["steps"] == 1024
+    assert (tmp_path / "run/metrics.csv").read_text().startswith((FORMATS / "run-1/metrics.csv").read_text())
+
+
+def test_a_sweep_of_format_1_opens(cli, tmp_path):
+    shutil.copytree(FORMATS / "run-1", tmp_path / "sweep" / "seed-0")
+    shutil.copy(FORMATS / "sweep-1.json", tmp_path / "sweep" / "sweep.json")
+    summary = cli(
+        "train", FORMATS / "run-1" / "config.toml", "--seeds", 0, "--out", "sweep", "--resume", "--json"
+    ).json()
+    assert summary == json.loads((FORMATS / "sweep-1.json").read_text())
+
+
+def test_a_tournament_of_format_1_goes_on(tmp_path):
+    shutil.copy(FORMATS / "tournament-1.json", tmp_path / "matches.json")
+    players, rules = ["racer", "hunter"], Rules(players=2)
+    assert tournament(players, rules, 100, out=tmp_path) == tournament(players, rules, 100)
+
+
+def test_a_record_and_a_solution_of_format_1():
+    assert str(read_record(FORMATS / "record-1.txt")) == (FORMATS / "record-1.txt").read_text()
+    solution = read_solution(FORMATS / "solution-1.safetensors", Rules(players=2, marbles=1))
+    assert solution.first_player_wins == pytest.approx(0.528965, abs=1e-6)

@@ -1,0 +1,52 @@
+"""RLlib pins an older Gymnasium, so these run in an environment of their own: `make test-rl`."""
+
+import numpy as np
+import pytest
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
+from tianshou.algorithm.random import MARLRandomDiscreteMaskedOffPolicyAlgorithm
+from tianshou.data import Collector, VectorReplayBuffer
+from tianshou.env import DummyVectorEnv
+
+from aggravation_agents import configure_rllib, local_ray, make_tianshou_env, split_tianshou_seats
+from support import example_interval
+
+
+@pytest.mark.parametrize(("example", "steps"), [("rllib_ppo", 10_000), ("tianshou_ppo", 8000)])
+def test_the_example_learns(example, steps):
+    assert example_interval(example, steps)[0] > 0.65
+
+
+@pytest.mark.parametrize("marbles", [1, 4])
+def test_rllib_gives_each_seat_its_return(marbles):
+    with local_ray():
+        config = configure_rllib(PPOConfig(), players=3, marbles=marbles, shaping=0.5, illegal_action="raise")
+        episodes = MultiAgentEnvRunner(config.debugging(seed=0)).sample(num_episodes=120 // marbles**2)
+    for episode in episodes:
+        for agent, own in episode.agent_episodes.items():
+            winners = own.get_infos(-1)["winners"]
+            assert len(winners) == 1
+            assert own.get_return() == pytest.approx(1 if agent == f"player_{winners[0]}" else -0.5, abs=1e-5)
+    assert max(len(episode.agent_episodes) for episode in episodes) == 3
+
+
+def test_tianshou_gives_each_seat_its_return():
+    envs = DummyVectorEnv(
+        [lambda: make_tianshou_env(players=3, shaping=0.5, observation="holes", illegal_action="raise")] * 2
+    )
+    envs.seed(0)
+    collector = Collector(
+        MARLRandomDiscreteMaskedOffPolicyAlgorithm(envs.action_space[0]), envs, VectorReplayBuffer(4000, 2)
+    )
+    collector.collect(n_step=1600, reset_before_collect=True)
+    steps = split_tianshou_seats(collector.buffer).sample(0)[0]
+    episodes = np.split(np.arange(len(steps)), np.flatnonzero(steps.done)[:-1] + 1)
+    assert len(episodes) == 3 * collector.collect_episode > 3
+    for rows in episodes:
+        assert len(set(steps.obs.agent_id[rows])) == 1
+        assert np.array_equal(steps.obs_next.obs[rows[:-1]], steps.obs.obs[rows[1:]])
+    for game in range(0, len(episodes), 3):
+        returns = [steps.rew[rows].sum() for rows in episodes[game : game + 3]]
+        assert sorted(returns) == pytest.approx([-0.5, -0.5, 1])
+        winners_last_view = steps.obs.obs[episodes[game + np.argmax(returns)][-1]]
+        assert (winners_last_view[:4] >= 84).sum() >= 3

@@ -1,0 +1,131 @@
+"""Helpers that several test files share."""
+
+import itertools
+import json
+import random
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from aggravation_env import Game, Record, Rules, Turn, make_player
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+
+TABLES = [
+    *({"players": players, "arms": 4} for players in (2, 3, 4)),
+    *({"players": players, "arms": 6} for players in (2, 3, 4, 5, 6)),
+    {"players": 4, "arms": 4, "teams": 2},
+    {"players": 4, "arms": 6, "teams": 2},
+    {"players": 6, "teams": 2},
+    {"players": 6, "teams": 3},
+]
+_SWITCHES = {
+    "star_exit": ("any", "home"),
+    "center_exit": ("any", "home"),
+    "shortcuts": (True, False),
+    "safe_stars": (False, True),
+    "unused_six_rolls_again": (True, False),
+}
+VARIANTS = [dict(zip(_SWITCHES, values, strict=True)) for values in itertools.product(*_SWITCHES.values())]
+
+# A whole run in a second or two.
+TINY_RUN = [
+    "steps=4096",
+    "threads=1",
+    "ppo.games=32",
+    "ppo.batch_size=256",
+    "td.games=32",
+    "td.batch_size=256",
+    "evaluation.checkpoints=2",
+    "evaluation.games=40",
+    "evaluation.final_games=40",
+]
+
+
+def settings(*overrides):
+    return [word for override in overrides for word in ("--set", override)]
+
+
+def first_legal(masks):
+    return np.asarray(masks).argmax(axis=-1)
+
+
+def random_legal(masks, generator):
+    return (masks * (1 + generator.random(masks.shape))).argmax(axis=-1)
+
+
+def random_game(rules, seed):
+    """Yields the live game at every roll of a random game."""
+    game, chooser = Game(rules, seed), random.Random(seed)
+    while not game.winners:
+        yield game
+        moves = game.legal_moves()
+        game.play(chooser.choice(moves)) if moves else game.pass_roll()
+
+
+def recorded_game(rules=None, seed=0, names=None, player="racer"):
+    rules = rules or Rules(players=2)
+    game, chooser, turns = Game(rules, seed), make_player(player, rules, seed), []
+    while not game.winners:
+        move = chooser.choose(game) if game.legal_moves() else None
+        turns.append(Turn(game.player, game.roll, move))
+        game.play(move) if move else game.pass_roll()
+    return Record(rules, names or [player] * rules.players, turns)
+
+
+def python(code, *arguments, **options):
+    """The stdout of some code in a process of its own, which must succeed."""
+    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "aggravation_agents", *map(str, arguments)]
+
+
+class Outcome:
+    def __init__(self, code, out, err):
+        self.code, self.out, self.err = code, out, err
+
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    def refused(self, *words):
+        assert self.code == 2, (self.out, self.err)
+        assert "Traceback" not in self.err
+        for word in words:
+            assert word in self.err
+        return True
+
+
+def damaged_copies(data, count, seed):
+    """Seeded variations of a file: cut off, bytes changed, a piece dropped or repeated."""
+    chooser = random.Random(seed)
+    for _ in range(count):
+        at = chooser.randrange(min(len(data), chooser.choice([200, 2000, len(data)])))
+        length = chooser.randint(1, 12)
+        noise = bytes(chooser.choice([chooser.randrange(256), *b'0123456789-"[{: \n']) for _ in range(length))
+        yield chooser.choice(
+            [
+                data[:at],
+                data[:at] + noise[:1] + data[at + 1 :],
+                data[:at] + noise + data[at + length :],
+                data[:at] + data[at + length :],
+                data[: at + length] + data[at:],
+            ]
+        )
+
+
+def example_interval(name, steps):
+    """Run an example for a short while. Returns the interval of its win rate against `random`."""
+    done = subprocess.run(
+        [sys.executable, ROOT / "examples" / f"{name}.py", str(steps)], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return [float(end) for end in re.search(r"Against random: .*\((.*), (.*)\)", done.stdout).groups()]
