@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import importlib.metadata
+import io
 import os
 import re
 import sys
@@ -45,6 +46,8 @@ def _with_ray_address(arguments: Sequence[str]) -> list[str]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 2 for bad input, and with 1 if the machine or the training fails."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold letters that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(_with_ray_address(sys.argv[1:] if arguments is None else arguments), prog_name="aggravation")
     except Exception as error:

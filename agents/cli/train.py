@@ -29,6 +29,8 @@ def train(
     is_sweep = bool(seeds or grid or ray)
     path, folder = _locate(config, out, resume)
     resolved = load_config(path, settings or [])  # before torch is imported, so that a mistake is told at once
+    if (unused := "td" if resolved.algorithm == "ppo" else "ppo") in resolved.model_fields_set:
+        print(f'Warning: [{unused}] has no effect, since algorithm = "{resolved.algorithm}".', file=sys.stderr)
     from ..training.run import Job, Stopped
     from ..training.run import train as run_training
     from ..training.sweep import plan, run_sweep

@@ -23,7 +23,7 @@ from .race import RaceEstimate
 ValueFunction = Callable[[np.ndarray, np.ndarray], Any]
 LuckSpec: TypeAlias = PathLike | Player | ValueFunction | None
 
-# The longest match, by players, for which "auto" takes the champion's values: a few seconds of work.
+# The most games in one call, by players, for which "auto" takes the champion's values: a few seconds of work.
 _CHAMPION_GAMES = {2: 20_000, 4: 4_000, 6: 1_000}
 
 

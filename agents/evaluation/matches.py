@@ -87,7 +87,7 @@ def evaluate_many(
     rules = rules_for(everyone) if rules is None else require_rules(rules)
     player = load_player(player, rules)
     tables = [seat_players(player, entry, rules) for entry in entries]
-    estimator = estimator_for(luck, rules, games)
+    estimator = estimator_for(luck, rules, games * len(tables))
     if record and Path(record).exists() and (not Path(record).is_dir() or any(Path(record).iterdir())):
         raise FileExistsError(f"{record} already holds something. Record into a new or empty folder.")
     results = []

@@ -19,6 +19,7 @@ MAX_BYTES = 1 << 20
 _PACKAGE = Path(__file__).parent.parent
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 _BARE_BOOL = re.compile(r"^([^#\"'\n]*=\s*)(true|false)\b", re.IGNORECASE | re.MULTILINE)
+_PASTED_SPACE = re.compile(r"^[^\"'\n]+", re.MULTILINE)  # a line up to its first string
 _LONG_KEY = re.compile(rf"^[ \t\[]*(?:[^.=#\n]*\.){{{MAX_NESTING}}}", re.MULTILINE)
 
 
@@ -53,6 +54,7 @@ def parse_toml(text: str) -> dict[str, Any]:
     try:
         if _LONG_KEY.search(text):  # the parser takes quadratic time over a dotted key
             raise RecursionError
+        text = _PASTED_SPACE.sub(lambda match: match[0].replace("\xa0", " "), text)
         return shallow(tomllib.loads(_BARE_BOOL.sub(lambda match: match[1] + match[2].lower(), text)))
     except RecursionError:
         raise ValueError(f"it is nested deeper than {MAX_NESTING} levels") from None

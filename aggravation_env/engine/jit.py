@@ -31,6 +31,11 @@ def helper(function: F) -> F:
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
+def subroutine(function: F) -> F:
+    """A helper too large to be worth inlining: each copy would be compiled again."""
+    return register_jitable(**_OPTIONS)(function)
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk if it can be."""
     # Numba names cache files after the function, and by itself notices edits to that one file only.

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..board import BASE
 from .dice import CHOICES, FIRST_PLAYER, NEXT_DEAL, below, cast_die, choice_bits, draw
-from .jit import count_bits, helper, lowest_bit
+from .jit import count_bits, helper, lowest_bit, subroutine
 from .layout import MAX_MARBLES, MAX_PLAYERS, NO_ACTION, NOBODY, State, Tables
 
 NO_LIMIT = 1 << 62
@@ -133,7 +133,7 @@ def play(tables: Tables, game: State, action: int) -> None:
         show_roll(tables, game, cast_die(game))
 
 
-@helper
+@subroutine
 def deal(tables: Tables, game: State) -> None:
     """Begin the game that `game.key` stands for, with the first die cast."""
     for player in range(MAX_PLAYERS):

@@ -10,7 +10,7 @@ from ..board import BASE, Board
 from ..checks import one_of
 from ..rules import Rules
 from .hands import racing_tables, solo_rolls, solo_rolls_after
-from .jit import helper, lowest_bit
+from .jit import helper, lowest_bit, subroutine
 from .layout import NOBODY, State, Tables
 from .moves import endpoints, occupant, owner_for, wide
 from .tables import seat_kinds, tables_for
@@ -47,7 +47,7 @@ def write_mask(tables: Tables, legal: int, out: np.ndarray) -> None:
         out[action] = legal >> action & 1
 
 
-@helper
+@subroutine
 def write_observation(tables: Tables, game: State, observer: int, kind: int, out: np.ndarray) -> None:
     viewpoint = owner_for(tables, game, observer)
     to_move = wide(game.player) - viewpoint + (tables.players if game.player < viewpoint else 0)
@@ -103,7 +103,7 @@ def _write_standings(tables: Tables, game: State, player: int, out: np.ndarray, 
         player = player + 1 if player + 1 < tables.players else 0
 
 
-@helper
+@subroutine
 def _write_move(tables: Tables, game: State, action: int, out: np.ndarray, at: int) -> None:
     owner = wide(game.owner)
     source, target = endpoints(tables, game, owner, wide(game.roll), action)

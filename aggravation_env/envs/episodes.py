@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.dice import SEATING, below, draw
-from ..engine.jit import helper, kernel
+from ..engine.jit import helper, kernel, subroutine
 from ..engine.layout import MAX_PLAYERS, NO_ACTION, NOBODY, State, Tables
 from ..engine.moves import deal_next, needs_decision, only_action, play, random_action, wide
 from ..engine.observations import write_mask, write_observation
@@ -60,7 +60,7 @@ def _seat_players(tables: Tables, settings: Any, game: State) -> None:
     game.phase = OPENING
 
 
-@helper
+@subroutine
 def _play_others(tables: Tables, settings: Any, game: State) -> bool:
     """Play until the episode ends or someone must be asked. Returns whether that is a guest."""
     while game.winner == NOBODY and (game.turns < settings.max_turns or game.phase == OPENING):

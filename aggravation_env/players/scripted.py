@@ -6,10 +6,11 @@ To add one, write a function here with `@scripted`. Its name becomes the player'
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from ..engine.jit import helper, kernel, lowest_bit
+from ..engine.jit import helper, kernel, lowest_bit, subroutine
 from ..engine.layout import State, Tables
 from ..engine.moves import endpoints, random_action, wide
 from ..engine.tactics import damage, danger, finishes, gain, home_gap, stake
@@ -21,7 +22,7 @@ _SCORES: list[Score] = []
 
 
 def scripted(score: Score) -> Score:
-    _SCORES.append(helper(score))
+    _SCORES.append(subroutine(score))
     return score
 
 
@@ -66,30 +67,27 @@ def expert(tables: Tables, game: State, owner: int, source: int, target: int) ->
 SCRIPTED = ("random", *(score.__name__ for score in _SCORES))
 
 
-def _dispatch(first: int, scores: list[Score]) -> Callable[..., float]:
-    """One compiled function that runs the score with a given code, as a tree of comparisons."""
-    if len(scores) == 1:
-        only = scores[0]
-        return helper(lambda code, tables, game, owner, source, target: only(tables, game, owner, source, target))
-    half = len(scores) // 2
-    low, high = _dispatch(first, scores[:half]), _dispatch(first + half, scores[half:])
+def _dispatch(code: int, score: Score, later: Callable[..., float] | None) -> Callable[..., float]:
+    """A compiled function that runs `score` if it is given `code`, and else leaves it to the `later` one."""
 
-    def branch(code: int, tables: Tables, game: State, owner: int, source: int, target: int) -> float:
-        if code < first + half:
-            return low(code, tables, game, owner, source, target)
-        return high(code, tables, game, owner, source, target)
+    def last(wanted: int, tables: Tables, game: State, owner: int, source: int, target: int) -> float:
+        return score(tables, game, owner, source, target)
 
-    return helper(branch)
+    def link(wanted: int, tables: Tables, game: State, owner: int, source: int, target: int) -> float:
+        if wanted == code:
+            return score(tables, game, owner, source, target)
+        return later(wanted, tables, game, owner, source, target)  # type: ignore[misc]
+
+    return helper(link if later else last)
 
 
-_score = _dispatch(RANDOM + 1, _SCORES)
+_score: Any = None
+for _code, _function in reversed(list(enumerate(_SCORES, start=RANDOM + 1))):
+    _score = _dispatch(_code, _function, _score)
 
 
-@helper
-def scripted_action(tables: Tables, game: State, code: int) -> int:
-    """The action of a scripted player that has a choice. Ties go to the highest action."""
-    if code == RANDOM:
-        return random_action(game)
+@subroutine
+def _best_action(tables: Tables, game: State, code: int) -> int:
     owner, legal = wide(game.owner), wide(game.legal)
     best, best_score = 0, -np.inf
     while legal:
@@ -100,6 +98,12 @@ def scripted_action(tables: Tables, game: State, code: int) -> int:
         if score >= best_score:
             best, best_score = action, score
     return best
+
+
+@helper
+def scripted_action(tables: Tables, game: State, code: int) -> int:
+    """The action of a scripted player that has a choice. Ties go to the highest action."""
+    return random_action(game) if code == RANDOM else _best_action(tables, game, code)
 
 
 @kernel

@@ -97,7 +97,7 @@ def test_a_whole_game_by_clicks(page, server):
     ready = page.locator("#moves button, #review:visible").first
     ready.wait_for()
     page.keyboard.press("h")
-    expect(page.locator("#moves .best")).to_contain_text("to win, says champion")
+    expect(page.locator("#moves .best")).to_contain_text("% to win")
     page.keyboard.press("1")  # this one is animated
     page.wait_for_function("() => document.getAnimations().length > 0")
     ready.wait_for()

@@ -28,6 +28,7 @@ def test_shipped_configs_load_by_name(path):
         PLAIN.replace("1000000", '"1_000_000"'),
         PLAIN.replace("= 2", "= 2.0").replace("false", '"no"').replace("star_exit", "star-exit"),
         PLAIN.upper(),
+        PLAIN.replace(" ", "\xa0"),
     ],
 )
 def test_configs_as_people_save_them(tmp_path, content):

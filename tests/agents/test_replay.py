@@ -22,7 +22,7 @@ def test_with_exact_values_luck_and_error_explain_the_result():
         first, second = analysis.totals
         start = 0.528965 if record.turns[0].player == 0 else 1 - 0.528965
         explained = start + (first.luck - first.error) - (second.luck - second.error)
-        assert explained == pytest.approx(analysis.winners == (0,), abs=1e-4)
+        assert explained == pytest.approx(float(analysis.winners == (0,)), abs=1e-4)
         assert analysis.judge == "perfect"
 
 

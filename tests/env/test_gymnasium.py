@@ -42,7 +42,7 @@ def episode(env, **reset):
 
 @pytest.mark.parametrize("options", [{}, {"players": 2, "observation": "holes"}, {"teams": 2, "observation": "board"}])
 def test_gymnasium_check(options):
-    check_env(gymnasium.make(ID, **options).unwrapped, skip_render_check=True)
+    check_env(gymnasium.make(ID, **options).unwrapped)
 
 
 def test_all_views_play_the_same_game():

@@ -49,7 +49,7 @@ class Board {
     const shown = frame.roll ? [frame.player] : frame.winners;
     shown.forEach((player, index) => this.put(drawing.marbles[player], [-1.9 - index, drawing.headerY]));
     const words = frame.roll ? "to move" : shown.length ? "won" : "";
-    const label = { "font-size": 20, "text-anchor": "middle", transform: "scale(0.033)", y: 7 };
+    const label = { "font-size": 20, "text-anchor": "middle", transform: "scale(0.029)", y: 7 };
     svg(this.put("", [0, drawing.headerY]), "text", label).textContent = words;
     if (frame.roll) this.put(drawing.dice[frame.roll], [2, drawing.headerY]);
   }

@@ -86,10 +86,11 @@ async function hint() {
   const answer = await request("/hint").catch(() => null);
   if (busy) return;
   if (answer?.token !== state.token) return update("/state");
+  byId("status").textContent = `You rolled ${state.frames.at(-1).roll}. Your chances, says ${answer.judge}:`;
   answer.moves.forEach(({ action, chance }, rank) => {
     const index = state.moves.findIndex((move) => move.action === action);
     const button = byId("moves").children[index];
-    button.textContent = `${index + 1}. ${state.moves[index].text}: ${percent(chance)} to win, says ${answer.judge}`;
+    button.textContent = `${index + 1}. ${state.moves[index].text}: ${percent(chance)} to win`;
     button.classList.toggle("best", rank === 0);
     if (rank === 0) select(state.moves[index].source);
   });
