@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .checks import MAX_BATCH, IllegalMoveError, action_array, flag, whole_number
+from .engine.buffers import Buffers
 from .engine.dice import keys_for
 from .engine.kernels import advance_batch, choose_randomly, deal_games, first_illegal
 from .engine.layout import GAME, NO_ACTION
@@ -38,6 +39,7 @@ class GameBatch:
         self._skip_forced = flag("skip_forced", skip_forced)
         self._threads = thread_count(threads)
         self._games = np.zeros(whole_number("size", size, 1, MAX_BATCH), GAME)
+        self._buffers = Buffers()
         self.reset(seed)
 
     def __len__(self) -> int:
@@ -64,7 +66,7 @@ class GameBatch:
 
     def observe(self, observation: str = DEFAULT_OBSERVATION) -> np.ndarray:
         """A row for each game, as its player to move sees it."""
-        return observations_of(self.rules, self._games, observation_code(observation), self._threads)
+        return observations_of(self.rules, self._games, observation_code(observation), self._threads, self._buffers)
 
     def action_masks(self) -> np.ndarray:
         return masks_of(self.rules, self._games, self._threads)

@@ -39,6 +39,10 @@ class Move(NamedTuple):
     aggravates: int | None
 
 
+# A move that hits nobody; and for each other player its hole, its bytes in a game, and the move that hits it.
+_Outcomes = tuple[Move, list[tuple[int, int, int, Move]]]
+
+
 class _Lookup:
     """What the games of one set of rules share, so that Python does little for each move."""
 
@@ -60,16 +64,20 @@ class _Lookup:
     def _mask(self, legal: int) -> np.ndarray:
         return (legal >> np.arange(self.board.rules.num_actions) & 1).astype(np.int8)
 
-    def _move(self, action: int, owner: int, source: int, roll: int) -> tuple[Move, list[tuple[int, ...]]]:
-        """The move if it hits nobody, and for each other player the hole and the bytes to look at."""
+    def _move(self, action: int, owner: int, source: int, roll: int) -> _Outcomes:
         path = dict(self.board.paths(source, roll))[action % self.routes]
+        move = Move(action, owner, source, path[-1], path, None)
         seen_by = self.tables[0]["seen_by"][owner, path[-1]].tolist()
-        others = [
-            (other, hole, _MARBLES + other * MAX_MARBLES, _MARBLES + (other + 1) * MAX_MARBLES)
+        return move, [
+            (
+                hole,
+                _MARBLES + other * MAX_MARBLES,
+                _MARBLES + (other + 1) * MAX_MARBLES,
+                move._replace(aggravates=other),
+            )
             for other, hole in enumerate(seen_by)
             if hole >= 0
         ]
-        return Move(action, owner, source, path[-1], path, None), others  # type: ignore[return-value]
 
 
 _lookup = functools.lru_cache(maxsize=64)(_Lookup)
@@ -142,7 +150,8 @@ class Game:
 
     def legal_moves(self) -> list[Move]:
         """The moves for this roll, by action. With none, call `pass_roll`."""
-        return [self._move(action) for action in self._lookup.actions(self._words[_LEGAL])]
+        legal = self._words[_LEGAL]
+        return list(map(self._move, self._lookup.actions(legal))) if legal else []
 
     def action_mask(self) -> np.ndarray:
         """An int8 array with a 1 for each legal action."""
@@ -159,9 +168,9 @@ class Game:
         owner = state[_OWNER]
         source = state[_MARBLES + owner * MAX_MARBLES + action // lookup.routes]
         move, others = lookup.move(action, owner, source, state[_ROLL])
-        for other, hole, start, end in others:
-            if hole in state[start:end]:
-                return move._replace(aggravates=other)
+        for hole, start, end, hit in others:
+            if state.find(hole, start, end) >= 0:
+                return hit
         return move
 
     def _action_of(self, move: object) -> int | None:

@@ -3,7 +3,7 @@
 import statistics
 import time
 
-ROUNDS, SECONDS = 7, 0.5
+ROUNDS, SECONDS = 7, 0.3
 
 
 def rates(contestants, rounds=ROUNDS):

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..checks import MAX_BATCH
 from ..rules import Rules
+from .buffers import Buffers
 from .kernels import mask_movers, observe_movers
 from .observations import observation_size, tables_to_show
 from .tables import tables_for
@@ -18,12 +19,14 @@ def max_games(rules: Rules, kind: int) -> int:
     return min(MAX_BATCH, MAX_OBSERVATION_BYTES // (4 * observation_size(rules, kind)))
 
 
-def observations_of(rules: Rules, games: np.ndarray, kind: int, threads: int = 1) -> np.ndarray:
+def observations_of(
+    rules: Rules, games: np.ndarray, kind: int, threads: int = 1, buffers: Buffers | None = None
+) -> np.ndarray:
     if len(games) > max_games(rules, kind):
         raise ValueError(f"At most {max_games(rules, kind):,} games can be given this observation at once.")
     tables, out = (
         tables_to_show(rules, kind),
-        np.empty((len(games), observation_size(rules, kind)), np.float32),
+        (buffers or Buffers()).floats(len(games), observation_size(rules, kind)),
     )
     in_slices(lambda rows: observe_movers(tables, games[rows], kind, out[rows]), len(games), threads)
     return out

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..batch import illegal_action_error
 from ..checks import whole_number
+from ..engine.buffers import Buffers
 from ..engine.kernels import deal_games, observe_one
 from ..engine.layout import GAME
 from ..engine.observations import observation_size, tables_to_show
@@ -50,6 +51,7 @@ class LearnerGames:
         self.set_opponents(opponents)
         self.games = np.zeros(size, GAME)
         self.final_observations = np.empty((size if same_step else 0, self._width), np.float32)
+        self._buffers = Buffers()
         self.started = False
         self._masks = np.zeros((size, self.rules.num_actions), bool)
 
@@ -91,7 +93,7 @@ class LearnerGames:
     def _run(self, rows: np.ndarray, actions: np.ndarray) -> Step:
         size, tables = len(self.games), tables_to_show(self.rules, self.options.kind)
         step = Step(
-            np.empty((size, self._width), np.float32),
+            self._buffers.floats(size, self._width),
             np.zeros((size, self.rules.num_actions), np.int8),
             np.zeros(size),
             np.zeros((FIRST_WINNER + self.rules.sides, size), bool),

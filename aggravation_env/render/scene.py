@@ -7,6 +7,7 @@ import itertools
 import math
 from typing import NamedTuple
 
+from ..board import BASE
 from ..game import Game, Move
 from ..rules import Rules
 from .geometry import Point, geometry_of
@@ -103,9 +104,10 @@ def footprint(player: int, radius: float = 0.1) -> Sprite:
     return _disc(_ORIGIN, radius + 0.04, "#FFFFFF"), _disc(_ORIGIN, radius, COLOURS[player])
 
 
-def trail(rules: Rules, move: Move) -> list[Point]:
-    """Dots from a move's source to its target."""
-    corners = [geometry_of(rules).point(move.owner, hole) for hole in (move.source, *move.path)]
+def trail(game: Game, move: Move) -> list[Point]:
+    """Dots from the source to the target of the move that led to `game`."""
+    emptied = min(game.marbles[move.owner].count(BASE), game.rules.marbles - 1)
+    corners = [geometry_of(game.rules).point(move.owner, hole, emptied) for hole in (move.source, *move.path)]
     dots = []
     for (x0, y0), (x1, y1) in itertools.pairwise(corners):
         count = max(1, round(3 * math.hypot(x1 - x0, y1 - y0)))
@@ -122,7 +124,7 @@ def pieces(game: Game, last_move: Move | None = None) -> list[tuple[Point, Sprit
     rules, geometry = game.rules, geometry_of(game.rules)
     placed: list[tuple[Point, Sprite]] = []
     if last_move:
-        dots = trail(rules, last_move)
+        dots = trail(game, last_move)
         placed += [(dot, footprint(last_move.owner, 0.1 if index else 0.2)) for index, dot in enumerate(dots)]
     for player, holes in enumerate(game.marbles):
         placed += [(geometry.point(player, hole, slot), marble(player)) for slot, hole in enumerate(holes)]

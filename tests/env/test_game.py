@@ -160,6 +160,19 @@ def test_bad_actions_leave_a_batch_as_it_was(actions):
     assert batch.marbles.sum() == 3
 
 
+def test_large_observations_are_never_overwritten_while_any_part_is_held():
+    batch, held, addresses = GameBatch(size=5000, seed=0), [], set()
+    for step in range(12):
+        observations = batch.observe("board")
+        addresses.add(observations.ctypes.data)
+        if step < 3:
+            part = [observations, observations[7][10:], memoryview(observations)][step]
+            held.append((part, np.array(part)))
+        batch.step(batch.random_actions())
+    assert all(np.array_equal(part, kept) for part, kept in held)
+    assert len(addresses) == 3 + 2
+
+
 def test_too_large_a_batch_is_refused():
     with pytest.raises(ValueError, match="10,000,000"):
         GameBatch(size=10**12)
