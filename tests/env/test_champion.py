@@ -29,7 +29,7 @@ def test_the_files_are_small_and_say_what_made_them():
     for path in FILES:
         checkpoint, config = load_checkpoint(path), load_config(find_config(path.stem.replace("-v1", "")))
         assert checkpoint.config == config.resolved()
-        assert checkpoint.steps > config.steps / 2
+        assert checkpoint.steps >= config.steps
 
 
 def test_it_plays_in_every_environment_without_torch():
