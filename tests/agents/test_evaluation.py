@@ -102,7 +102,8 @@ def test_luck_adjustment_is_unbiased_even_with_a_wrong_estimate():
     assert good.win_rate == wrong.win_rate
     assert good.interval[0] < good.adjusted_win_rate < good.interval[1]
     assert wrong.adjusted_interval[0] < good.adjusted_win_rate < wrong.adjusted_interval[1]
-    assert wrong.plain_games_per_game < 1 < 4 < good.plain_games_per_game
+    unadjusted = evaluate("expert", "racer", SHORT, 40_000, luck=None)
+    assert wrong.plain_games_per_game < unadjusted.plain_games_per_game < 4 < good.plain_games_per_game
 
 
 def test_a_close_two_player_game_is_worth_several():

@@ -85,9 +85,11 @@ def test_the_adapter_under_sb3s_wrappers():
 )
 def test_a_zip_is_read_without_unpickling(tmp_path, monkeypatch, policy_kwargs):
     model, path = saved(tmp_path, **policy_kwargs)
-    for module, name in ((pickle, "loads"), (pickle, "load"), (pickle, "Unpickler"), (torch, "load")):
-        monkeypatch.setattr(module, name, None)
-    player, batch = load_player(path, TWO), GameBatch(TWO, 50, 0)
+    with monkeypatch.context() as patch:
+        for module, name in ((pickle, "loads"), (pickle, "load"), (pickle, "Unpickler"), (torch, "load")):
+            patch.setattr(module, name, None)
+        player = load_player(path, TWO)
+    batch = GameBatch(TWO, 50, 0)
     for _ in range(30):
         expected = model.predict(batch.observe("board"), deterministic=True, action_masks=batch.action_masks())[0]
         assert np.array_equal(player._act(batch._games), expected)
