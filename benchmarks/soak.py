@@ -35,7 +35,8 @@ def fault(tables, game, seats):
                     unfinished |= 1 << tables.side[player]
                     if hole:
                         place = hole if hole == tables.center else (hole + 14 * seats[player]) % tables.home
-                        if (low >> place if place < 60 else high >> (place - 60)) & 1:
+                        taken = low >> place if place < 60 else high >> (place - 60)
+                        if taken & 1 == 1:
                             return 3
                         low, high = (low | 1 << place, high) if place < 60 else (low, high | 1 << (place - 60))
     if (1 << tables.sides) - 1 - unfinished != (0 if game.winner == NOBODY else 1 << game.winner):
@@ -50,7 +51,8 @@ def soak(tables, games, seats, rolls):
     game = games[0]
     for _ in range(rolls):
         play(tables[0], game, random_action(game) if game.legal else only_action(game))
-        if found := fault(tables[0], game, seats):
+        found = fault(tables[0], game, seats)
+        if found > 0:
             return found
         if game.winner != NOBODY:
             deal_next(tables[0], game)
