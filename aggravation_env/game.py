@@ -25,6 +25,7 @@ from .position import set_position
 from .rules import Rules, members, require_rules
 
 _MARBLES, _PLAYER, _OWNER, _ROLL, _WINNER = map(field_offset, ("marbles", "player", "owner", "roll", "winner"))
+_KINDS = {name: kind for kind, name in enumerate(OBSERVATIONS)}
 _LEGAL, _TURNS = field_offset("legal") // 4, field_offset("turns") // 4
 
 
@@ -99,6 +100,8 @@ class Game:
         self._bytes = bytearray(state)
         self._words = memoryview(self._bytes).cast("i")
         self._state = np.frombuffer(self._bytes, GAME)
+        # The last legal moves and the state that they were for, so that `play` need not work them out again.
+        self._offered: tuple[list[Move], bytearray | None] = [], None
 
     @classmethod
     def _from_state(cls, rules: Rules, state: np.ndarray) -> Game:
@@ -151,7 +154,10 @@ class Game:
     def legal_moves(self) -> list[Move]:
         """The moves for this roll, by action. With none, call `pass_roll`."""
         legal = self._words[_LEGAL]
-        return list(map(self._move, self._lookup.actions(legal))) if legal else []
+        if not legal:
+            return []
+        self._offered = [*map(self._move, self._lookup.actions(legal))], self._bytes[:]
+        return self._offered[0][:]
 
     def action_mask(self) -> np.ndarray:
         """An int8 array with a 1 for each legal action."""
@@ -175,6 +181,11 @@ class Game:
 
     def _action_of(self, move: object) -> int | None:
         """The action of `move` if it is one of the legal moves."""
+        moves, state = self._offered
+        if state == self._bytes:
+            for offered in moves:
+                if offered is move:
+                    return offered.action
         if isinstance(move, Move) and move.action in self._lookup.actions(self._words[_LEGAL]):
             action = int(move.action)
             if move == self._move(action):
@@ -232,6 +243,8 @@ class Game:
 
 def observe(game: Game, observation: str = DEFAULT_OBSERVATION) -> np.ndarray:
     """What an environment shows the player to move: "holes", "board" or "moves"."""
-    exact = type(observation) is str and observation in OBSERVATIONS
-    kind = OBSERVATIONS.index(observation) if exact else observation_code(observation)
+    try:
+        kind = _KINDS[observation]
+    except (KeyError, TypeError):
+        kind = observation_code(observation)
     return game._observe(game._bytes[_PLAYER], kind)

@@ -12,6 +12,7 @@ COMMANDS = [
     "--help",
     "train quick",
     "evaluate runs/quick --opponents expert --games 10000",
+    "evaluate runs/quick --opponents random,expert --games 100000 --luck none --seed 2026",
     "evaluate expert --opponents random --games 100000",
     "evaluate expert --opponents random --games 1000000",
     "solve --players 2 --marbles 2",
@@ -39,7 +40,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for line in COMMANDS:
             began, command = time.perf_counter(), [sys.executable, "-m", "aggravation_agents", *line.split()]
-            shown = None if line.startswith(("train", "solve")) else subprocess.DEVNULL
+            shown = None if line.startswith(("train", "solve", "evaluate runs")) else subprocess.DEVNULL
             process = subprocess.Popen(
                 command, cwd=folder, env={**os.environ, "AGGRAVATION_CACHE": folder}, stdout=shown
             )

@@ -11,7 +11,7 @@ from ..checks import one_of
 from ..rules import Rules
 from .hands import racing_tables, solo_rolls, solo_rolls_after
 from .jit import helper, lowest_bit, subroutine
-from .layout import NOBODY, State, Tables
+from .layout import MAX_MARBLES, NOBODY, State, Tables
 from .moves import endpoints, occupant, owner_for, wide
 from .tables import seat_kinds, tables_for
 from .tactics import danger, gain, home_gap, stake, threat_change
@@ -47,31 +47,31 @@ def write_mask(tables: Tables, legal: int, out: np.ndarray) -> None:
         out[action] = legal >> action & 1
 
 
-@subroutine
+@helper
 def write_observation(tables: Tables, game: State, observer: int, kind: int, out: np.ndarray) -> None:
     viewpoint = owner_for(tables, game, observer)
     to_move = wide(game.player) - viewpoint + (tables.players if game.player < viewpoint else 0)
     seat_kind = viewpoint % tables.seat_kinds if tables.seat_kinds > 1 else 0
-    if kind != HOLES:
-        for index in range(len(out)):
-            out[index] = 0
     at, player = 0, viewpoint
-    for _ in range(tables.players):
-        in_base = 0
-        for slot in range(tables.marbles):
-            hole = game.marbles[player, slot]
-            if kind == HOLES:
-                out[at + slot] = hole
-            else:
-                out[at + hole] = 1
-                in_base += hole == BASE
-        if kind != HOLES:
-            out[at] = in_base / tables.marbles
-        at += tables.marbles if kind == HOLES else tables.center + 1
-        player = player + 1 if player + 1 < tables.players else 0
     if kind == HOLES:
+        for _ in range(tables.players):
+            for slot in range(tables.marbles):
+                out[at + slot] = game.marbles[player, slot]
+            at += tables.marbles
+            player = player + 1 if player + 1 < tables.players else 0
         out[at], out[at + 1], out[at + 2] = game.roll, to_move, seat_kind
         return
+    for index in range(len(out)):
+        out[index] = 0
+    for _ in range(tables.players):
+        in_base = tables.marbles - MAX_MARBLES  # unused slots look like marbles in Base
+        for slot in range(MAX_MARBLES):
+            hole = wide(game.marbles[player, slot])
+            out[np.uint64(at + hole)] = 1
+            in_base += hole == BASE
+        out[np.uint64(at)] = np.float32(in_base) / np.float32(tables.marbles)
+        at += tables.center + 1
+        player = player + 1 if player + 1 < tables.players else 0
     if game.roll:
         out[at + game.roll - 1] = 1
     out[at + 6 + to_move] = 1

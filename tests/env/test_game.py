@@ -70,6 +70,14 @@ def test_illegal_calls_change_nothing():
     assert pickle.dumps(game) == before
 
 
+def test_a_move_from_an_earlier_roll_is_refused():
+    game = Game.from_position(TWO, [[0, 0, 0, 9], [0] * 4], 0, 6, seed=0)
+    move = game.legal_moves()[1]
+    game.play(move)
+    with pytest.raises(IllegalMoveError):
+        game.play(move)
+
+
 def test_a_finished_game_takes_nothing():
     game = Game.from_position(TWO, [[0] * 4, [56, 57, 58, 59]], 0, 1)
     assert (game.winners, game.legal_moves()) == ((1,), [])
