@@ -22,8 +22,8 @@ if __name__ == "__main__":
         for number, url in enumerate([*files, f"git+{ROOT.as_uri()}"]):
             run(sys.executable, "-m", "venv", f"venv-{number}")
             tools = Path(scratch, f"venv-{number}", "bin")
-            run(tools / "pip", "install", "--quiet", f"aggravation-env @ {url}")
+            run(tools / "pip", "install", "--quiet", url)
             run(tools / "python", ROOT / "tests" / "use_core.py")
-            run(tools / "pip", "install", "--quiet", TORCH, f"aggravation-env[train] @ {url}")
+            run(tools / "pip", "install", "--quiet", TORCH, "aggravation-env[train]")  # the one just installed
             run(tools / "aggravation", "train", "quick", "--set", "steps=50000", "--set", "evaluation.final_games=400")
             print(f"{url}: the core runs without torch, and [train] trains", flush=True)

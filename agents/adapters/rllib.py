@@ -13,6 +13,7 @@ from ray.tune.registry import register_env
 from torch import nn
 
 from aggravation_env import aggravation_v0
+from aggravation_env.envs.options import RAISE
 
 ENV_NAME, POLICY_NAME = "aggravation-v0", "shared"
 _WIDTH = 64
@@ -45,10 +46,11 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI):
 
 def configure(config: Any, options: dict[str, Any]) -> Any:
     env = aggravation_v0.env(**options)  # a bad option is refused here, not in a worker
+    strict = env._options.on_illegal == RAISE  # RLlib's check of an environment plays an unmasked action
     register_env(ENV_NAME, RLlibEnv)
     spec = RLModuleSpec(MaskedModule, env.observation_space("player_0"), env.action_space("player_0"))
     return (
-        config.environment(ENV_NAME, env_config=options)
+        config.environment(ENV_NAME, env_config=options, disable_env_checking=strict)
         .multi_agent(policies={POLICY_NAME}, policy_mapping_fn=lambda *_, **__: POLICY_NAME)
         .env_runners(batch_mode="complete_episodes")
         .rl_module(rl_module_spec=spec)
