@@ -24,6 +24,22 @@ class RLlibEnv(PettingZooEnv):
         super().__init__(aggravation_v0.env(**options))
         self.agents = self.possible_agents = list(self.env.possible_agents)  # the base class takes a set's order
 
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self._moved: set[str] = set()
+        self._early_rewards: dict[str, float] = {}
+        return super().reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        """RLlib drops the shaping reward that comes with an agent's first observation, so it comes with the next."""
+        self._moved.add(self.env.agent_selection)
+        observations, rewards, *rest = super().step(action)
+        for agent in rewards:
+            if agent in self._moved:
+                rewards[agent] += self._early_rewards.pop(agent, 0.0)
+            elif self.env.agents:
+                self._early_rewards[agent], rewards[agent] = rewards[agent], 0.0
+        return observations, rewards, *rest
+
     def render(self) -> Any:
         return self.env.render()
 
