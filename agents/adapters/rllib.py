@@ -26,7 +26,7 @@ class RLlibEnv(PettingZooEnv):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._moved: set[str] = set()
-        self._early_rewards: dict[str, float] = {}
+        self._early_rewards: dict[Any, float] = {}
         return super().reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
