@@ -1,4 +1,6 @@
-"""What learns and what judges: training, evaluation, and exact play for small games.
+"""What learns and what judges: training, evaluation, and adapters for RL libraries.
+
+It is built on the public names of `aggravation_env` alone, a few of which it offers again.
 
 The names in `__all__` are public. They are imported on first use, so that the command starts quickly.
 """
@@ -9,6 +11,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from aggravation_env import ExactResult, Solution, evaluate_exact, load_player, solve
+
     from .adapters import (
         configure_rllib,
         local_ray,
@@ -21,9 +25,6 @@ if TYPE_CHECKING:
     from .evaluation.matches import evaluate, evaluate_many
     from .evaluation.results import MatchResult
     from .evaluation.tournament import TournamentResult, tournament
-    from .players.loading import load_player
-    from .solver.grading import ExactResult, evaluate_exact
-    from .solver.solution import Solution, solve
 
 _MODULES = {
     ".evaluation.comparison": ("Comparison", "compare"),
@@ -38,9 +39,7 @@ _MODULES = {
         "make_torchrl_env",
         "split_tianshou_seats",
     ),
-    ".players.loading": ("load_player",),
-    ".solver.grading": ("ExactResult", "evaluate_exact"),
-    ".solver.solution": ("Solution", "solve"),
+    "aggravation_env": ("ExactResult", "Solution", "evaluate_exact", "load_player", "solve"),
 }
 
 __all__ = [

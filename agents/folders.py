@@ -9,7 +9,8 @@ from pathlib import Path
 
 import filelock
 
-from aggravation_env.files import PARTIAL_SUFFIX
+from aggravation_env import InputError
+from aggravation_env.common.files import PARTIAL_SUFFIX
 
 RUNS = Path("runs")
 _LOCK = ".lock"
@@ -34,7 +35,7 @@ def claimed(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout:
-        raise ValueError(f"{folder} is in use by another run. Wait for it, or choose another --out.") from None
+        raise InputError(f"{folder} is in use by another run. Wait for it, or choose another --out.") from None
     except OSError as error:
         raise OSError(error.errno, f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
     try:

@@ -10,7 +10,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from aggravation_env.files import write_atomically
+from aggravation_env.common.files import write_atomically
 
 _INK = "#0072B2"
 

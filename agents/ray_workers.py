@@ -11,7 +11,9 @@ import urllib.parse
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
 
-from .players.foreign import imported_modules
+from aggravation_env import InputError
+from aggravation_env.common.imports import imported_modules
+
 from .workers import in_order
 
 T = TypeVar("T")
@@ -62,8 +64,10 @@ def _pack(shared: Any) -> bytes:
             cloudpickle.register_pickle_by_value(sys.modules[name])
     try:
         return cloudpickle.dumps(shared)
+    except MemoryError:
+        raise
     except Exception as error:
-        raise ValueError(f"A player cannot be sent to Ray's workers ({error}). Run without --ray.") from error
+        raise InputError(f"A player cannot be sent to Ray's workers ({error}). Run without --ray.") from error
 
 
 def _require_listener(address: str) -> None:
@@ -72,7 +76,7 @@ def _require_listener(address: str) -> None:
         parts = urllib.parse.urlsplit(address if "://" in address else f"//{address}")
         socket.create_connection((parts.hostname, parts.port or 6379), timeout=5).close()
     except (OSError, ValueError) as error:
-        raise ValueError(f"No Ray cluster answers at {address} ({error}). Give HOST:PORT, or no address.") from None
+        raise InputError(f"No Ray cluster answers at {address} ({error}). Give HOST:PORT, or no address.") from None
 
 
 @contextlib.contextmanager
@@ -107,7 +111,10 @@ def ray_workers(address: str | None) -> Iterator[RayWorkers]:
     else:
         if address != "auto":
             _require_listener(str(address))
-        ray.init(address, **quiet)
+        try:
+            ray.init(address, **quiet)
+        except ValueError as error:
+            raise InputError(f"Ray cannot connect to {address}: {error}") from None
     try:
         yield RayWorkers()
     finally:

@@ -1,4 +1,4 @@
-"""Disjoint seeds for each use. Game `i` takes `seed + i`, so neighbouring seeds would share games."""
+"""Disjoint seeds for each purpose. Game `i` takes `seed + i`, so neighbouring seeds would share games."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import enum
 
 import numpy as np
 
-from aggravation_env.checks import whole_number
+from aggravation_env.common.checks import whole_number
 
 
-class Use(enum.IntEnum):
+class Purpose(enum.IntEnum):
     EVALUATION = 0
     TRAINING = 1
     LEARNING = 2
@@ -19,6 +19,6 @@ class Use(enum.IntEnum):
     TOURNAMENT = 6
 
 
-def derive_seed(seed: int, use: Use, *more: int) -> int:
-    sequence = np.random.SeedSequence(whole_number("seed", seed, 0), spawn_key=(int(use), *more))
+def derive_seed(seed: int, purpose: Purpose, *more: int) -> int:
+    sequence = np.random.SeedSequence(whole_number("seed", seed, 0), spawn_key=(int(purpose), *more))
     return int(sequence.generate_state(1, np.uint64)[0]) >> 1

@@ -8,8 +8,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
-from aggravation_env.engine.threads import thread_count
-from aggravation_env.extras import require_extra
+from aggravation_env.common.extras import require_extra
+from aggravation_env.common.threads import thread_count
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ class Threads:
         self._count = thread_count(count)
 
     def map(self, work: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any]) -> Generator[T, None, None]:
-        if self._count == 1 or not getattr(shared, "_thread_safe", True):
+        if self._count == 1 or not getattr(shared, "thread_safe", True):
             yield from (work(shared, task) for task in tasks)
             return
         with ThreadPoolExecutor(self._count) as pool:

@@ -1,36 +1,96 @@
 """Aggravation, the marble race game, as a reinforcement-learning environment.
 
-The names in `__all__` are public. Every other module is the inside, and may change.
+Begin with `Game` for one game, `States` for search and learning on arrays of positions, `GameBatch` for
+self-play, and `load_player` for what a player is. The names in `__all__` are public. Every other module is the
+inside, and may change.
+
+Attributes:
+    PASS: The action, -1, for a roll that cannot be used. It is in no mask, and environments play it for you.
+    OBSERVATION_NAMES: The names of the observations.
+    SCRIPTED_PLAYERS: The names of the scripted players, from "random" to "expert".
 """
 
 import gymnasium
 import pettingzoo
 
 from . import aggravation_v0
-from .batch import GameBatch
-from .checks import IllegalMoveError
-from .envs.opponents import OpponentPool
+from .batch import BatchStep, GameBatch
+from .board import Board, translate_holes
+from .common.checks import IllegalMoveError, InputError
+from .engine.layout import PASS
+from .envs.aec import AggravationAEC
+from .envs.single import AggravationEnv
+from .envs.vector import AggravationVectorEnv
 from .game import Game, Move, observe
-from .players.base import Player, PlayerError
-from .players.named import make_player
+from .matches import PlayedGames, Rolls, play_games
+from .observations import OBSERVATION_NAMES, ObservationPart, observation_layout, observation_size
+from .players.base import LoadedPlayer, Player, PlayerError
+from .players.loading import load_player, load_players, make_player, rules_for
+from .players.names import SCRIPTED_PLAYERS, player_names
+from .players.networks import Network, ValueNetwork
+from .players.policies import PolicyPlayer
+from .players.pools import OpponentPool
+from .players.seating import fill_seats
+from .players.values import SuccessorValues, ValuePlayer
 from .record import Record, Turn, read_record
+from .render import board_drawing, draw_image, draw_svg, draw_text
 from .rules import Rules
+from .solver.grading import ExactResult, evaluate_exact
+from .solver.solution import Solution, solve
+from .states import Moves, States
 
 __all__ = [
+    "OBSERVATION_NAMES",
+    "PASS",
+    "SCRIPTED_PLAYERS",
+    "AggravationAEC",
+    "AggravationEnv",
+    "AggravationVectorEnv",
+    "BatchStep",
+    "Board",
+    "ExactResult",
     "Game",
     "GameBatch",
     "IllegalMoveError",
+    "InputError",
+    "LoadedPlayer",
     "Move",
+    "Moves",
+    "Network",
+    "ObservationPart",
     "OpponentPool",
+    "PlayedGames",
     "Player",
     "PlayerError",
+    "PolicyPlayer",
     "Record",
+    "Rolls",
     "Rules",
+    "Solution",
+    "States",
+    "SuccessorValues",
     "Turn",
+    "ValueNetwork",
+    "ValuePlayer",
     "aggravation_v0",
+    "board_drawing",
+    "draw_image",
+    "draw_svg",
+    "draw_text",
+    "evaluate_exact",
+    "fill_seats",
+    "load_player",
+    "load_players",
     "make_player",
+    "observation_layout",
+    "observation_size",
     "observe",
+    "play_games",
+    "player_names",
     "read_record",
+    "rules_for",
+    "solve",
+    "translate_holes",
 ]
 
 gymnasium.register(

@@ -1,19 +1,30 @@
-"""The PettingZoo entry point. Both functions take the options of `Rules` and of docs/environments.md."""
+"""The PettingZoo entry point."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from .common.signatures import takes_options_of
 from .envs.aec import AggravationAEC
 
 __all__ = ["env", "raw_env"]
 
 
+@takes_options_of(AggravationAEC)
 def env(**options: Any) -> AggravationAEC:
-    """The AEC environment. An illegal action forfeits the game."""
+    """The AEC environment, in which an illegal action forfeits the game. A bad option raises `InputError`.
+
+    Args:
+        **options
+    """
     return AggravationAEC(**options)
 
 
+@takes_options_of(AggravationAEC, illegal_action="raise")
 def raw_env(**options: Any) -> AggravationAEC:
-    """The AEC environment. An illegal action raises and changes nothing."""
+    """As `env`, but an illegal action raises `IllegalMoveError` and changes nothing.
+
+    Args:
+        **options
+    """
     return AggravationAEC(**{"illegal_action": "raise", **options})

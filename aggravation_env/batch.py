@@ -1,29 +1,67 @@
-"""Many games in arrays, every seat driven by the caller: for self-play."""
+"""Many games in arrays, every seat played by the caller: for self-play."""
 
 from __future__ import annotations
 
-from typing import Any
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .checks import MAX_BATCH, IllegalMoveError, action_array, flag, whole_number
+from .common.checks import MAX_BATCH, InputError, action_array, flag, whole_number
+from .common.threads import in_slices, thread_count
 from .engine.buffers import Buffers
 from .engine.dice import keys_for
-from .engine.kernels import advance_batch, choose_randomly, deal_games, first_illegal
-from .engine.layout import GAME, NO_ACTION
-from .engine.observations import DEFAULT_OBSERVATION, observation_code
+from .engine.games import advance_batch, choose_randomly, move_to_positions, new_games
+from .engine.layout import GAME, NOBODY, PASS, copy_of
+from .engine.loop import ROLLS
+from .engine.positions import first_illegal, positions_of
 from .engine.tables import tables_for
-from .engine.threads import in_slices, thread_count
-from .engine.views import masks_of, observations_of
 from .game import Game
+from .observations import DEFAULT_OBSERVATION, masks_of, observation_name, observations_of
 from .rules import Rules, require_rules
+from .saved_games import require_all, restored, saved
+from .states import States, illegal_action_error, require_states, require_unfinished
+from .stepping import stepping_for
+
+_NO_ACTIONS, _NO_GAMES = np.empty(0, np.int64), np.empty(0, GAME)
+
+
+class BatchStep(NamedTuple):
+    """What one `GameBatch.play` did.
+
+    Attributes:
+        rewards: float64 [n, players]: every player's reward for this step, as the environments give it.
+        terminated: bool [n]: whether the game was won.
+        truncated: bool [n]: whether it reached `max_cycles` instead.
+        states: Each game's next decision or, if it ended, its last position and not the new game's first.
+            `states.observe(name, player)` is a player's last observation.
+    """
+
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    states: States
 
 
 class GameBatch:
-    """`size` games, each waiting for a move. Game `i` takes `seed + i`.
+    """Many games, each waiting for a move. A game that ends is replaced by a new one in the same step.
 
-    Unusable rolls are passed, and a game that ends is dealt again, so every game always has a legal
-    action. With `skip_forced`, so are moves that offer no choice, after each player's first.
+    Args:
+        rules: The rules; by default four players. Also an attribute.
+        size: The number of games, n.
+        seed: Game `i` takes `seed + i`, and depends on nothing else. By default the dice are unpredictable.
+        skip_forced: Play the moves that offer no choice without asking, except each player's first of a game.
+        threads: How many threads share the work. It pays from about 10,000 games.
+        shaping: The weight of a reward for each change in a side's lead. It leaves the best policy as it is.
+        discount: The learner's discount for each move of a player's own, from 0 to 1. Shaping needs it to stay
+            potential-based, and nothing else reads it.
+        max_cycles: Truncate a game after this many rounds of the table, but not before its first step.
+        skip_passes: Pass unusable rolls without asking, so that every game always has a legal action. With
+            False, a step is one roll, and the action for an unusable roll is `PASS`.
+
+    Raises:
+        InputError: An argument is not as described.
     """
 
     def __init__(
@@ -34,74 +72,138 @@ class GameBatch:
         *,
         skip_forced: bool = False,
         threads: int = 1,
+        shaping: float = 0.0,
+        discount: float = 1.0,
+        max_cycles: int | None = None,
+        skip_passes: bool = True,
     ) -> None:
         self.rules = Rules() if rules is None else require_rules(rules)
-        self._skip_forced = flag("skip_forced", skip_forced)
+        self._stepping = stepping_for(self.rules, skip_forced, shaping, discount, max_cycles)
+        if not flag("skip_passes", skip_passes):
+            if skip_forced:
+                raise InputError("skip_forced skips passes too, so it does not go with skip_passes=False.")
+            self._stepping = dataclasses.replace(self._stepping, asked_about=ROLLS)
         self._threads = thread_count(threads)
-        self._games = np.zeros(whole_number("size", size, 1, MAX_BATCH), GAME)
+        self._size = whole_number("size", size, 1, MAX_BATCH)
         self._buffers = Buffers()
         self.reset(seed)
 
+    @classmethod
+    def from_states(cls, states: States, seed: int | None = None, **options: Any) -> GameBatch:
+        """A batch whose games begin at given positions. The games that follow them begin as usual.
+
+        Args:
+            states: One unfinished position for each game. Where the die is not cast, the game casts it.
+            seed: Game `i` takes the dice of `seed + i`, as `states.game(i, seed + i)` does.
+            **options: The keyword options of `GameBatch`.
+
+        Raises:
+            InputError: There is no position, or a game is finished. The message names the row.
+        """
+        batch = cls(require_unfinished(require_states(states)).rules, len(states), seed, **options)
+        batch._start(seed, states)
+        return batch
+
     def __len__(self) -> int:
-        return len(self._games)
+        return self._size
 
     def reset(self, seed: int | None = None) -> None:
-        """Deal every game again."""
-        self._games["key"] = keys_for(seed, len(self))
-        deal_games(tables_for(self.rules), self._games, False)
-        self._advance(np.full(len(self), NO_ACTION, np.int64))
+        """Begin a new game, from the opening, in every row. Game `i` takes `seed + i`."""
+        self._start(seed, None)
+
+    def _start(self, seed: int | None, states: States | None) -> None:
+        self._games = new_games(self.rules, keys_for(seed, self._size))
+        if states is not None:
+            move_to_positions(self.rules, self._games, states._games)
+        self._advance(_NO_ACTIONS, _NO_GAMES)
+
+    @property
+    def states(self) -> States:
+        """The positions as they stand, each with its die cast. Later steps do not change them."""
+        return States._around(self.rules, positions_of(self._games))
 
     @property
     def marbles(self) -> np.ndarray:
-        """Holes by game, player and marble: sorted, in each player's own numbering."""
-        return self._games["marbles"][:, : self.rules.players, : self.rules.marbles].astype(np.int64)
+        """int64 [n, players, marbles]: each player's holes, sorted, in its own numbering."""
+        return States._around(self.rules, self._games).marbles
 
     @property
     def player(self) -> np.ndarray:
-        return self._games["player"].astype(np.int64)
+        """int64 [n]: who is to move."""
+        return States._around(self.rules, self._games).player
 
     @property
     def roll(self) -> np.ndarray:
-        return self._games["roll"].astype(np.int64)
+        """int64 [n]: the die to be used."""
+        return States._around(self.rules, self._games).roll
 
     def observe(self, observation: str = DEFAULT_OBSERVATION) -> np.ndarray:
-        """A row for each game, as its player to move sees it."""
-        return observations_of(self.rules, self._games, observation_code(observation), self._threads, self._buffers)
+        """float32 [n, size]: each game's `observation` ("holes", "board", "moves" or "values") for its mover."""
+        name = observation_name(observation)
+        return observations_of(self.rules, self._games, name, out=self._buffers, threads=self._threads)
 
     def action_masks(self) -> np.ndarray:
+        """int8 [n, actions]: 1 for each legal action."""
         return masks_of(self.rules, self._games, self._threads)
 
     def random_actions(self) -> np.ndarray:
-        """A uniformly random legal action for each game, from a stream apart from its dice."""
+        """int64 [n]: a uniformly random legal action for each game, from a stream apart from its dice."""
         actions = np.empty(len(self), np.int64)
         in_slices(lambda rows: choose_randomly(self._games[rows], actions[rows]), len(self), self._threads)
         return actions
 
-    def step(self, actions: Any) -> np.ndarray:
-        """Play one action in each game. Returns the side that has just won each, or -1.
+    def play(self, actions: Any) -> BatchStep:
+        """Play one action in each game, and return every player's reward and how each game stands.
 
-        If any action is illegal, no game changes.
+        Args:
+            actions: Integers [n]: a legal action for each game.
+
+        Raises:
+            InputError: `actions` is not such an array. No game changes.
+            IllegalMoveError: An action is illegal. The message names the game, and no game changes.
         """
-        checked = action_array(actions, len(self), self.rules.num_actions)
-        row = first_illegal(self._games, checked)
-        if row >= 0:
-            raise illegal_action_error(self.game(row), int(checked[row]), f" in game {row}")
-        return self._advance(checked)
+        checked, stepping, reached = self._legal_actions(actions), self._stepping, np.empty(len(self), GAME)
+        before = copy_of(self._games) if stepping.shaping else reached
+        terminated = self._advance(checked, reached) != NOBODY
+        truncated = ~terminated & (reached["turns"] >= np.int64(stepping.max_turns))
+        rewards = stepping.rewards(self.rules, before, reached)
+        return BatchStep(rewards, terminated, truncated, States._around(self.rules, reached))
 
-    def _advance(self, actions: np.ndarray) -> np.ndarray:
+    def step(self, actions: Any) -> np.ndarray:
+        """As `play` with these `actions`, but quicker: it returns only int8 [n], the side that has just won or -1."""
+        return self._advance(self._legal_actions(actions), _NO_GAMES)
+
+    def _legal_actions(self, actions: Any) -> np.ndarray:
+        lowest = PASS if self._stepping.asked_about == ROLLS else 0
+        checked = action_array(actions, len(self), self.rules.num_actions, lowest)
+        if (row := first_illegal(self._games, checked)) >= 0:
+            raise illegal_action_error(self.game(row), int(checked[row]), f" in game {row}")
+        return checked
+
+    def _advance(self, actions: np.ndarray, reached: np.ndarray) -> np.ndarray:
         tables, games, winners = tables_for(self.rules), self._games, np.empty(len(self), np.int8)
+        limits = self._stepping.asked_about, self._stepping.max_turns
         in_slices(
-            lambda rows: advance_batch(tables, games[rows], actions[rows], self._skip_forced, winners[rows]),
+            lambda rows: advance_batch(tables, games[rows], actions[rows], *limits, winners[rows], reached[rows]),
             len(self),
             self._threads,
         )
         return winners
 
     def game(self, index: int) -> Game:
-        """A copy of one game, dice included."""
-        return Game._from_state(self.rules, self._games[whole_number("index", index, 0, len(self) - 1)])
+        """A copy of the game at `index`, dice included."""
+        return Game._from_record(self.rules, self._games[whole_number("index", index, 0, len(self) - 1)])
 
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """The games under way, dice included, as arrays [n, ...] to save with a checkpoint. It needs no pickle."""
+        return saved(self._games)
 
-def illegal_action_error(game: Game, action: int, where: str = "") -> IllegalMoveError:
-    legal = [move.action for move in game.legal_moves()]
-    return IllegalMoveError(f"Action {action} is illegal{where}; the mask allows {legal}. Position: {game!r}")
+    def load_state_dict(self, arrays: Mapping[str, Any]) -> None:
+        """Go on with the games in `arrays`, from the `state_dict` of a batch with this size and these options.
+
+        Raises:
+            InputError: They do not fit this batch. No game changes.
+        """
+        games = restored(self.rules, len(self), arrays)
+        require_all(games["roll" if self._stepping.asked_about == ROLLS else "legal"] != 0)
+        self._games = games

@@ -5,10 +5,15 @@ Holes are numbered from the mover's own seat. The engine compiles `paths` into t
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from .rules import Rules
+import numpy as np
+
+from .common.checks import InputError, whole_numbers
+from .rules import Rules, require_rules
 
 BASE = 0
 START = 1
@@ -23,7 +28,18 @@ Path = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Board:
+    """The holes of a board, in the numbering that every player uses from its own seat.
+
+    Base is 0 and Start is 1. The track follows, then the four holes of Home, then the center.
+
+    Args:
+        rules: The rules, which fix the board's size and its shortcuts.
+    """
+
     rules: Rules
+
+    def __post_init__(self) -> None:
+        require_rules(self.rules)
 
     @property
     def home(self) -> int:
@@ -32,21 +48,25 @@ class Board:
 
     @property
     def center(self) -> int:
+        """The center, which has the highest number."""
         return self.home + HOME_LENGTH
 
     @property
     def holes(self) -> range:
+        """Every hole, from Base to the center."""
         return range(self.center + 1)
 
     @property
     def stars(self) -> range:
+        """The stars, in the order in which a marble meets them."""
         return range(FIRST_STAR, self.home, ARM_LENGTH)
 
     def is_home(self, hole: int) -> bool:
+        """Whether `hole` is one of the four of Home."""
         return self.home <= hole < self.center
 
     def place(self, player: int, hole: int) -> int | None:
-        """A number for a shared hole on which all players agree; None in Base and Home."""
+        """A number for `hole` of `player` on which all players agree; None in Base and Home, which are private."""
         if hole == self.center:
             return hole
         if hole == BASE or self.is_home(hole):
@@ -86,3 +106,45 @@ class Board:
 
 def _walk(hole: int, count: int) -> Path:
     return tuple(range(hole + 1, hole + count + 1))
+
+
+def translate_holes(rules: Rules, holes: Any, player: Any, viewer: Any) -> np.ndarray:
+    """A player's holes as another player numbers them.
+
+    Args:
+        rules: The rules.
+        holes: A hole, or an array of holes of any shape, in the numbering of `player`.
+        player: Whose holes they are: one number, or an array that broadcasts with `holes`.
+        viewer: Whose numbering is wanted: one number, or an array that broadcasts with `holes`.
+
+    Returns:
+        An int64 array of the broadcast shape. It holds -1 where the viewer has no number for the place: in the
+        other player's Base and Home, and on the one track hole that the viewer's marbles never pass.
+
+    Raises:
+        InputError: A hole or a player does not exist, or the shapes do not broadcast.
+    """
+    indices = (
+        whole_numbers("player", player, 0, require_rules(rules).players - 1),
+        whole_numbers("holes", holes, BASE, Board(rules).center),
+        whole_numbers("viewer", viewer, 0, rules.players - 1),
+    )
+    try:
+        np.broadcast_shapes(*(index.shape for index in indices))
+    except ValueError:
+        shapes = ", ".join(str(index.shape) for index in indices)
+        raise InputError(f"The shapes of player, holes and viewer must broadcast, but they are {shapes}.") from None
+    return np.asarray(_translations(rules)[indices])
+
+
+@functools.lru_cache(maxsize=64)
+def _translations(rules: Rules) -> np.ndarray:
+    """[player, hole, viewer]"""
+    board, players = Board(rules), range(rules.players)
+    places = [[board.place(player, hole) for hole in board.holes] for player in players]
+    table = np.empty((rules.players, len(board.holes), rules.players), np.int64)
+    for viewer in players:
+        hole_at = {place: hole for hole, place in enumerate(places[viewer]) if place is not None}
+        table[:, :, viewer] = [[-1 if place is None else hole_at.get(place, -1) for place in row] for row in places]
+        table[viewer, :, viewer] = board.holes
+    return table

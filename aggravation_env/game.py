@@ -3,34 +3,41 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .board import Board
-from .checks import IllegalMoveError, shown
+from .common.checks import IllegalMoveError, shown, whole_number
+from .engine import games as kernels
 from .engine.dice import keys_for
-from .engine.kernels import NO_TURNS, advance_one, deal_games, observe_one
-from .engine.layout import GAME, MAX_MARBLES, NO_ACTION, NOBODY, field_offset
-from .engine.observations import (
-    DEFAULT_OBSERVATION,
-    OBSERVATIONS,
-    observation_code,
-    observation_size,
-    tables_to_show,
-)
+from .engine.jit import for_arguments_like
+from .engine.layout import GAME, MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, field_offset
+from .engine.loop import NO_LIMIT, ROLLS
 from .engine.tables import tables_for
-from .position import set_position
+from .observations import DEFAULT_OBSERVATION, OBSERVATIONS, observation_name, observation_size
+from .positions import checked_position
+from .render import draw_svg, draw_text
 from .rules import Rules, members, require_rules
 
-_MARBLES, _PLAYER, _OWNER, _ROLL, _WINNER = map(field_offset, ("marbles", "player", "owner", "roll", "winner"))
-_KINDS = {name: kind for kind, name in enumerate(OBSERVATIONS)}
+_MARBLES, _PLAYER, _ROLL, _WINNER = map(field_offset, ("marbles", "player", "roll", "winner"))
+_ALL_MARBLES = slice(_MARBLES, _MARBLES + MAX_PLAYERS * MAX_MARBLES)
 _LEGAL, _TURNS = field_offset("legal") // 4, field_offset("turns") // 4
+_NO_WINNER = NOBODY & 0xFF
 
 
 class Move(NamedTuple):
-    """A legal move. Holes are in the numbering of `owner`, whose marble moves."""
+    """A legal move. Holes are in the numbering of `owner`.
+
+    Attributes:
+        action: Its number in the action space.
+        owner: The player whose marble moves. It is the mover, or in a team game perhaps its partner.
+        source: The hole that the marble leaves.
+        target: The hole that it lands on.
+        path: The holes that it steps on, ending with the target.
+        aggravates: The player whose marble it sends to Base, or None.
+    """
 
     action: int
     owner: int
@@ -40,96 +47,130 @@ class Move(NamedTuple):
     aggravates: int | None
 
 
-# A move that hits nobody; and for each other player its hole, its bytes in a game, and the move that hits it.
-_Outcomes = tuple[Move, list[tuple[int, int, int, Move]]]
+class _Memo(dict):
+    """A function's results by argument. Looking one up is quicker than calling a cached function."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
+
+    def __missing__(self, key: Any) -> Any:
+        self[key] = value = self._function(key)
+        return value
 
 
-class _Lookup:
+class _Shared:
     """What the games of one set of rules share, so that Python does little for each move."""
 
     def __init__(self, rules: Rules) -> None:
-        self.board = Board(rules)
-        self.routes = rules.arms + 1
-        self.tables = tables_for(rules)
-        self.view = functools.cache(self._view)
-        self.actions = functools.cache(self._actions)
-        self.mask = functools.cache(self._mask)
-        self.move = functools.cache(self._move)
+        self.rules, self.tables = rules, tables_for(rules)
+        self.actions, self.masks = _Memo(self._actions), _Memo(self._mask)  # by the bits of the legal actions
+        self.moves, self.observers = _Memo(self._move), _Memo(self._observer)
 
-    def _view(self, kind: int) -> tuple[np.ndarray, int]:
-        return tables_to_show(self.board.rules, kind), observation_size(self.board.rules, kind)
+    def _machine_code(self, kernel: Any, *arguments: Any) -> Any:
+        return for_arguments_like(kernel, self.tables, np.zeros(1, GAME), *arguments)
+
+    @functools.cached_property
+    def advance(self) -> Any:
+        return self._machine_code(kernels.advance_one, 0, 0, 0)
+
+    @functools.cached_property
+    def become_child(self) -> Any:
+        return self._machine_code(kernels.become_child, 0, 0)
+
+    @functools.cached_property
+    def move_code(self) -> Any:
+        return self._machine_code(kernels.move_code, 0)
+
+    def _observer(self, observation: str) -> tuple[Any, np.ndarray, int]:
+        definition, size = OBSERVATIONS[observation_name(observation)], observation_size(self.rules, observation)
+        write = self._machine_code(definition.writer.one, 0, np.empty(size, np.float32))
+        return write, definition.tables(self.rules), size
 
     def _actions(self, legal: int) -> tuple[int, ...]:
         return tuple(action for action in range(legal.bit_length()) if legal >> action & 1)
 
     def _mask(self, legal: int) -> np.ndarray:
-        return (legal >> np.arange(self.board.rules.num_actions) & 1).astype(np.int8)
+        return (legal >> np.arange(self.rules.num_actions) & 1).astype(np.int8)
 
-    def _move(self, action: int, owner: int, source: int, roll: int) -> _Outcomes:
-        path = dict(self.board.paths(source, roll))[action % self.routes]
-        move = Move(action, owner, source, path[-1], path, None)
-        seen_by = self.tables[0]["seen_by"][owner, path[-1]].tolist()
-        return move, [
-            (
-                hole,
-                _MARBLES + other * MAX_MARBLES,
-                _MARBLES + (other + 1) * MAX_MARBLES,
-                move._replace(aggravates=other),
-            )
-            for other, hole in enumerate(seen_by)
-            if hole >= 0
-        ]
+    def _move(self, code: int) -> Move:
+        action, owner, source, roll, victim = code.to_bytes(5, "little")
+        path = dict(Board(self.rules).paths(source, roll))[action % (self.rules.arms + 1)]
+        return Move(action, owner, source, path[-1], path, victim - 1 if victim else None)
 
 
-_lookup = functools.lru_cache(maxsize=64)(_Lookup)
+_shared = functools.lru_cache(maxsize=64)(_Shared)
 
 
 class Game:
-    """A game in progress, with the die already cast for the player to move."""
+    """A game in progress, with the die already cast for the player to move.
+
+    `print(game)` draws the board, a notebook shows it as a picture, and `repr(game)` is a `from_position` call.
+
+    Args:
+        rules: The rules; by default four players.
+        seed: Fixes who begins and all the dice. By default they are unpredictable.
+
+    Raises:
+        InputError: `rules` is not a `Rules`, or `seed` is not a whole number of at least 0.
+    """
 
     def __init__(self, rules: Rules | None = None, seed: int | None = None) -> None:
-        self._attach(Rules() if rules is None else require_rules(rules), bytes(GAME.itemsize))
-        self._state["key"] = keys_for(seed)
-        deal_games(self._tables, self._state, False)
+        rules = Rules() if rules is None else require_rules(rules)
+        self._attach(_shared(rules), kernels.new_games(rules, keys_for(seed)).tobytes())
 
-    def _attach(self, rules: Rules, state: bytes) -> None:
-        self._rules = rules
-        self._lookup = _lookup(rules)
-        self._tables = self._lookup.tables
+    def _attach(self, shared: _Shared, record: bytes | bytearray) -> None:
+        self._shared = shared
         # Three views of the same memory: Python reads bytes and words far faster than record fields.
-        self._bytes = bytearray(state)
-        self._words = memoryview(self._bytes).cast("i")
-        self._state = np.frombuffer(self._bytes, GAME)
-        # The last legal moves and the state that they were for, so that `play` need not work them out again.
-        self._offered: tuple[list[Move], bytearray | None] = [], None
+        self._bytes = memory = bytearray(record)
+        self._words = memoryview(memory).cast("i")
+        self._record = np.frombuffer(memory, GAME)
 
     @classmethod
-    def _from_state(cls, rules: Rules, state: np.ndarray) -> Game:
+    def _from_record(cls, rules: Rules, record: np.ndarray) -> Game:
         game = cls.__new__(cls)
-        game._attach(rules, state.tobytes())
+        game._attach(_shared(rules), record.tobytes())
+        return game
+
+    @classmethod
+    def _at_position(cls, rules: Rules, position: np.ndarray, seed: int | None) -> Game:
+        game = cls(rules, seed)
+        kernels.move_to_positions(rules, game._record, position)
         return game
 
     @classmethod
     def from_position(
         cls, rules: Rules, marbles: Sequence[Sequence[int]], player: int, roll: int, seed: int | None = None
     ) -> Game:
-        """A game at the given position. `ValueError` says why a position cannot exist."""
-        game = cls(rules, seed)
-        set_position(game.rules, game._state, marbles, player, roll)
-        return game
+        """A game at the given position.
+
+        Args:
+            rules: The rules.
+            marbles: For each player its holes, in its own numbering and in any order.
+            player: Who is to move.
+            roll: The die that it has cast, from 1 to 6.
+            seed: Fixes the dice to come.
+
+        Raises:
+            InputError: The position cannot exist. The message says why.
+        """
+        rules = Rules() if rules is None else require_rules(rules)
+        return cls._at_position(rules, checked_position(rules, marbles, player, roll), seed)
 
     @property
     def rules(self) -> Rules:
-        return self._rules
+        """The rules of this game."""
+        return self._shared.rules
 
     @property
     def marbles(self) -> list[list[int]]:
         """For each player its holes, sorted, in its own numbering."""
-        starts = range(_MARBLES, _MARBLES + self._rules.players * MAX_MARBLES, MAX_MARBLES)
-        return [list(self._bytes[start : start + self._rules.marbles]) for start in starts]
+        rules = self._shared.rules
+        starts = range(_MARBLES, _MARBLES + rules.players * MAX_MARBLES, MAX_MARBLES)
+        return [list(self._bytes[start : start + rules.marbles]) for start in starts]
 
     @property
     def player(self) -> int:
+        """Who is to move."""
         return self._bytes[_PLAYER]
 
     @property
@@ -141,7 +182,7 @@ class Game:
     def winners(self) -> tuple[int, ...]:
         """Empty until the game is over; then the winner, or the players of the winning team."""
         side = self._bytes[_WINNER]
-        return () if side == NOBODY & 0xFF else members(self._rules, side)
+        return () if side == _NO_WINNER else members(self._shared.rules, side)
 
     @property
     def _legal(self) -> int:
@@ -151,100 +192,140 @@ class Game:
     def _turns(self) -> int:
         return self._words[_TURNS]
 
+    def key(self) -> bytes:
+        """Equal for two games exactly when their marbles, player and roll are. It is the same as in `States.keys`."""
+        memory = self._bytes
+        return bytes(memory[_ALL_MARBLES]) + bytes((memory[_ROLL], memory[_PLAYER] + 1))
+
     def legal_moves(self) -> list[Move]:
         """The moves for this roll, by action. With none, call `pass_roll`."""
-        legal = self._words[_LEGAL]
-        if not legal:
-            return []
-        self._offered = [*map(self._move, self._lookup.actions(legal))], self._bytes[:]
-        return self._offered[0][:]
+        shared, moves = self._shared, []
+        for action in shared.actions[self._words[_LEGAL]]:
+            moves.append(shared.moves[shared.move_code(shared.tables, self._record, action)])
+        return moves
 
     def action_mask(self) -> np.ndarray:
-        """An int8 array with a 1 for each legal action."""
-        return self._lookup.mask(self._words[_LEGAL]).copy()
+        """int8 [actions]: 1 for each legal action."""
+        return self._shared.masks[self._words[_LEGAL]].copy()
 
-    def _observe(self, observer: int, kind: int) -> np.ndarray:
-        tables, size = self._lookup.view(kind)
+    def _observe(self, observer: int, observation: str) -> np.ndarray:
+        write, tables, size = self._shared.observers[observation]
         out = np.empty(size, np.float32)
-        observe_one(tables, self._state, observer, kind, out)
+        write(tables, self._record, observer, out)
         return out
 
     def _move(self, action: int) -> Move:
-        state, lookup = self._bytes, self._lookup
-        owner = state[_OWNER]
-        source = state[_MARBLES + owner * MAX_MARBLES + action // lookup.routes]
-        move, others = lookup.move(action, owner, source, state[_ROLL])
-        for hole, start, end, hit in others:
-            if state.find(hole, start, end) >= 0:
-                return hit
-        return move
+        shared = self._shared
+        return shared.moves[shared.move_code(shared.tables, self._record, action)]
 
     def _action_of(self, move: object) -> int | None:
         """The action of `move` if it is one of the legal moves."""
-        moves, state = self._offered
-        if state == self._bytes:
-            for offered in moves:
-                if offered is move:
-                    return offered.action
-        if isinstance(move, Move) and move.action in self._lookup.actions(self._words[_LEGAL]):
+        if isinstance(move, Move) and move.action in self._shared.actions[self._words[_LEGAL]]:
             action = int(move.action)
             if move == self._move(action):
                 return action
         return None
 
+    def _advance(self, action: int, asked_about: int, max_turns: int) -> int:
+        """Play a legal action or PASS. Returns the bits of the actions that are legal afterwards."""
+        shared = self._shared
+        return shared.advance(shared.tables, self._record, action, asked_about, max_turns)
+
     def play(self, move: Move) -> None:
-        """Make one of `legal_moves()` and cast the next die."""
+        """Make `move`, one of `legal_moves()`, and cast the next die.
+
+        Raises:
+            IllegalMoveError: It is not one of them. The game is unchanged.
+        """
         action = self._action_of(move)
         if action is None:
             raise IllegalMoveError(f"{shown(move)} cannot be played. {self._what_to_do()}")
-        advance_one(self._tables, self._state, action, False, NO_TURNS)
+        self._advance(action, ROLLS, NO_LIMIT)
 
     def pass_roll(self) -> None:
-        """Give up a roll that cannot be used, and cast the next die."""
+        """Give up a roll that cannot be used, and cast the next die.
+
+        Raises:
+            IllegalMoveError: There is a legal move, or the game is over. The game is unchanged.
+        """
         if self._words[_LEGAL] or not self._bytes[_ROLL]:
             raise IllegalMoveError(f"This roll cannot be passed. {self._what_to_do()}")
-        advance_one(self._tables, self._state, NO_ACTION, False, NO_TURNS)
+        self._advance(PASS, ROLLS, NO_LIMIT)
 
-    def _what_to_do(self) -> str:
+    def child(self, move: Move | int, roll: int) -> Game:
+        """A new game: this one after a move, with the next die chosen. This game is unchanged.
+
+        If the child is played on, it has dice of its own, so a search cannot learn this game's.
+
+        Args:
+            move: One of `legal_moves()`, its action, or `PASS` if there is none.
+            roll: The next die, from 1 to 6. A move that wins leaves it unused.
+
+        Raises:
+            IllegalMoveError: The move is illegal, or the game is over.
+            InputError: `move` is no move or action, or `roll` is no die.
+        """
+        shared = self._shared
+        if type(roll) is not int or not 1 <= roll <= 6:
+            roll = whole_number("roll", roll, 1, 6)
+        if isinstance(move, Move):
+            action = self._action_of(move)
+        else:
+            action = move if type(move) is int else whole_number("move, if it is not a Move,", move, PASS)
+            allowed = shared.actions[self._words[_LEGAL]] or ((PASS,) if self._bytes[_ROLL] else ())
+            action = action if action in allowed else None
+        if action is None:
+            played = "PASS" if str(move) == str(PASS) else shown(move)
+            raise IllegalMoveError(f"{played} cannot be played. {self._what_to_do('take the child of PASS')}")
+        child = Game.__new__(Game)
+        child._attach(shared, self._bytes)
+        shared.become_child(shared.tables, child._record, action, roll)
+        return child
+
+    def _what_to_do(self, to_pass: str = "call pass_roll()") -> str:
         if self.winners:
             return "The game is over."
-        moves = ", ".join(f"{move.source} to {move.target}" for move in self.legal_moves())
-        advice = f"must play one of legal_moves(): {moves}" if moves else "has no move: call pass_roll()"
+        moves = self.legal_moves()
+        listed = ", ".join(f"{move.source} to {move.target}" for move in moves)
+        listed += f" (actions {[move.action for move in moves]})"
+        advice = f"must play one of legal_moves(): {listed}" if moves else f"has no move: {to_pass}"
         return f"Player {self.player} rolled {self.roll} and {advice}."
 
     def copy(self, seed: int | None = None) -> Game:
-        """This position and roll with fresh dice to come, for search. `copy.deepcopy` keeps the dice."""
-        game = self._from_state(self._rules, self._state)
-        game._state["key"], game._state["rolled"] = keys_for(seed), 0
-        game._state["choices"] = ~game._state["key"]
+        """This position and roll with fresh dice to come, which `seed` fixes. `copy.deepcopy` keeps the dice."""
+        game = self._from_record(self.rules, self._record)
+        game._record["key"], game._record["rolled"] = keys_for(seed), 0
+        game._record["choices"] = ~game._record["key"]
         return game
 
     def __getstate__(self) -> tuple[Rules, bytes]:
-        return self._rules, bytes(self._bytes)
+        return self.rules, bytes(self._bytes)
 
     def __setstate__(self, state: Any) -> None:
-        self._attach(*state)
+        self._attach(_shared(state[0]), state[1])
 
     def __repr__(self) -> str:
         return (
-            f"Game.from_position({self._rules!r}, marbles={self.marbles}, player={self.player}, roll={self.roll or 1})"
+            f"Game.from_position({self.rules!r}, marbles={self.marbles}, player={self.player}, roll={self.roll or 1})"
         )
 
     def __str__(self) -> str:
-        from .render.text import draw_text
-
         return draw_text(self)
 
     def _repr_svg_(self) -> str:
-        from .render.svg import draw_svg
-
         return draw_svg(self)
 
 
 def observe(game: Game, observation: str = DEFAULT_OBSERVATION) -> np.ndarray:
-    """What an environment shows the player to move: "holes", "board" or "moves"."""
-    try:
-        kind = _KINDS[observation]
-    except (KeyError, TypeError):
-        kind = observation_code(observation)
-    return game._observe(game._bytes[_PLAYER], kind)
+    """float32 [size]: what an environment shows the player to move.
+
+    Args:
+        game: The game. For many at once, use `States.observe`.
+        observation: "holes", "board", "moves" or "values". `observation_layout` names the parts of each.
+
+    Raises:
+        InputError: The observation is unknown.
+    """
+    return game._observe(
+        game._bytes[_PLAYER], observation if type(observation) is str else observation_name(observation)
+    )

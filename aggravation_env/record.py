@@ -8,12 +8,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .checks import shown, whole_number
-from .engine.kernels import complete_positions
-from .engine.layout import NO_ACTION
-from .files import PathLike, read_text, require_version, write_atomically
+from .common.checks import InputError, shown, whole_number
+from .common.files import PathLike, parse_json, read_text, require_version, write_atomically
+from .common.stored_rules import stored_rules
+from .engine.layout import PASS
+from .engine.positions import complete_positions
 from .game import Game, Move
 from .rules import Rules
+from .states import illegal_action_error
 
 FORMAT = 1
 MAX_BYTES = 4 << 20
@@ -27,7 +29,13 @@ _END = re.compile(r"unfinished|winners ?:([\d ,]*)", re.IGNORECASE)
 
 
 class Turn(NamedTuple):
-    """One roll, and the move made with it, or None for a pass."""
+    """One roll of a game.
+
+    Attributes:
+        player: Who rolled.
+        roll: The die.
+        move: The move made with it, or None for a pass.
+    """
 
     player: int
     roll: int
@@ -48,12 +56,12 @@ class _Replay:
     def cast(self, player: int, roll: int) -> Game:
         game = self.game
         if game.winners:
-            raise ValueError("the game is already over")
+            raise InputError("the game is already over")
         if self.turns and player != game.player:
-            raise ValueError(f"it is the turn of player {game.player}, not {player}")
+            raise InputError(f"it is the turn of player {game.player}, not {player}")
         player = whole_number("The player", player, 0, game.rules.players - 1)
-        game._state["player"], game._state["roll"] = player, whole_number("The roll", roll, 1, 6)
-        complete_positions(game._tables, game._state)
+        game._record["player"], game._record["roll"] = player, whole_number("The roll", roll, 1, 6)
+        complete_positions(game._shared.tables, game._record)
         return game
 
     def play(self, move: Move | None) -> None:
@@ -67,7 +75,16 @@ class _Replay:
 
 @dataclasses.dataclass(frozen=True)
 class Record:
-    """A game from its first roll. `players` are names."""
+    """A game from its first roll. `str(record)` is the text of its file.
+
+    Args:
+        rules: The rules.
+        players: A name for each player.
+        turns: Every roll, passes included.
+
+    Raises:
+        InputError: The number of names is wrong. The turns are checked when they are replayed.
+    """
 
     rules: Rules
     players: Sequence[str]
@@ -75,8 +92,35 @@ class Record:
 
     def __post_init__(self) -> None:
         if len(self.players) != self.rules.players:
-            raise ValueError(f"A record of {self.rules!r} needs {self.rules.players} names, not {len(self.players)}.")
+            raise InputError(f"A record of {self.rules!r} needs {self.rules.players} names, not {len(self.players)}.")
         vars(self).update(players=tuple(str(name)[:MAX_NAME] for name in self.players), turns=tuple(self.turns))
+
+    @classmethod
+    def from_actions(
+        cls, rules: Rules, players: Sequence[str], beginner: int, rolls: Iterable[int], actions: Iterable[int]
+    ) -> Record:
+        """The record of a game that is given as numbers.
+
+        Args:
+            rules: The rules.
+            players: A name for each player.
+            beginner: The player who cast the first die.
+            rolls: Every die, in order.
+            actions: For each die its action, or `PASS`.
+
+        Raises:
+            InputError: A die or an action is illegal, or their numbers differ.
+        """
+        replay, rolls, actions = _Replay(rules), list(rolls), list(actions)
+        if len(rolls) != len(actions):
+            raise InputError(f"Each roll needs one action, but there are {len(rolls)} and {len(actions)}.")
+        for number, (roll, action) in enumerate(zip(rolls, actions, strict=True)):
+            game = replay.cast(replay.game.player if number else beginner, roll)
+            options: dict[int, Move | None] = {move.action: move for move in game.legal_moves()} or {PASS: None}
+            if (action := whole_number("An action", action, PASS)) not in options:
+                raise illegal_action_error(game, action, f" for roll {number}")
+            replay.play(options[action])
+        return cls(rules, players, replay.turns)
 
     def positions(self) -> Iterator[tuple[Game, Move | None]]:
         """Each position with its die cast, and what was played there."""
@@ -94,7 +138,7 @@ class Record:
         return replay.game
 
     def __str__(self) -> str:
-        options = " ".join(f"{name}={str(value).lower()}" for name, value in vars(self.rules).items())
+        options = " ".join(f"{name}={str(value).lower()}" for name, value in stored_rules(self.rules).items())
         winners = self.final_position().winners
         lines = [
             f"aggravation record {FORMAT}",
@@ -106,6 +150,11 @@ class Record:
         return "\n".join(lines) + "\n"
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the record as text to `path`, in one step.
+
+        Raises:
+            FileExistsError: The file exists, and `overwrite` is not set.
+        """
         write_atomically(path, str(self), replace=overwrite)
 
 
@@ -113,31 +162,26 @@ def _quoted(name: str) -> str:
     return json.dumps(name, ensure_ascii=not name.isprintable())
 
 
-def record_of(rules: Rules, names: Sequence[str], first: int, rolls: Iterable[Sequence[int]]) -> Record:
-    """The record of a game given as pairs of die and action."""
-    replay = _Replay(rules)
-    for roll, action in rolls:
-        game = replay.cast(replay.game.player if replay.turns else first, roll)
-        replay.play(None if action == NO_ACTION else game._move(action))
-    return Record(rules, names, replay.turns)
-
-
 def read_record(path: PathLike) -> Record:
-    """Read a record and replay it. `ValueError` names the first line that is wrong."""
+    """Read the game record at `path`, and check it by replaying it.
+
+    Raises:
+        InputError: The file is missing, cut off or wrong. The message names the first line at fault.
+    """
     numbered = enumerate((line.strip() for line in read_text(path, "game record", MAX_BYTES).split("\n")), start=1)
     lines = [(number, line) for number, line in numbered if line and not line.startswith("#")]
     header = _HEADER.fullmatch(_spaced(lines[0][1])) if lines else None
     if not header:
-        raise ValueError(f'{path} is not a game record: it does not begin with "aggravation record {FORMAT}".')
+        raise InputError(f'{path} is not a game record: it does not begin with "aggravation record {FORMAT}".')
     reader = _Reader()
     for index, (number, line) in enumerate(lines):
         try:
             reader.read(line) if index else require_version(int(header[1]), FORMAT)
-        except ValueError as error:
+        except InputError as error:
             last = " The file may be cut off." if index and index == len(lines) - 1 and not reader.ended else ""
-            raise ValueError(f"{path}, line {number} ({line[:60]!r}): {str(error).rstrip('.')}.{last}") from None
+            raise InputError(f"{path}, line {number} ({line[:60]!r}): {str(error).rstrip('.')}.{last}") from None
     if not reader.ended or not reader.replay:
-        raise ValueError(f'{path} is cut off after line {lines[-1][0]}: it should end with "winners:" or "unfinished".')
+        raise InputError(f'{path} is cut off after line {lines[-1][0]}: it should end with "winners:" or "unfinished".')
     return Record(reader.replay.game.rules, reader.names, reader.replay.turns)
 
 
@@ -153,7 +197,7 @@ class _Reader:
 
     def read(self, line: str) -> None:
         if self.ended:
-            raise ValueError("the record has already ended")
+            raise InputError("the record has already ended")
         if self.replay is None:
             self.replay = _Replay(_parse_rules(_spaced(line)))
         elif len(self.names) < self.replay.game.rules.players:
@@ -161,7 +205,7 @@ class _Reader:
         elif end := _END.fullmatch(_spaced(line)):
             winners = self.replay.game.winners
             if tuple(sorted(map(int, re.findall(r"\d", end[1] or "")))) != winners or end[1] == "":
-                raise ValueError(f"the winners are {winners}" if winners else "nobody has won yet")
+                raise InputError(f"the winners are {winners}" if winners else "nobody has won yet")
             self.ended = True
         else:
             _play_line(self.replay, _spaced(line))
@@ -171,31 +215,33 @@ def _parse_rules(line: str) -> Rules:
     match = _RULES.fullmatch(line)
     pairs = [word.split("=") for word in re.sub(" ?= ?", "=", match[1].lower()).split()] if match else []
     if not match or any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
-        raise ValueError('expected each rule once, as in "rules: players=4 star_exit=home"')
+        raise InputError('expected each rule once, as in "rules: players=4 star_exit=home"')
     words: dict[str, Any] = {"true": True, "false": False, "none": None}
-    options: dict[str, Any] = {name: int(text) if text.isdecimal() else words.get(text, text) for name, text in pairs}
+    options: dict[str, Any] = {
+        name: int(text) if text.isdecimal() and len(text) < 10 else words.get(text, text) for name, text in pairs
+    }
     if "self" in options:
-        raise ValueError("self is not a rule")
+        raise InputError("self is not a rule")
     return Rules(**options)
 
 
 def _parse_name(line: str, player: int) -> str:
     match = _PLAYER.fullmatch(line)
     if not match or int(match[1]) != player:
-        raise ValueError(f'expected a name, as in "player {player}: expert"')
-    return json.loads(match[2]) if match[2].startswith('"') else match[2]
+        raise InputError(f'expected a name, as in "player {player}: expert"')
+    return parse_json(match[2]) if match[2].startswith('"') else match[2]
 
 
 def _play_line(replay: _Replay, line: str) -> None:
     match = _TURN.fullmatch(line)
     if not match:
-        raise ValueError(f'expected a turn, as in "0 rolls 6: 0 to 1" or "1 rolls 3: pass", not {shown(line)}')
+        raise InputError(f'expected a turn, as in "0 rolls 6: 0 to 1" or "1 rolls 3: pass", not {shown(line)}')
     player, roll, source, target, victim = (None if text is None else int(text) for text in match.groups())
     game = replay.cast(player or 0, roll or 0)
     move = next((move for move in game.legal_moves() if (move.source, move.target) == (source, target)), None)
     if move is None and (source is not None or game.legal_moves()):
         legal = ", ".join(f"{move.source} to {move.target}" for move in game.legal_moves()) or "pass"
-        raise ValueError(f"that is not legal here; the choices are: {legal}")
+        raise InputError(f"that is not legal here; the choices are: {legal}")
     if move and victim not in (None, move.aggravates):
-        raise ValueError(f"that move does not hit player {victim}")
+        raise InputError(f"that move does not hit player {victim}")
     replay.play(move)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
-from .checks import flag, known_keys, one_of, whole_number
+from .common.checks import InputError, flag, known_keys, one_of, whole_number
 
 # The arm that each player takes, by (arms, players).
 _SEATS = {
@@ -24,7 +23,23 @@ _TEAMS = {4: (2,), 6: (2, 3)}
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class Rules:
-    """One variant of the game. `ValueError` names a bad option."""
+    """One variant of the game. It is immutable and hashable, and each argument is also an attribute.
+
+    Args:
+        players: How many play, from 2 to 6.
+        arms: The board, with 4 or 6 arms. By default 4 for two or four players, and else 6.
+        marbles: Each player's marbles, from 1 to 4.
+        star_exit: "any" lets a marble stop hopping at any star. With "home" it hops on until its count ends
+            or it reaches its last star.
+        center_exit: "any" lets a marble leave the center onto any star, and "home" only onto its last star.
+        shortcuts: Whether star hops and the center are in play.
+        safe_stars: Whether a marble on a star cannot be landed on.
+        unused_six_rolls_again: Whether a 6 earns another roll even when it moved nothing.
+        teams: The number of teams: 2 with four players, 2 or 3 with six. None for no teams.
+
+    Raises:
+        InputError: An option is unknown or has a bad value.
+    """
 
     players: int
     arms: int
@@ -54,11 +69,11 @@ class Rules:
         arms = _default_arms(players) if arms is None else whole_number("arms", arms, 4, 6)
         if (arms, players) not in _SEATS:
             fits = "4 or 6" if players <= 4 else "6"
-            raise ValueError(f"arms must be {fits} for {players} players, not {arms}.")
+            raise InputError(f"arms must be {fits} for {players} players, not {arms}.")
         if teams is not None:
             teams = whole_number("teams", teams, 2, 3)
             if teams not in _TEAMS.get(players, ()):
-                raise ValueError(
+                raise InputError(
                     f"teams={teams} does not fit {players} players: use 2 with four players, 2 or 3 with six."
                 )
         vars(self).update(
@@ -85,7 +100,12 @@ class Rules:
 
     @property
     def num_actions(self) -> int:
+        """The size of the action space. An action is `marble * (arms + 1) + route`."""
         return self.marbles * (self.arms + 1)
+
+    def replace(self, **options: Any) -> Rules:
+        """These rules with some `options` changed. A default board follows the number of players."""
+        return Rules(**{**stated_options(self), **options})
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in stated_options(self).items())
@@ -105,14 +125,9 @@ def stated_options(rules: Rules) -> dict[str, Any]:
     return {name: value for name, value in vars(rules).items() if name == "players" or value != usual[name]}
 
 
-def with_options(rules: Rules, options: Mapping[str, Any]) -> Rules:
-    """`rules` with some options changed. A default board follows the number of players."""
-    return Rules(**{**stated_options(rules), **options})
-
-
 def require_rules(rules: object) -> Rules:
     if not isinstance(rules, Rules):
-        raise ValueError(f"rules must be a Rules, such as Rules(players=4), not {rules!r}.")
+        raise InputError(f"rules must be a Rules, such as Rules(players=4), not {rules!r}.")
     return rules
 
 

@@ -17,7 +17,7 @@ from aggravation_env.engine.jit import kernel
 from aggravation_env.engine.layout import NOBODY
 from aggravation_env.engine.moves import deal_next, only_action, play, random_action
 from aggravation_env.engine.tables import tables_for
-from aggravation_env.engine.threads import in_slices
+from aggravation_env.common.threads import in_slices
 from timing import rates, summary
 
 

@@ -12,7 +12,7 @@ import torch._dynamo  # noqa: F401  (optimizers import it; once here is quicker 
 
 from aggravation_agents.training.config_file import find_config, load_config
 from aggravation_agents.training.run import Job, train
-from aggravation_env.networks.checkpoint import load_checkpoint
+from aggravation_env.common.checkpoint import load_checkpoint
 
 KILLS = 50
 # Most of such a run is spent saving, which is where a kill can do harm.

@@ -13,7 +13,6 @@ from ray.tune.registry import register_env
 from torch import nn
 
 from aggravation_env import aggravation_v0
-from aggravation_env.envs.options import RAISE
 
 ENV_NAME, POLICY_NAME = "aggravation-v0", "shared"
 _WIDTH = 64
@@ -62,7 +61,7 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI):
 
 def configure(config: Any, options: dict[str, Any]) -> Any:
     env = aggravation_v0.env(**options)  # a bad option is refused here, not in a worker
-    strict = env._options.on_illegal == RAISE  # RLlib's check of an environment plays an unmasked action
+    strict = env.illegal_action == "raise"  # RLlib's check of an environment plays an unmasked action
     register_env(ENV_NAME, RLlibEnv)
     spec = RLModuleSpec(MaskedModule, env.observation_space("player_0"), env.action_space("player_0"))
     return (

@@ -9,16 +9,16 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
-from aggravation_env.checks import shown
-from aggravation_env.envs.vector import AggravationVectorEnv
+from aggravation_env import AggravationVectorEnv, InputError
+from aggravation_env.common.checks import shown
 
 
 class AggravationVecEnv(VecEnv):
-    """Finished games are dealt again in the same step, and report `episode` as SB3's Monitor would."""
+    """Finished games are replaced in the same step, and report `episode` as SB3's Monitor would."""
 
     def __init__(self, num_envs: int, seed: int | None, **options: Any) -> None:
         if "autoreset_mode" in options:
-            raise ValueError("An SB3 VecEnv always resets in the same step. Leave autoreset_mode out.")
+            raise InputError("An SB3 VecEnv always resets in the same step. Leave autoreset_mode out.")
         self.native = AggravationVectorEnv(num_envs, autoreset_mode="same_step", **options)
         super().__init__(self.native.num_envs, self.native.single_observation_space, self.native.single_action_space)
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
@@ -28,7 +28,7 @@ class AggravationVecEnv(VecEnv):
 
     def reset(self) -> np.ndarray:
         if any(options != self._options[0] for options in self._options):
-            raise ValueError("All games of this VecEnv take the same reset options.")
+            raise InputError("All games of this VecEnv take the same reset options.")
         observations, _ = self.native.reset(seed=list(self._seeds), options=self._options[0])
         self._reset_seeds()
         self._reset_options()
@@ -73,7 +73,7 @@ class AggravationVecEnv(VecEnv):
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if len(list(self._get_indices(indices))) != self.num_envs:
-            raise ValueError("The games of this VecEnv share their attributes: set them for all at once.")
+            raise InputError("The games of this VecEnv share their attributes: set them for all at once.")
         setattr(self.native, attr_name, value)
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:

@@ -8,6 +8,8 @@ import numpy as np
 from tianshou.data import ReplayBuffer
 from tianshou.env import PettingZooEnv
 
+from aggravation_env import InputError
+
 
 class TianshouEnv(PettingZooEnv):
     def step(self, action: Any) -> Any:
@@ -31,7 +33,7 @@ def split_seats(buffer: Any) -> Any:
             rewards.append(np.add.reduceat(steps.rew[start:end, seat], [0, *(moves[1:] - start)]))
             lasts.append(np.where(moves == moves[-1], end - 1, moves))
     if not own:
-        raise ValueError("The buffer holds no finished game. Collect with n_episode.")
+        raise InputError("The buffer holds no finished game. Collect with n_episode.")
     moves, last = np.concatenate(own), np.concatenate(lasts)
     return ReplayBuffer.from_data(
         obs=steps.obs[moves],

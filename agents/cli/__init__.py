@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import importlib.metadata
 import io
 import os
@@ -14,6 +13,7 @@ from typing import Annotated
 import typer
 
 from . import evaluate, play, replay, solve, tournament, train
+from .failures import report_failure
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (train.train, evaluate.evaluate, tournament.tournament, solve.solve, play.play, replay.replay):
@@ -45,24 +45,12 @@ def _with_ray_address(arguments: Sequence[str]) -> list[str]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exits with 2 for bad input, and with 1 if the machine or the training fails."""
+    """Exits with 2 for bad input, and with 1 if the machine, the training or this program fails."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold letters that the terminal lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(_with_ray_address(sys.argv[1:] if arguments is None else arguments), prog_name="aggravation")
     except Exception as error:
-        from aggravation_env import PlayerError
-        from aggravation_env.extras import MissingExtraError
-
-        expected = (ValueError, OSError, MemoryError, FloatingPointError, PlayerError, MissingExtraError)
-        if not isinstance(error, expected) or os.environ.get("AGGRAVATION_TRACEBACK"):
+        if os.environ.get("AGGRAVATION_TRACEBACK"):
             raise
-        message = error.strerror if isinstance(error, OSError) and error.strerror and not error.filename else error
-        if isinstance(error, MemoryError):
-            message = "Out of memory. Use fewer games at once, or a smaller game."
-        print(f"Error: {message}", file=sys.stderr)
-        failed = isinstance(error, MemoryError | FloatingPointError) or getattr(error, "errno", 0) in (
-            errno.ENOSPC,
-            errno.EIO,
-        )
-        sys.exit(1 if failed else 2)
+        sys.exit(report_failure(error))

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,9 +44,7 @@ def evaluate(
 ) -> None:
     """Measure a player's win rate, with duplicate dice and luck adjustment."""
     import aggravation_agents as agents
-    from aggravation_env.players.scripted import SCRIPTED
-
-    from ..players.loading import rules_for
+    from aggravation_env import SCRIPTED_PLAYERS, InputError, load_player, load_players, rules_for
 
     tables = [split_players(table, "+") for text in opponents or [] for table in split_players(text, ",")]
     mode = "--exact" if exact else "--against" if against else ""
@@ -54,13 +53,20 @@ def evaluate(
         unused |= {"--against": against, "--ray": ray, "a mixed table": tables and len(tables[0]) > 1}
     for what, given in unused.items():
         if mode and given:
-            raise ValueError(f"{mode} does not go with {what}. Leave one of them out.")
+            raise InputError(f"{mode} does not go with {what}. Leave one of them out.")
+    for what, given in {"--games": games is not None, "--seed": seed, "--luck": luck != "auto"}.items():
+        if exact and given:
+            print(f"Warning: {what} has no effect, since --exact plays no games.", file=sys.stderr)
     with only_results_on_stdout():
-        rules = rules_for([player, against, *(name for table in tables for name in table)], rule_options)
-        loading: dict[str, Any] = {"sample": sample, "observation": observation, "trust_pickle": trust_pickle}
-        judged = agents.load_player(player, rules, depth=depth, **loading)
-        tables = tables or [[name] for name in (["perfect"] if exact else ["expert"] if against else SCRIPTED)]
-        loaded = {name: agents.load_player(name, rules, **loading) for name in dict.fromkeys(sum(tables, []))}  # noqa: RUF017
+        tables = tables or [[name] for name in (["perfect"] if exact else ["expert"] if against else SCRIPTED_PLAYERS)]
+        others = list(dict.fromkeys([*([against] if against else []), *(name for table in tables for name in table)]))
+        rules = rules_for([player, *others], **rule_options)
+        judged, *rest = load_players(
+            [player, *others], rules, sample=sample, observation=observation, trust_pickle=trust_pickle
+        )
+        if judged.depth and depth not in (None, judged.depth):
+            raise InputError(f"{judged.name} does not go with --depth {depth}. Leave one of them out.")
+        judged, loaded = load_player(judged, depth=depth), dict(zip(others, rest, strict=True))
         seated = [[loaded[name] for name in table] for table in tables]
         shared: dict[str, Any] = {"rules": rules, "threads": threads, "progress": True}
         sampled = {
@@ -73,17 +79,13 @@ def evaluate(
         if exact:
             reports = [agents.evaluate_exact(judged, seated[0][0], **shared).to_dict()]
         elif against:
-            reports = [
-                agents.compare(judged, agents.load_player(against, rules, **loading), seated[0], **sampled).to_dict()
-            ]
+            reports = [agents.compare(judged, loaded[against], seated[0], **sampled).to_dict()]
         else:
             reports = [result.to_dict() for result in agents.evaluate_many(judged, seated, record=record, **sampled)]
     if as_json:
         print_json(reports[0] if len(reports) == 1 else {"player": judged.name, "results": reports})
         return
-    from ..evaluation.results import settings_of
-
-    notes = [f"{key} {value}" for key, value in settings_of(judged).items() if value and key != "name"]
+    notes = [f"{key} {value}" for key, value in judged.settings.items() if value and key != "name"]
     print(printable(", ".join([judged.name, repr(rules), *notes, *([] if exact else [f"seed {seed}"])])) + "\n")
     if exact:
         _print_exact(reports[0], rules)

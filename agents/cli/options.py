@@ -31,10 +31,14 @@ Seed = Annotated[int, number_option("Fixes the dice and all other chance.")]
 Threads = Annotated[int | None, number_option("Threads to use; by default one for each core.")]
 Ray = Annotated[str | None, Option(metavar="[ADDRESS]", help="Run on Ray: a local one, or the cluster at HOST:PORT.")]
 Sample = Annotated[bool, Option("--sample", help="Policy networks sample their moves instead of playing the best.")]
-Observation = Annotated[str | None, Option(help="What a function or a .zip is shown: holes, board or moves.")]
+Observation = Annotated[str | None, Option(help="What a function or a .zip is shown: holes, board, moves or values.")]
 TrustPickle = Annotated[bool, Option("--trust-pickle", help="Unpickle a .zip if need be. That can run any code.")]
 
 PLAYER_HELP = "A scripted name, champion, perfect, a run folder, a checkpoint, an SB3 .zip or module:name."
+Judge = Annotated[
+    str | None,
+    Option(metavar="PLAYER", help="The value player that grades moves; by default perfect, champion or race."),
+]
 
 _RULE_FLAGS = {
     "players": (int, "2 to 6. By default 4, or what a checkpoint was trained for, as with all rules."),

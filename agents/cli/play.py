@@ -5,6 +5,7 @@ from typer import Option
 
 from .options import (
     PLAYER_HELP,
+    Judge,
     Observation,
     Sample,
     TrustPickle,
@@ -28,36 +29,34 @@ def play(
     sample: Sample = False,
     observation: Observation = None,
     trust_pickle: TrustPickle = False,
+    judge: Judge = None,
 ) -> None:
     """Play a game yourself, in the terminal or in the browser."""
-    from aggravation_env.extras import require_extra
+    from aggravation_env import load_players, rules_for
+    from aggravation_env.common.extras import require_extra
 
-    from ..players.loading import load_player, rules_for
-    from ..viewer.analysis import judge_for
-    from ..viewer.sitting import Sitting
+    from ..viewer.analysis import judge_for, strongest_judge
+    from ..viewer.human_game import HumanGame
 
     if web:
         require_extra("web", "Playing in the browser", "flask", "waitress")
     names = [name for part in split_players(opponents, "+") for name in split_players(part, ",")] if opponents else []
-    rules = rules_for(names, rule_options)
-    judge = judge_for(rules)
-    players = [
-        load_player(
-            name,
-            rules,
-            seed=None if seed is None else seed + index,
-            sample=sample,
-            observation=observation,
-            trust_pickle=trust_pickle,
-        )
-        for index, name in enumerate(names or ["expert" if judge.name == "race" else judge.name], start=1)
-    ]
-    sitting = Sitting(rules, players, seat, seed, judge, record)
+    rules = rules_for([*names, judge], **rule_options)
+    strongest = strongest_judge(rules)
+    players = load_players(
+        names or ["expert" if strongest == "race" else strongest],
+        rules,
+        seed=None if seed is None else seed + 1,
+        sample=sample,
+        observation=observation,
+        trust_pickle=trust_pickle,
+    )
+    human = HumanGame(rules, players, seat, seed, judge_for(rules, judge=judge), record)
     if web:
         from ..viewer.server import serve
 
-        serve(sitting, port)
+        serve(human, port)
     else:
         from ..viewer.terminal import play_in_terminal
 
-        play_in_terminal(sitting)
+        play_in_terminal(human)

@@ -3,20 +3,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import Json, number_option
-from .output import print_json
+from .options import Json, Judge, number_option
+from .output import only_results_on_stdout, print_json
 
 
 def replay(
     game: Annotated[Path, Argument(help="A game record.")],
     html: Annotated[Path | None, Option(help="Write an annotated, self-contained page.")] = None,
     gif: Annotated[Path | None, Option(help="Write an animation.")] = None,
-    depth: Annotated[int, number_option("Rolls that the judge searches ahead.")] = 0,
+    depth: Annotated[int | None, number_option("Rolls that the judge searches ahead.")] = None,
     as_json: Json = False,
+    judge: Judge = None,
 ) -> None:
     """Step through a recorded game, with every decision graded."""
     from aggravation_env import read_record
-    from aggravation_env.files import require_new, write_atomically
+    from aggravation_env.common.files import require_new, write_atomically
 
     from ..viewer.analysis import analyse, judge_for
     from ..viewer.animation import animate
@@ -26,7 +27,8 @@ def replay(
     for path in filter(None, (html, gif)):
         require_new(path)
     record = read_record(game)
-    analysis = analyse(record, judge_for(record.rules, depth))
+    with only_results_on_stdout():
+        analysis = analyse(record, judge_for(record.rules, depth, judge))
     if html:
         write_atomically(html, replay_page(record, analysis), replace=False)
     if gif:

@@ -8,15 +8,13 @@ from .output import print_json, print_table
 def solve(rule_options: dict[str, Any], threads: Threads = None, as_json: Json = False) -> None:
     """Solve a two-player game exactly; by default with two marbles each."""
     from aggravation_env import Rules
-
-    from ..solver.solution import cache_path
-    from ..solver.solution import solve as solve_rules
+    from aggravation_env import solve as solve_rules
 
     rules = Rules(**{"players": 2, "marbles": 2, **rule_options})
     solution = solve_rules(rules, threads=threads, progress=True)
     figures = {name: getattr(solution, name) for name in ("first_player_wins", "positions", "residual", "sweeps")}
     if as_json:
-        print_json({"rules": vars(rules), **figures, "cache": str(cache_path(rules))})
+        print_json({"rules": vars(rules), **figures, "cache": str(solution.cache_path)})
         return
     formats = (".6f", ",", ".1e", "d")
     rows = (

@@ -37,22 +37,23 @@ def tournament(
     as_json: Json = False,
 ) -> None:
     """Rate players in a round robin. The same command goes on where it stopped."""
-    from ..evaluation.tournament import Field, play_tournament
+    from aggravation_env import rules_for
+
+    from ..evaluation.tournament import RoundRobin, play_tournament
     from ..folders import RUNS
-    from ..players.loading import rules_for
 
     with only_results_on_stdout():
-        rules = rules_for(entrants, rule_options)
-        field = Field.gather(
+        rules = rules_for(entrants, **rule_options)
+        plan = RoundRobin.gather(
             entrants, rules, games, seed, sample=sample, observation=observation, trust_pickle=trust_pickle
         )
-        out = out or RUNS / f"tournament-{field.digest()}"
-        result = play_tournament(field, out, threads, ray or False, progress=True)
+        out = out or RUNS / f"tournament-{plan.digest()}"
+        result = play_tournament(plan, out, threads, ray or False, progress=True)
         _write_files(result, out)
     if as_json:
         print_json(result.to_dict())
         return
-    print(f"{rules!r}, seed {seed}, {field.games:,} games a pairing: the row against copies of the column.\n")
+    print(f"{rules!r}, seed {seed}, {plan.games:,} games a pairing: the row against copies of the column.\n")
     rates = {(pairing.player, pairing.opponent): _cell(pairing) for pairing in result.cross_table}
     print_table(
         ["player", "rating (95%)", *(f"#{place}" for place in range(1, len(result.ratings) + 1))],
@@ -74,9 +75,9 @@ def _cell(pairing: Any) -> str:
 
 
 def _write_files(result: Any, out: Path) -> None:
-    from aggravation_env.files import write_atomically
+    from aggravation_env.common.files import write_atomically
 
-    from ..tables import to_csv
+    from ..csv_text import to_csv
 
     write_atomically(out / "results.json", json.dumps(result.to_dict(), indent=2) + "\n")
     for name in ("ratings", "cross_table"):

@@ -21,7 +21,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train an agent, and report its win rates on fresh seeds."""
-    from aggravation_env.extras import require_extra
+    from aggravation_env.common.extras import require_extra
 
     require_extra("train", "Training", "torch", "sb3_contrib", "pydantic", "tensorboard", "tomli_w", "matplotlib")
     from ..training.config_file import load_config
@@ -61,26 +61,28 @@ def train(
 
 def _locate(config: str, out: Path | None, resume: bool) -> tuple[Path, Path]:
     """The config file and the run folder."""
+    from aggravation_env import InputError
+
     from ..folders import is_unused, numbered
     from ..training.config_file import find_config
 
     run = Path(config) if config and Path(config).is_dir() else out if not config else None
     if resume and run:
         if not (run / "config.toml").is_file() or out not in (None, run):
-            raise ValueError(
+            raise InputError(
                 f"{run} is not the run folder to resume. Name one, or repeat the run's command with --resume."
             )
         return run / "config.toml", run
     if not config:
-        raise ValueError("Name a config, such as: aggravation train quick")
+        raise InputError("Name a config, such as: aggravation train quick")
     if run and (run / "config.toml").is_file():
-        raise ValueError(f"{run} is a run folder. Add --resume to go on with it.")
+        raise InputError(f"{run} is a run folder. Add --resume to go on with it.")
     path = find_config(config)
     if out:
         return path, out.expanduser()
     used = list(itertools.takewhile(lambda folder: not is_unused(folder), numbered(path.stem)))
     if resume and not used:
-        raise ValueError(f"There is no run of {path.stem} under runs/ to resume. Name its folder.")
+        raise InputError(f"There is no run of {path.stem} under runs/ to resume. Name its folder.")
     return path, used[-1] if resume else next(folder for folder in numbered(path.stem) if is_unused(folder))
 
 

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from aggravation_env.checks import whole_number
-from aggravation_env.rules import Rules, require_rules
+from aggravation_env import Rules, rules_for
+from aggravation_env.common.checks import whole_number
+from aggravation_env.common.progress import progress_bar
+from aggravation_env.common.reportable import Reportable
 
-from ..players.loading import PlayerSpec, rules_for
-from ..progress import progress_bar
-from ..seeds import Use, derive_seed
+from ..seeds import Purpose, derive_seed
 from ..workers import open_workers
-from .luck import LuckSpec, estimator_for
-from .matches import MAX_GAMES, OpponentSpec, listed, seat_players
-from .results import MatchResult, Reportable, Tally
-from .scoring import Match, Stretch, play_stretch, stretches
+from .lineup import lineup_of, listed
+from .luck import luck_judge
+from .matches import MAX_GAMES
+from .results import MatchResult, Tally
+from .scoring import Chunk, Match, chunks, play_chunk
 from .statistics import ERROR_RATE, Interval, Sums, sequential_interval
 
 Verdict = Literal["better", "worse", "undecided"]
@@ -24,11 +25,23 @@ Verdict = Literal["better", "worse", "undecided"]
 
 @dataclasses.dataclass(frozen=True)
 class Comparison(Reportable):
+    """What `compare` found.
+
+    Attributes:
+        verdict: Whether the player is "better" or "worse" than the other, or "undecided".
+        difference: The player's win rate less the other's, with the luck taken out unless that was turned off.
+        interval: The 95% interval for the difference. It holds although the test chose when to stop.
+        error_rate: The chance of a verdict between equal players.
+        games: How many games each played.
+        player: The player's `MatchResult`.
+        against: The other's.
+    """
+
     verdict: Verdict
-    difference: float  # the player's win rate less the other's, luck-adjusted if there is an estimate
-    interval: Interval  # valid although the test chose when to stop
+    difference: float
+    interval: Interval
     error_rate: float
-    games: int  # played by each
+    games: int
     player: MatchResult
     against: MatchResult
 
@@ -38,12 +51,12 @@ class _Pair(NamedTuple):
     second: Match
 
     @property
-    def _thread_safe(self) -> bool:
-        return self.first._thread_safe and self.second._thread_safe
+    def thread_safe(self) -> bool:
+        return self.first.thread_safe and self.second.thread_safe
 
 
-def _play_both(pair: _Pair, numbers: range) -> tuple[Stretch, Stretch]:
-    return play_stretch(pair.first, numbers), play_stretch(pair.second, numbers)
+def _play_both(pair: _Pair, numbers: range) -> tuple[Chunk, Chunk]:
+    return play_chunk(pair.first, numbers), play_chunk(pair.second, numbers)
 
 
 def verdict_of(interval: Interval) -> Verdict:
@@ -51,29 +64,46 @@ def verdict_of(interval: Interval) -> Verdict:
 
 
 def compare(
-    player: PlayerSpec,
-    against: PlayerSpec,
-    opponents: OpponentSpec = "expert",
+    player: Any,
+    against: Any,
+    opponents: Any = "expert",
     rules: Rules | None = None,
     games: int = 200_000,
     seed: int = 0,
     *,
-    luck: LuckSpec = "auto",
+    luck: Any = "auto",
     threads: int | None = None,
     ray: bool | str = False,
     progress: bool = False,
 ) -> Comparison:
-    """Let both play `opponents` on the same dice, for at most `games` games each."""
-    games, dice = whole_number("games", games, 1, MAX_GAMES), derive_seed(seed, Use.EVALUATION)
-    rules = rules_for([player, against, *listed(opponents)]) if rules is None else require_rules(rules)
-    tables = [seat_players(entrant, opponents, rules) for entrant in (player, against)]
-    estimator = estimator_for(luck, rules, games)
-    pair = _Pair(*(Match(table, dice, estimator) for table in tables))
+    """Tell whether one player is better than another. Both play the same dice until a sequential test decides.
+
+    Args:
+        player: Anything that `load_player` takes.
+        against: The player to compare it with.
+        opponents: Whom both play, as in `evaluate`.
+        rules: The rules; by default those of `rules_for`.
+        games: The most games for each.
+        seed: Fixes the dice and all random choices.
+        luck: As in `evaluate`.
+        threads: How many threads to use; by default one for each core. They never change a result.
+        ray: True to run on a local Ray, or the address of a cluster.
+        progress: Show a progress bar on stderr.
+
+    Raises:
+        InputError: An argument is not as described, or a player does not fit the rules.
+        PlayerError: A user's player failed or chose an illegal action.
+    """
+    games, dice = whole_number("games", games, 1, MAX_GAMES), derive_seed(seed, Purpose.EVALUATION)
+    rules = rules_for([player, against, *listed(opponents)]) if rules is None else rules
+    lineups = [lineup_of(entrant, opponents, rules) for entrant in (player, against)]
+    judge = luck_judge(luck, rules, games)
+    pair = _Pair(*(Match(lineup, dice, judge) for lineup in lineups))
     tallies, differences = [Tally(match) for match in pair], Sums()
     with (
         open_workers(threads, ray) as workers,
         progress_bar("Comparing", progress) as report,
-        contextlib.closing(workers.map(_play_both, pair, stretches(games))) as played,
+        contextlib.closing(workers.map(_play_both, pair, chunks(games))) as played,
     ):
         for first, second in played:
             tallies[0].add(first)

@@ -2,53 +2,24 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-from aggravation_env.checks import whole_number
-from aggravation_env.files import PathLike
-from aggravation_env.players.base import BatchPlayer
-from aggravation_env.players.scripted import SCRIPTED
-from aggravation_env.rules import Rules, require_rules
+from aggravation_env import SCRIPTED_PLAYERS, Rules, load_player, rules_for
+from aggravation_env.common.checks import whole_number
+from aggravation_env.common.files import PathLike
+from aggravation_env.common.progress import progress_bar
 
-from ..players.loading import PlayerSpec, load_player, rules_for
-from ..progress import progress_bar
-from ..seeds import Use, derive_seed
+from ..seeds import Purpose, derive_seed
 from ..workers import Workers, open_workers
-from .games import Table
-from .luck import LuckSpec, estimator_for
+from .lineup import Lineup, lineup_of, listed
+from .luck import luck_judge
 from .results import MatchResult, Tally
-from .scoring import Match, Stretch, play_stretch, stretches
+from .scoring import Chunk, Match, chunks, play_chunk
 
 MAX_GAMES = 10**9
 MAX_RECORDS = 100_000
-
-OpponentSpec: TypeAlias = PlayerSpec | Sequence[PlayerSpec]
-
-
-def listed(opponents: Any) -> list[Any]:
-    return list(opponents) if isinstance(opponents, list | tuple) else [opponents]
-
-
-def seat_players(player: PlayerSpec, opponents: OpponentSpec, rules: Rules) -> Table:
-    """The table for one opponent in all other sides, one for each other side, or one for each other seat."""
-    loaded: dict[object, BatchPlayer] = {}
-    entrants = []
-    for spec in [player, *listed(opponents)]:
-        key = spec if isinstance(spec, str | os.PathLike) else id(spec)
-        loaded[key] = loaded.get(key) or load_player(spec, rules)
-        entrants.append(loaded[key])
-    if len(entrants) == 2:
-        entrants += entrants[1:] * (rules.sides - 2)
-    if len(entrants) not in (rules.sides, rules.players):
-        teams = f", {rules.sides - 1} (one for each other team)" if rules.teams else ""
-        raise ValueError(
-            f"{len(entrants) - 1} opponents do not fill a table of {rules.players}. Give 1{teams} or "
-            f"{rules.players - 1} (one for each other seat)."
-        )
-    return Table(rules, tuple(entrants) * (rules.players // len(entrants)), len(entrants))
 
 
 def run_match(
@@ -56,70 +27,103 @@ def run_match(
     games: int,
     seed: int,
     workers: Workers,
-    on_stretch: Callable[[range, Stretch], None] | None = None,
+    on_chunk: Callable[[range, Chunk], None] | None = None,
 ) -> MatchResult:
     """Play a match. `seed` is only reported: the dice come from the match's own."""
     tally = Tally(match)
-    for stretch, numbers in zip(workers.map(play_stretch, match, stretches(games)), stretches(games), strict=True):
-        tally.add(stretch)
-        if on_stretch:
-            on_stretch(numbers, stretch)
+    for chunk, numbers in zip(workers.map(play_chunk, match, chunks(games)), chunks(games), strict=True):
+        tally.add(chunk)
+        if on_chunk:
+            on_chunk(numbers, chunk)
     return tally.result(seed)
 
 
 def evaluate_many(
-    player: PlayerSpec,
-    opponents: Sequence[OpponentSpec] = SCRIPTED,
+    player: Any,
+    opponents: Sequence[Any] = SCRIPTED_PLAYERS,
     rules: Rules | None = None,
     games: int = 10_000,
     seed: int = 0,
     *,
-    luck: LuckSpec = "auto",
+    luck: Any = "auto",
     record: PathLike | None = None,
     threads: int | None = None,
     ray: bool | str = False,
     progress: bool = False,
 ) -> list[MatchResult]:
-    """One `evaluate` for each entry of `opponents`, all on the same dice. By default, the scripted ladder."""
+    """One `evaluate` for each entry of `opponents`, all on the same dice.
+
+    Args:
+        player: Anything that `load_player` takes.
+        opponents: For each match, what `evaluate` takes as its opponents. By default every scripted player.
+        rules: As in `evaluate`.
+        games: How many games to play in each match.
+        seed: As in `evaluate`.
+        luck: As in `evaluate`.
+        record: As in `evaluate`.
+        threads: How many threads to use; by default one for each core. They never change a result.
+        ray: True to run on a local Ray, or the address of a cluster.
+        progress: Show a progress bar on stderr.
+
+    Raises:
+        InputError: An argument is not as described, or a player does not fit the rules.
+        PlayerError: A user's player failed or chose an illegal action.
+    """
     games = whole_number("games", games, 1, MAX_RECORDS if record else MAX_GAMES)
-    dice, entries = derive_seed(seed, Use.EVALUATION), listed(opponents)
+    dice, entries = derive_seed(seed, Purpose.EVALUATION), listed(opponents)
     everyone = [player, *(spec for entry in entries for spec in listed(entry))]
-    rules = rules_for(everyone) if rules is None else require_rules(rules)
-    player = load_player(player, rules)
-    tables = [seat_players(player, entry, rules) for entry in entries]
-    estimator = estimator_for(luck, rules, games * len(tables))
+    player = load_player(player, rules_for(everyone) if rules is None else rules)
+    rules = player.rules
+    lineups = [lineup_of(player, entry, rules) for entry in entries]
+    judge = luck_judge(luck, rules, games * len(lineups))
     if record and Path(record).exists() and (not Path(record).is_dir() or any(Path(record).iterdir())):
         raise FileExistsError(f"{record} already holds something. Record into a new or empty folder.")
     results = []
     with open_workers(threads, ray) as workers, progress_bar("Playing", progress) as report:
-        for index, table in enumerate(tables):
+        for index, lineup in enumerate(lineups):
 
-            def on_stretch(numbers: range, stretch: Stretch, index: int = index, table: Table = table) -> None:
-                report((index + numbers.stop / games) / len(tables), f"against {table.players[1].name}")
+            def on_chunk(numbers: range, chunk: Chunk, index: int = index, lineup: Lineup = lineup) -> None:
+                report((index + numbers.stop / games) / len(lineups), f"against {lineup.players[1].name}")
                 if record:
-                    _save_records(table, stretch, Path(record), index * games + numbers.start)
+                    for number, game in zip(numbers, chunk.records(lineup.rules), strict=True):
+                        game.save(Path(record, f"game-{index * games + number:06}.txt"))
 
-            results.append(run_match(Match(table, dice, estimator, bool(record)), games, seed, workers, on_stretch))
+            results.append(run_match(Match(lineup, dice, judge, bool(record)), games, seed, workers, on_chunk))
     return results
 
 
 def evaluate(
-    player: PlayerSpec,
-    opponents: OpponentSpec = "expert",
+    player: Any,
+    opponents: Any = "expert",
     rules: Rules | None = None,
     games: int = 10_000,
     seed: int = 0,
     *,
-    luck: LuckSpec = "auto",
+    luck: Any = "auto",
     record: PathLike | None = None,
     threads: int | None = None,
     ray: bool | str = False,
     progress: bool = False,
 ) -> MatchResult:
-    """Play `games` games, each deal once from every seat. Players are whatever `load_player` takes.
+    """Measure a player's win rate. Each set of dice is played once from every seat, and luck is taken out.
 
-    A list of `opponents` makes a mixed table. Without `rules`, the first checkpoint brings its own. `luck`
-    is the value estimate for the adjusted rate, and `record` a folder for the games' records.
+    Args:
+        player: Anything that `load_player` takes.
+        opponents: The same, for all other sides; or a list with one for each other side, or for each other seat.
+        rules: The rules; by default those of `rules_for`, so that a checkpoint brings its own.
+        games: How many games to play.
+        seed: Fixes the dice and all random choices.
+        luck: Whose values judge the luck: any value player, "auto" for champion in short matches and else race,
+            None for no adjustment, or a function from marbles [n, players, marbles] and who is to roll [n] to
+            chances [n, sides].
+        record: A new folder in which to save each game's record.
+        threads: How many threads to use; by default one for each core. They never change a result.
+        ray: True to run on a local Ray, or the address of a cluster.
+        progress: Show a progress bar on stderr.
+
+    Raises:
+        InputError: An argument is not as described, or a player does not fit the rules.
+        PlayerError: A user's player failed or chose an illegal action.
     """
     return evaluate_many(
         player,
@@ -133,14 +137,3 @@ def evaluate(
         ray=ray,
         progress=progress,
     )[0]
-
-
-def _save_records(table: Table, stretch: Stretch, folder: Path, first_number: int) -> None:
-    from aggravation_env.record import record_of
-
-    count = table.rules.players
-    for index, rolls in enumerate(stretch.rolls):
-        seat = int(stretch.seat[index])
-        names = [table.players[(player - seat) % count].name for player in range(count)]
-        record = record_of(table.rules, names, (seat + int(stretch.beginner[index])) % count, rolls.tolist())
-        record.save(folder / f"game-{first_number + index:06}.txt")

@@ -1,4 +1,4 @@
-"""The result of a match, gathered stretch by stretch in constant memory."""
+"""The result of a match, gathered chunk by chunk in constant memory."""
 
 from __future__ import annotations
 
@@ -7,18 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from aggravation_env.engine.observations import OBSERVATIONS
-from aggravation_env.players.base import BatchPlayer
-from aggravation_env.rules import Rules
+from aggravation_env import Rules
+from aggravation_env.common.reportable import Reportable
 
-from .scoring import CENTERS, COUNTS, GIVEN, HOPS, ROLLS, TAKEN, Match, Stretch
+from .scoring import CENTERS, COUNTS, GIVEN, HOPS, ROLLS, TAKEN, Chunk, Match
 from .statistics import Interval, Sums, adjusted_interval, rate_interval
-
-
-class Reportable:
-    def to_dict(self: Any) -> dict[str, Any]:
-        """The result as `--json` prints it."""
-        return dataclasses.asdict(self)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,10 +26,34 @@ class Share:
 
 @dataclasses.dataclass(frozen=True)
 class MatchResult(Reportable):
-    """All intervals are 95%. Counts are the judged side's, for each game."""
+    """What `evaluate` found. All intervals are 95%. Counts are those of the player's side, for each game.
+
+    Attributes:
+        player: The judged player's name.
+        opponents: The names in the other seats, in turn order.
+        rules: The rules.
+        seed: The seed that was asked for.
+        games: How many games were played.
+        wins: How many of them the player's side won.
+        win_rate: Wins over games.
+        interval: The low and the high end for that rate.
+        equal_share: The rate of a player that is as good as its opponents.
+        luck: Whose values judged the luck, or None.
+        adjusted_win_rate: The win rate with the luck of the dice taken out, or None.
+        adjusted_interval: The interval for that rate, or None.
+        plain_games_per_game: How many independent, unadjusted games are as precise as one of these, or None.
+        by_seat: For each seat that the player took: `games`, `wins`, `win_rate` and `interval`.
+        by_beginner: The same when the player began, and then when each player to its left did.
+        mean_rolls: The length of a game, in rolls of all players.
+        aggravations_given: How many marbles the side sent to Base.
+        aggravations_taken: How many of its marbles were sent there.
+        star_hops: How many of its moves hopped.
+        center_entries: How many entered the center.
+        settings: The `settings` of the player in each seat.
+    """
 
     player: str
-    opponents: tuple[str, ...]  # the other seats, clockwise
+    opponents: tuple[str, ...]
     rules: Rules
     seed: int
     games: int
@@ -44,65 +61,55 @@ class MatchResult(Reportable):
     win_rate: float
     interval: Interval
     equal_share: float
-    luck: str | None  # the estimate behind the adjusted rate
+    luck: str | None
     adjusted_win_rate: float | None
     adjusted_interval: Interval | None
-    plain_games_per_game: float | None  # independent, unadjusted games that are as precise as one of these
+    plain_games_per_game: float | None
     by_seat: tuple[Share, ...]
-    by_beginner: tuple[Share, ...]  # first when the player began, then when each to its left did
+    by_beginner: tuple[Share, ...]
     mean_rolls: float
     aggravations_given: float
     aggravations_taken: float
     star_hops: float
     center_entries: float
-    settings: tuple[dict[str, Any], ...]  # how the player of each seat was set up
-
-
-def settings_of(player: BatchPlayer) -> dict[str, Any]:
-    kind = getattr(player, "_kind", None)
-    return {
-        "name": player.name,
-        "observation": None if kind is None else OBSERVATIONS[kind],
-        "sample": kind is not None and not player._deterministic,
-        "depth": getattr(player, "depth", 0),
-    }
+    settings: tuple[dict[str, Any], ...]
 
 
 class Tally:
     def __init__(self, match: Match) -> None:
         self._match = match
         self._wins, self._adjusted = Sums(), Sums()
-        self._by_seat = [Sums() for _ in range(match.table.rotations)]
-        self._by_beginner = [Sums() for _ in match.table.players]
+        self._by_seat = [Sums() for _ in range(match.lineup.rotations)]
+        self._by_beginner = [Sums() for _ in match.lineup.players]
         self._counts = np.zeros(len(COUNTS), np.int64)
 
-    def add(self, stretch: Stretch) -> None:
-        self._wins.add(*stretch.by_deal(stretch.won))
-        self._adjusted.add(*stretch.by_deal(stretch.won - stretch.luck))
-        self._counts += stretch.counts
+    def add(self, chunk: Chunk) -> None:
+        self._wins.add(*chunk.by_deal(chunk.won))
+        self._adjusted.add(*chunk.by_deal(chunk.won - chunk.luck))
+        self._counts += chunk.counts
         # A deal has at most one game in each of these parts, so their games are independent.
-        for parts, part_of in ((self._by_seat, stretch.seat), (self._by_beginner, stretch.beginner)):
+        for parts, part_of in ((self._by_seat, chunk.seat), (self._by_beginner, chunk.beginner)):
             for number, part in enumerate(parts):
-                won = stretch.won[part_of == number].astype(float)
+                won = chunk.won[part_of == number].astype(float)
                 part.add(won, np.ones(len(won)))
 
     def result(self, seed: int) -> MatchResult:
-        table, estimator, wins = self._match.table, self._match.estimator, self._wins
+        lineup, judge, wins = self._match.lineup, self._match.luck, self._wins
         per_game = (self._counts / wins.games).tolist()
         spread, plain = self._adjusted.spread, wins.total * (1 - wins.mean)
         return MatchResult(
-            player=table.players[0].name,
-            opponents=tuple(player.name for player in table.players[1:]),
-            rules=table.rules,
+            player=lineup.players[0].name,
+            opponents=tuple(player.name for player in lineup.players[1:]),
+            rules=lineup.rules,
             seed=int(seed),
             games=wins.games,
             wins=round(wins.total),
             win_rate=wins.mean,
             interval=rate_interval(wins),
-            equal_share=1 / table.rules.sides,
-            luck=estimator.name if estimator else None,
-            adjusted_win_rate=min(1.0, max(0.0, self._adjusted.mean)) if estimator else None,
-            adjusted_interval=adjusted_interval(self._adjusted) if estimator else None,
+            equal_share=1 / lineup.rules.sides,
+            luck=judge.name if judge else None,
+            adjusted_win_rate=min(1.0, max(0.0, self._adjusted.mean)) if judge else None,
+            adjusted_interval=adjusted_interval(self._adjusted) if judge else None,
             plain_games_per_game=plain / spread if plain and spread > 1e-6 else None,
             by_seat=tuple(map(_share, self._by_seat)),
             by_beginner=tuple(map(_share, self._by_beginner)),
@@ -111,7 +118,7 @@ class Tally:
             aggravations_taken=per_game[TAKEN],
             star_hops=per_game[HOPS],
             center_entries=per_game[CENTERS],
-            settings=tuple(map(settings_of, table.players)),
+            settings=tuple(player.settings for player in lineup.players),
         )
 
 

@@ -1,39 +1,41 @@
-"""Play one stretch of a match and count what happened. This is the unit of work for threads and for Ray."""
+"""Play one chunk of a match and count what happened. This is the unit of work for threads and for Ray.
+
+A deal is one set of dice for every seat. It is played once for each rotation of the lineup.
+"""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from aggravation_env.engine.jit import kernel
-from aggravation_env.engine.layout import NO_ACTION, NOBODY
-from aggravation_env.engine.moves import endpoints, occupant, wide
-from aggravation_env.engine.tables import tables_for
-from aggravation_env.lookahead import Estimator
+from aggravation_env import Board, PlayedGames, Record, Rolls, Rules, ValuePlayer, play_games
 
-from .games import Table
-from .luck import luck_of
+from .lineup import Lineup
 
-STRETCH = 1920  # games; a multiple of every number of rotations, and the same for any number of workers
+CHUNK = 1920  # games; a multiple of every number of rotations, and the same for any number of workers
 COUNTS = ROLLS, GIVEN, TAKEN, HOPS, CENTERS = range(5)
 
 
 @dataclasses.dataclass(frozen=True)
 class Match:
-    table: Table
-    seed: int  # already derived for its use
-    estimator: Estimator | None = None
+    lineup: Lineup
+    seed: int  # already derived for its purpose
+    luck: ValuePlayer | None = None
     keep_rolls: bool = False
 
     @property
-    def _thread_safe(self) -> bool:
-        return all(part._thread_safe for part in (*self.table.players, self.estimator) if part)
+    def thread_safe(self) -> bool:
+        return all(player.thread_safe for player in (*self.lineup.players, self.luck) if player)
+
+    def play(self, numbers: range, watch: Callable[[Rolls], None]) -> PlayedGames:
+        rules, players, rotations = self.lineup
+        return play_games(players, rules, numbers, self.seed, rotations=rotations, watch=watch)
 
 
-class Stretch(NamedTuple):
+class Chunk(NamedTuple):
     """One entry for each game, but `counts`, which is summed over them."""
 
     won: np.ndarray
@@ -41,53 +43,58 @@ class Stretch(NamedTuple):
     seat: np.ndarray
     beginner: np.ndarray  # places to the left of the judged player
     counts: np.ndarray
-    rolls: list[np.ndarray]  # if kept: for each game, rows of die and action
+    kept: list[tuple[list[str], np.ndarray]]  # if asked for: the players' names, and rows of die and action
 
     def by_deal(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The total of `scores` and the number of games, for each deal."""
         deals = np.cumsum(self.seat == 0) - 1
         return np.bincount(deals, scores), np.bincount(deals)
 
-
-def stretches(games: int) -> Iterator[range]:
-    return (range(start, min(start + STRETCH, games)) for start in range(0, games, STRETCH))
-
-
-@kernel
-def _count(tables_array: np.ndarray, trace: np.ndarray, counts: np.ndarray) -> None:
-    tables = tables_array[0]
-    counts[ROLLS] += len(trace)
-    for game in trace:
-        if game.chosen != NO_ACTION:
-            owner, judged = wide(game.owner), tables.side[game.seat]
-            source, target = endpoints(tables, game, owner, wide(game.roll), wide(game.chosen))
-            victim = occupant(tables, game, owner, target)
-            if victim != NOBODY and tables.side[victim] == judged:
-                counts[TAKEN] += 1
-            if tables.side[owner] == judged:
-                counts[GIVEN] += victim != NOBODY
-                counts[CENTERS] += target == tables.center
-                counts[HOPS] += tables.route_of[game.chosen] > 0 and max(source, target) != tables.center
+    def records(self, rules: Rules) -> Iterator[Record]:
+        for (names, rolls), beginner in zip(self.kept, (self.seat + self.beginner) % rules.players, strict=True):
+            yield Record.from_actions(rules, names, beginner, *rolls.T.tolist())
 
 
-def play_stretch(match: Match, numbers: range) -> Stretch:
-    rules = match.table.rules
-    games = match.table.deal(match.seed, numbers)
-    beginner = (games["player"].astype(np.int64) - games["seat"]) % rules.players
-    luck, counts, kept = np.zeros(len(games)), np.zeros(len(COUNTS), np.int64), []
+def chunks(games: int) -> Iterator[range]:
+    return (range(start, min(start + CHUNK, games)) for start in range(0, games, CHUNK))
 
-    def watch(trace: np.ndarray, rows: np.ndarray) -> None:
-        _count(tables_for(rules), trace, counts)
-        if match.estimator:
-            luck[:] += np.bincount(rows, luck_of(match.estimator, trace), len(games))
+
+def _counts(rolls: Rolls) -> list[int]:
+    rules, moves = rolls.states.rules, rolls.states.moves(rolls.actions)
+
+    def of_judged_side(players: np.ndarray, rows: np.ndarray) -> int:
+        return int(np.count_nonzero((players[rows] - rolls.seat[rows]) % rules.sides == 0))
+
+    hits, hops, centers = map(
+        np.flatnonzero, (moves.aggravates >= 0, moves.hops > 0, moves.target == Board(rules).center)
+    )
+    return [
+        len(rolls.actions),
+        of_judged_side(moves.owner, hits),
+        of_judged_side(moves.aggravates, hits),
+        of_judged_side(moves.owner, hops),
+        of_judged_side(moves.owner, centers),
+    ]
+
+
+def play_chunk(match: Match, numbers: range) -> Chunk:
+    rules = match.lineup.rules
+    luck, counts, logged = np.zeros(len(numbers)), np.zeros(len(COUNTS), np.int64), []
+    side_of = np.arange(rules.players) % rules.sides
+
+    def watch(rolls: Rolls) -> None:
+        counts[:] += _counts(rolls)
+        if match.luck:
+            luck[:] += np.bincount(rolls.game, match.luck.luck(rolls.states, side_of.take(rolls.seat)), len(numbers))
         if match.keep_rolls:
-            kept.append(np.column_stack([rows, trace["roll"], trace["chosen"]]).astype(np.int16))
+            logged.append(np.column_stack([rolls.game, rolls.states.roll, rolls.actions]).astype(np.int16))
 
-    match.table.play(games, watch)
-    rolls = []
-    if kept:
-        joined = np.concatenate(kept)
+    games, kept = match.play(numbers, watch), []
+    if logged:
+        joined = np.concatenate(logged)
         in_order = joined[np.argsort(joined[:, 0], kind="stable"), 1:]
-        rolls = np.split(in_order, np.cumsum(np.bincount(joined[:, 0]))[:-1])
-    won = games["winner"] == games["seat"] % rules.sides
-    return Stretch(won, luck, games["seat"].copy(), beginner, counts, rolls)
+        kept = list(
+            zip(games.names.tolist(), np.split(in_order, np.cumsum(np.bincount(joined[:, 0]))[:-1]), strict=True)
+        )
+    beginner = (games.beginner - games.seat) % rules.players
+    return Chunk(games.winner == side_of[games.seat], luck, games.seat, beginner, counts, kept)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -15,12 +16,14 @@ from pydantic import (
     model_validator,
 )
 
-from aggravation_env.checks import known_keys
-from aggravation_env.files import require_version
-from aggravation_env.rules import RULE_OPTIONS, Rules
+from aggravation_env import InputError, Rules
+from aggravation_env.common.checks import known_keys
+from aggravation_env.common.files import require_version
+from aggravation_env.common.stored_rules import stored_rules
 
 FORMAT = 1
 SELF = "self"
+RULE_OPTIONS = tuple(option.name for option in dataclasses.fields(Rules))
 _MAX_SAMPLES = 1 << 18
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": None}
 
@@ -28,7 +31,7 @@ _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 def _number(value: Any) -> Any:
     """Counts as people write them: 1e6, "1_000_000". True is not a number."""
     if isinstance(value, bool):
-        raise ValueError("it should be a number")
+        raise InputError("it should be a number")
     if isinstance(value, str):
         for read in (int, float):
             with contextlib.suppress(ValueError):
@@ -82,7 +85,7 @@ class Rollouts(Section):
     @model_validator(mode="after")
     def _fit_in_memory(self) -> Any:
         if not 2 <= self.games * self.rollout <= _MAX_SAMPLES:
-            raise ValueError(f"games times rollout must be from 2 to {_MAX_SAMPLES:,}")
+            raise InputError(f"games times rollout must be from 2 to {_MAX_SAMPLES:,}")
         return self
 
     def rate_at(self, done: float) -> float:
@@ -101,7 +104,7 @@ class PPO(Rollouts):
     epochs: Count = Field(default=2, ge=1, le=100)
     """Passes over each rollout."""
     gamma: Share = 1.0
-    """The discount."""
+    """The discount. Shaping is given it too, and so stays potential-based."""
     gae_lambda: Share = 0.5
     """How far advantages look ahead."""
     clip_range: Real = Field(default=0.2, gt=0)
@@ -177,13 +180,13 @@ class Config(Section):
     @classmethod
     def _make_rules(cls, given: Any) -> Rules:
         if not isinstance(given, dict):
-            raise ValueError(f"it should be a table with any of: {', '.join(RULE_OPTIONS)}")
+            raise InputError(f"it should be a table with any of: {', '.join(RULE_OPTIONS)}")
         known_keys("key", given, RULE_OPTIONS)
         return Rules(**{name: _rule_value(value) for name, value in given.items()})
 
     @field_serializer("rules")
     def _list_rules(self, rules: Rules) -> dict[str, Any]:
-        return {name: value for name, value in vars(rules).items() if value is not None}
+        return {name: value for name, value in stored_rules(rules).items() if value is not None}
 
     def resolved(self) -> dict[str, Any]:
         """Every setting that the run uses."""

@@ -10,10 +10,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from aggravation_env.checks import nearest, shown
-from aggravation_env.files import MAX_NESTING, read_text, shallow
+from aggravation_env import InputError
+from aggravation_env.common.checks import nearest, shown
+from aggravation_env.common.files import MAX_NESTING, read_text, shallow
 
-from .config import Config, Section, plain_key
+from .config import RULE_OPTIONS, Config, Section, plain_key
 
 MAX_BYTES = 1 << 20
 _PACKAGE = Path(__file__).parent.parent
@@ -30,7 +31,7 @@ def find_config(name: str) -> Path:
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
     stem = name.strip().lower().removesuffix(".toml")
     if stem not in shipped:
-        raise ValueError(f"There is no config file or shipped config {name!r}. {nearest(Path(stem).name, shipped)}")
+        raise InputError(f"There is no config file or shipped config {name!r}. {nearest(Path(stem).name, shipped)}")
     return shipped[stem]
 
 
@@ -38,16 +39,20 @@ def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
     text = read_text(path, "config", MAX_BYTES)
     try:
         settings = _with_plain_keys(parse_toml(text), Config)
-    except ValueError as error:
-        raise ValueError(f"{path} is not a valid TOML config: {error}.") from None
+    except InputError as error:
+        raise InputError(f"{path} is not a valid TOML config: {error}.") from None
     if not settings:
-        raise ValueError(f"{path} has no settings. Begin from a shipped config, such as {SHIPPED / 'quick.toml'}.")
+        raise InputError(f"{path} has no settings. Begin from a shipped config, such as {SHIPPED / 'quick.toml'}.")
     for override in overrides:
         _apply(settings, override)
+    return config_from(settings, path)
+
+
+def config_from(settings: dict[str, Any], path: Path) -> Config:
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
-        raise ValueError(f"Bad setting for {path}: " + " ".join(map(_explain, error.errors()[:3]))) from None
+        raise InputError(f"Bad setting for {path}: " + " ".join(map(_explain, error.errors()[:3]))) from None
 
 
 def parse_toml(text: str) -> dict[str, Any]:
@@ -57,7 +62,9 @@ def parse_toml(text: str) -> dict[str, Any]:
         text = _PASTED_SPACE.sub(lambda match: match[0].replace("\xa0", " "), text)
         return shallow(tomllib.loads(_BARE_BOOL.sub(lambda match: match[1] + match[2].lower(), text)))
     except RecursionError:
-        raise ValueError(f"it is nested deeper than {MAX_NESTING} levels") from None
+        raise InputError(f"it is nested deeper than {MAX_NESTING} levels") from None
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def _with_plain_keys(table: dict[str, Any], model: type[Section] | None) -> dict[str, Any]:
@@ -65,7 +72,7 @@ def _with_plain_keys(table: dict[str, Any], model: type[Section] | None) -> dict
     plain: dict[str, Any] = {}
     for key, value in table.items():
         if plain_key(key) in plain:
-            raise ValueError(f"{key!r} is given twice")
+            raise InputError(f"{key!r} is given twice")
         plain[plain_key(key)] = _with_plain_keys(value, None) if model and isinstance(value, dict) else value
     return plain
 
@@ -73,16 +80,16 @@ def _with_plain_keys(table: dict[str, Any], model: type[Section] | None) -> dict
 def _apply(settings: dict[str, Any], override: str) -> None:
     key, equals, text = override.partition("=")
     if not equals or not key.strip():
-        raise ValueError(f"--set takes key=value, such as steps=1e6 or ppo.games=256, not {override!r}.")
+        raise InputError(f"--set takes key=value, such as steps=1e6 or ppo.games=256, not {override!r}.")
     try:
         value = parse_toml(f"value = {text}")["value"]
-    except ValueError:
+    except InputError:
         value = text.strip()
     *sections, last = [plain_key(part) if depth < 2 else part for depth, part in enumerate(key.split(".", 2))]
     for section in sections:
         settings = settings.setdefault(section, {})
         if not isinstance(settings, dict):
-            raise ValueError(f"--set {override}: {section} is a value, not a table.")
+            raise InputError(f"--set {override}: {section} is a value, not a table.")
     settings[last] = value
 
 
@@ -98,6 +105,6 @@ def _belongs_elsewhere(message: str) -> str:
     homes = [
         f"{section}.{unknown[1]}"
         for section, keys in Config().model_dump().items()
-        if unknown and isinstance(keys, dict) and unknown[1] in [*keys, *(["teams"] if section == "rules" else [])]
+        if unknown and isinstance(keys, dict) and unknown[1] in [*keys, *(RULE_OPTIONS if section == "rules" else [])]
     ]
     return f" There is {' and '.join(homes)}." if homes else ""

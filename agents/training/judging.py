@@ -7,49 +7,46 @@ from typing import Any
 
 import numpy as np
 
-from aggravation_env.lookahead import Estimator
-from aggravation_env.networks.checkpoint import Checkpoint, load_checkpoint
-from aggravation_env.players.base import BatchPlayer
+from aggravation_env import LoadedPlayer, Rolls, Solution, ValuePlayer, load_player, make_player
+from aggravation_env.common.checkpoint import Checkpoint, load_checkpoint
 
-from ..evaluation.games import Table
-from ..evaluation.matches import run_match, seat_players
-from ..evaluation.race import RaceEstimate
+from ..evaluation.lineup import lineup_of
+from ..evaluation.luck import require_values
+from ..evaluation.matches import run_match
 from ..evaluation.results import MatchResult
-from ..evaluation.scoring import Match, stretches
-from ..players.loading import PERFECT, player_of
-from ..seeds import Use, derive_seed
-from ..solver.grading import regrets_of
-from ..solver.solution import Solution
+from ..evaluation.scoring import Match, chunks
+from ..seeds import Purpose, derive_seed
 from ..workers import Threads
 from .config import Config
 from .run_folder import Metrics, RunFolder
 
+PERFECT = "perfect"
 _FINALISTS = 3
 
 
 class Judge:
-    def __init__(self, config: Config, players: Mapping[str, BatchPlayer], name: str) -> None:
+    def __init__(self, config: Config, players: Mapping[str, LoadedPlayer], name: str) -> None:
         self._config, self._settings, self._players, self._name = config, config.evaluation, players, name
         solution = players.get(PERFECT)
-        self._estimator = solution._estimator if isinstance(solution, Solution) else RaceEstimate(config.rules)
+        self._values = solution if isinstance(solution, Solution) else require_values(make_player("race", config.rules))
 
-    def _table(self, checkpoint: Checkpoint, opponent: str) -> Table:
-        rules = self._config.rules
-        return seat_players(player_of(checkpoint, self._name, rules), self._players[opponent], rules)
+    def _match(self, checkpoint: Checkpoint, opponent: str, purpose: Purpose) -> Match:
+        player = load_player(checkpoint, name=self._name)
+        lineup = lineup_of(player, self._players[opponent], self._config.rules)
+        return Match(lineup, derive_seed(self._config.seed, purpose), self._values)
 
-    def _play(self, checkpoint: Checkpoint, opponent: str, games: int, use: Use) -> MatchResult:
-        match = Match(self._table(checkpoint, opponent), derive_seed(self._config.seed, use), self._estimator)
+    def _play(self, checkpoint: Checkpoint, opponent: str, games: int, purpose: Purpose) -> MatchResult:
+        match = self._match(checkpoint, opponent, purpose)
         return run_match(match, games, self._config.seed, Threads(self._config.threads))
 
     def validate(self, checkpoint: Checkpoint) -> Metrics:
         """The luck-adjusted win rate. Every checkpoint gets the same dice."""
-        result = self._play(checkpoint, self._settings.opponent, self._settings.games, Use.VALIDATION)
+        result = self._play(checkpoint, self._settings.opponent, self._settings.games, Purpose.VALIDATION)
         low, high = result.adjusted_interval or result.interval
         metrics = {"games": result.games, "win_rate": result.adjusted_win_rate, "low": low, "high": high}
         if self._settings.regret:
-            table = self._table(checkpoint, self._settings.opponent)
-            seed = derive_seed(self._config.seed, Use.VALIDATION)
-            metrics["regret"] = _mean_regret(table, self._estimator, seed, self._settings.games)
+            match = self._match(checkpoint, self._settings.opponent, Purpose.VALIDATION)
+            metrics["regret"] = _mean_regret(match, self._values, self._settings.games)
         return metrics
 
     def play_off(self, folder: RunFolder, history: list[Metrics]) -> Checkpoint:
@@ -59,22 +56,22 @@ class Judge:
         opponent, games = self._settings.opponent, self._settings.final_games
         return max(
             finalists,
-            key=lambda entry: self._play(entry, opponent, games, Use.PLAYOFF).adjusted_win_rate or 0,
+            key=lambda entry: self._play(entry, opponent, games, Purpose.PLAYOFF).adjusted_win_rate or 0,
         )
 
     def report(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:
         games = self._settings.final_games
-        return [self._play(checkpoint, opponent, games, Use.REPORT).to_dict() for opponent in self._settings.report]
+        return [self._play(checkpoint, opponent, games, Purpose.REPORT).to_dict() for opponent in self._settings.report]
 
 
-def _mean_regret(table: Table, exact: Estimator, seed: int, games: int) -> float:
+def _mean_regret(match: Match, exact: ValuePlayer, games: int) -> float:
     """The exact regret of each decision that the player makes in some games, averaged."""
     sums = np.zeros(2)
 
-    def watch(trace: np.ndarray, _rows: np.ndarray) -> None:
-        own = trace[(trace["player"] == trace["seat"]) & (np.bitwise_count(trace["legal"]) > 1)]
-        sums[:] += regrets_of(exact, own, own["chosen"]).sum(), len(own)
+    def watch(rolls: Rolls) -> None:
+        own = (rolls.states.player == rolls.seat) & (rolls.states.action_masks().sum(axis=1) > 1)
+        sums[:] += exact.regrets(rolls.states[own], rolls.actions[own]).sum(), own.sum()
 
-    for numbers in stretches(games):
-        table.play(table.deal(seed, numbers), watch)
+    for numbers in chunks(games):
+        match.play(numbers, watch)
     return float(sums[0] / max(sums[1], 1))

@@ -10,21 +10,18 @@ import numpy as np
 import torch
 from torch import nn
 
-from aggravation_env.engine.layout import GAME
-from aggravation_env.networks.checkpoint import Checkpoint
-from aggravation_env.networks.layers import Layer
+from aggravation_env import InputError
+from aggravation_env.common.checkpoint import Checkpoint, Layer
+from aggravation_env.common.tensor_file import Tensors
 
-from ..seeds import Use, derive_seed
+from ..errors import DivergedError
+from ..seeds import Purpose, derive_seed
 from .config import Config
 
-Tensors = dict[str, np.ndarray]
+_GAMES = "resume.games."
 
 
-class DivergedError(FloatingPointError):
-    pass
-
-
-class Stack(nn.ModuleList):
+class MLP(nn.ModuleList):
     """Linear layers with ReLU between them. They are numbered as checkpoints number them."""
 
     def __init__(self, widths: Sequence[int]) -> None:
@@ -58,10 +55,13 @@ class Learner(abc.ABC):
         torch.set_num_threads(config.threads)
         self._reseed()
 
-    @property
     @abc.abstractmethod
-    def games(self) -> np.ndarray:
-        """The games under way."""
+    def _save_games(self) -> Tensors:
+        """The `state_dict` of the games under way."""
+
+    @abc.abstractmethod
+    def _load_games(self, arrays: Tensors) -> None:
+        """Go on with saved games."""
 
     @abc.abstractmethod
     def _learn(self, done: float) -> tuple[int, float]:
@@ -71,7 +71,7 @@ class Learner(abc.ABC):
         """Called before each checkpoint of the history is saved."""
 
     def _reseed(self) -> None:
-        seed = derive_seed(self.config.seed, Use.LEARNING, self.steps)
+        seed = derive_seed(self.config.seed, Purpose.LEARNING, self.steps)
         torch.manual_seed(seed)
         np.random.seed(seed % 2**32)  # SB3 shuffles with NumPy's global generator
 
@@ -96,14 +96,14 @@ class Learner(abc.ABC):
         if checkpoint.kind != self.kind or _shapes(found) != _shapes(own):
             made_by = str(checkpoint.config.get("algorithm"))
             layers = {key: value for key, value in checkpoint.config.get(made_by, {}).items() if "hidden" in key}
-            raise ValueError(
+            raise InputError(
                 f"The checkpoint's network does not fit this config. It was made by {made_by} with {layers}."
             )
         self.networks.load_state_dict({name: torch.tensor(tensor) for name, tensor in found.items()})
 
     def state(self) -> Tensors:
-        """All but the weights. Games are stored field by field, so their layout in memory is free to change."""
-        state = {f"resume.games.{field}": self.games[field] for field in GAME.names or ()}
+        """All but the weights."""
+        state = {_GAMES + name: array for name, array in self._save_games().items()}
         for index, moments in self.optimizer.state_dict()["state"].items():
             state.update({f"resume.optimizer.{index}.{name}": _array(value) for name, value in moments.items()})
         return state
@@ -111,8 +111,8 @@ class Learner(abc.ABC):
     def restore(self, checkpoint: Checkpoint) -> None:
         self.load_weights(checkpoint)
         self.steps = checkpoint.steps
-        for field in GAME.names or ():
-            self.games[field] = checkpoint.tensors[f"resume.games.{field}"]
+        tensors = checkpoint.tensors
+        self._load_games({key.removeprefix(_GAMES): tensors[key] for key in tensors if key.startswith(_GAMES)})
         moments: dict[int, dict[str, torch.Tensor]] = {}
         for key, value in checkpoint.tensors.items():
             if key.startswith("resume.optimizer."):
@@ -129,5 +129,5 @@ def checked_device(name: str) -> torch.device:
     try:
         torch.zeros(1, device=name).cpu()
     except Exception as error:  # torch raises a different kind for each missing backend
-        raise ValueError(f'device = "{name}" is not available here ({str(error)[:200]}). Use "cpu".') from None
+        raise InputError(f'device = "{name}" is not available here ({str(error)[:200]}). Use "cpu".') from None
     return torch.device(name)

@@ -9,12 +9,11 @@ import torch
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from torch import Tensor, nn
 
-from aggravation_env.engine.observations import MOVE_FEATURES
-from aggravation_env.networks.checkpoint import POLICY
-from aggravation_env.rules import Rules
+from aggravation_env import Rules, observation_layout
+from aggravation_env.common.checkpoint import POLICY
+from aggravation_env.common.move_scorer import scorer_inputs, scorer_width
 
-from ..players.policies import moves_layout, scorer_inputs
-from .learner import Stack
+from .learner import MLP
 
 _NEVER = -1e4  # the logit of an illegal action
 
@@ -23,30 +22,28 @@ class MoveScoringPolicy(MaskableActorCriticPolicy):
     """Legality is a move's first feature, so the masks that MaskablePPO passes in are not needed."""
 
     def __init__(self, *args: Any, rules: Rules, hidden: list[int], value_hidden: list[int], **kwargs: Any) -> None:
-        self._rules, self._hidden, self._value_hidden = rules, hidden, value_hidden
-        self._standings, self._moves = moves_layout(rules)
+        self._layout, self._hidden, self._value_hidden = observation_layout(rules, "moves"), hidden, value_hidden
         super().__init__(*args, **kwargs)
 
     def _build(self, lr_schedule: Any) -> None:
-        scorer = Stack([scorer_inputs(self._rules), *self._hidden, 1])
-        critic = Stack([self._standings.stop + MOVE_FEATURES, *self._value_hidden, 1])
+        moves = self._layout["moves"]
+        scorer = MLP([scorer_width(self._layout), *self._hidden, 1])
+        critic = MLP([moves.slice.start + moves.shape[1], *self._value_hidden, 1])
         self.networks = nn.ModuleDict({POLICY: scorer, "critic": critic})
         self.optimizer = torch.optim.Adam(self.parameters(), lr=lr_schedule(1), eps=1e-5, fused=True)
 
     def _judge(self, observations: Any) -> tuple[Tensor, Tensor]:
         """Log-probabilities [action, row], which is the quick way round for a softmax, and values."""
-        moves = observations[:, self._moves].unflatten(1, (-1, MOVE_FEATURES))
-        rows, actions = moves[:, :, 0].nonzero(as_tuple=True)
-        features = moves[rows, actions]
-        scores = self.networks[POLICY](torch.cat([features, observations[:, self._standings][rows]], dim=1))
-        logits = scores.new_full((moves.shape[1], len(moves)), _NEVER).index_put((actions, rows), scores[:, 0])
+        action_count, feature_count = self._layout["moves"].shape
+        rows, actions, inputs = scorer_inputs(observations, self._layout, torch)
+        scores = self.networks[POLICY](inputs)
+        logits = scores.new_full((action_count, len(observations)), _NEVER).index_put((actions, rows), scores[:, 0])
         log_chances = logits.log_softmax(0)
-        # The critic also sees what the move about to be made is likely to do.
-        likely = features * log_chances.detach()[actions, rows, None].exp()
-        expected = features.new_zeros(len(moves), MOVE_FEATURES).index_add_(0, rows, likely)
-        return log_chances, self.networks["critic"](
-            torch.cat([observations[:, : self._standings.stop], expected], dim=1)
-        )
+        # The critic sees all that comes before the moves, and what the move about to be made is likely to do.
+        likely = inputs[:, :feature_count] * log_chances.detach()[actions, rows, None].exp()
+        expected = inputs.new_zeros(len(observations), feature_count).index_add_(0, rows, likely)
+        position = observations[:, : self._layout["moves"].slice.start]
+        return log_chances, self.networks["critic"](torch.cat([position, expected], dim=1))
 
     def forward(
         self, obs: Any, deterministic: bool = False, action_masks: np.ndarray | None = None

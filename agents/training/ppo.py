@@ -10,36 +10,44 @@ import numpy as np
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.logger import Logger
 
-from aggravation_env import OpponentPool
-from aggravation_env.engine.observations import MOVES
-from aggravation_env.engine.views import masks_of, observations_of
-from aggravation_env.networks.checkpoint import POLICY, Checkpoint
-from aggravation_env.players.base import BatchPlayer
+from aggravation_env import LoadedPlayer, OpponentPool, States, load_player
+from aggravation_env.common.checkpoint import POLICY, Checkpoint
+from aggravation_env.common.tensor_file import Tensors
 
 from ..adapters.sb3 import AggravationVecEnv
-from ..players.policies import MoveScorer
-from ..seeds import Use, derive_seed
+from ..seeds import Purpose, derive_seed
 from .config import SELF, Config
-from .learner import Learner, Tensors
+from .learner import Learner
 from .policy import MoveScoringPolicy
+
+
+class _EarlierSelf:
+    """A place in the pool of earlier checkpoints. It keeps its seats, and only its player is replaced."""
+
+    name = SELF
+    player: LoadedPlayer
+
+    def act(self, states: States) -> np.ndarray:
+        return self.player.act(states)
 
 
 class PPOLearner(Learner):
     kind = POLICY
 
-    def __init__(self, config: Config, players: Mapping[str, BatchPlayer]) -> None:
+    def __init__(self, config: Config, players: Mapping[str, LoadedPlayer]) -> None:
         super().__init__(config)
         self._settings = settings = config.ppo
-        # The pool's players stay in their seats; only their networks are replaced.
         self._earlier: list[Checkpoint] = []
-        self._pool: list[MoveScorer] = []
+        self._pool: list[_EarlierSelf] = []
         self._env = AggravationVecEnv(
             settings.games,
-            derive_seed(config.seed, Use.TRAINING),
+            derive_seed(config.seed, Purpose.TRAINING),
             rules=config.rules,
             observation="moves",
             skip_forced=settings.skip_forced,
             shaping=settings.shaping,
+            discount=settings.gamma,
+            opponents=self._opponents(players),
         )
         self._model = MaskablePPO(
             MoveScoringPolicy,
@@ -60,29 +68,31 @@ class PPOLearner(Learner):
         )
         policy: Any = self._model.policy
         self.networks, self.optimizer = policy.networks, policy.optimizer
-        self._env.native._games.set_opponents(self._opponents(players))
+        self._fill_pool([self.checkpoint()])
         self._model.set_logger(Logger(None, []))
-        _, self._callback = self._model._setup_learn(config.steps)
+        _, self._callback = self._model._setup_learn(config.steps)  # noqa: SLF001
 
-    def _opponents(self, players: Mapping[str, BatchPlayer]) -> OpponentPool:
-        weighted: list[tuple[BatchPlayer, float]] = []
+    def _opponents(self, players: Mapping[str, LoadedPlayer]) -> OpponentPool:
+        weighted: list[tuple[LoadedPlayer | _EarlierSelf, float]] = []
         for name, weight in self._settings.opponents.items():
             if name.lower() == SELF:
-                size, network = self._settings.pool_size, self.checkpoint().network()
-                pool = [MoveScorer(SELF, self.config.rules, network) for _ in range(size)]
+                pool = [_EarlierSelf() for _ in range(self._settings.pool_size)]
                 self._pool += pool
-                weighted += [(player, weight / size) for player in pool]
+                weighted += [(player, weight / len(pool)) for player in pool]
             else:
                 weighted.append((players[name], weight))
         return OpponentPool([player for player, _ in weighted], [weight for _, weight in weighted])
 
-    @property
-    def games(self) -> np.ndarray:
-        return self._env.native._games.games
+    def _save_games(self) -> Tensors:
+        return self._env.native.state_dict()
+
+    def _load_games(self, arrays: Tensors) -> None:
+        self._model._last_obs = self._env.native.load_state_dict(arrays)  # noqa: SLF001
 
     def _learn(self, done: float) -> tuple[int, float]:
         model = self._model
-        model._current_progress_remaining, model.ent_coef = 1 - done, self._settings.entropy * (1 - done)
+        model._current_progress_remaining = 1 - done  # noqa: SLF001
+        model.ent_coef = self._settings.entropy * (1 - done)
         model.collect_rollouts(self._env, self._callback, model.rollout_buffer, model.n_steps)
         model.train()
         return model.n_steps * model.n_envs, model.logger.name_to_value["train/loss"]
@@ -93,8 +103,11 @@ class PPOLearner(Learner):
 
     def _set_pool(self, checkpoints: list[Checkpoint]) -> None:
         self._earlier = checkpoints
-        for index, player in enumerate(self._pool):
-            player._network = checkpoints[index % len(checkpoints)].network()
+        self._fill_pool(checkpoints)
+
+    def _fill_pool(self, checkpoints: list[Checkpoint]) -> None:
+        for index, place in enumerate(self._pool):
+            place.player = load_player(checkpoints[index % len(checkpoints)], name=SELF)
 
     def state(self) -> Tensors:
         state = super().state()
@@ -106,8 +119,6 @@ class PPOLearner(Learner):
 
     def restore(self, checkpoint: Checkpoint) -> None:
         super().restore(checkpoint)
-        self._model._last_obs = observations_of(self.config.rules, self.games, MOVES)
-        self._env.native._games._masks = masks_of(self.config.rules, self.games).view(bool)
         pool: dict[int, Tensors] = {}
         for key, tensor in checkpoint.tensors.items():
             if key.startswith("resume.pool."):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 import signal
 import threading
 import time
@@ -11,14 +12,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from aggravation_env.networks.checkpoint import Checkpoint, load_checkpoint
-from aggravation_env.players.base import BatchPlayer
+from aggravation_env import InputError, LoadedPlayer, load_player
+from aggravation_env.common.checkpoint import LATEST, Checkpoint, checkpoint_in, load_checkpoint
+from aggravation_env.common.progress import progress_bar
 
 from ..folders import claimed, is_unused
-from ..players.loading import PERFECT, checkpoint_path, load_player, require_fit
-from ..progress import progress_bar
 from .config import SELF, Config
-from .judging import Judge
+from .config_file import config_from
+from .judging import PERFECT, Judge
 from .learner import Learner
 from .run_folder import CONFIG, REPORT, Metrics, RunFolder
 
@@ -38,7 +39,7 @@ class Job:
     """A config with everything that it names already loaded, so that it can run on another machine."""
 
     config: Config
-    players: dict[str, BatchPlayer]
+    players: dict[str, LoadedPlayer]
     start: Checkpoint | None
 
     @classmethod
@@ -49,14 +50,14 @@ class Job:
         players = {name: load_player(name, config.rules) for name in dict.fromkeys(names)}
         start = None
         if config.start_from and not started:
-            path = checkpoint_path(config.start_from)
-            if path is None:
-                raise ValueError(
+            path = Path(os.path.expanduser(config.start_from))
+            if not os.path.exists(path):
+                raise InputError(
                     f"start_from = {config.start_from!r} is not a checkpoint or a run folder. Train that run "
                     "first, or name another with --set start_from=PATH."
                 )
-            start = load_checkpoint(path)
-            require_fit(start, config.start_from, config.rules)
+            start = load_checkpoint(checkpoint_in(path))
+            start.require_rules(config.start_from, config.rules)
         return cls(config, players, start)
 
     def learner(self) -> Learner:
@@ -128,14 +129,14 @@ def require_same_config(config: Config, before: Config, path: Path, may_change: 
     old, new = before.resolved(), config.resolved()
     changed = [key for key in new if key not in may_change and new[key] != old.get(key)]
     if changed:
-        raise ValueError(
+        raise InputError(
             f"{path} was begun with other settings for {', '.join(changed)}. Resume it with its own, or begin "
             f"a new run from its weights with --set start_from={path}."
         )
 
 
 def _restore(learner: Learner, latest: Checkpoint, path: Path) -> tuple[list[Metrics], float]:
-    require_same_config(learner.config, Config.model_validate(latest.config), path, ("steps", "threads", "device"))
+    require_same_config(learner.config, config_from(latest.config, path / LATEST), path, ("steps", "threads", "device"))
     assert latest.resume is not None
     learner.restore(latest)
     return list(latest.resume["history"]), float(latest.resume["seconds"])

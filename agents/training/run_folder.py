@@ -18,12 +18,12 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from aggravation_env.files import parse_json, read_text, require_version, write_atomically
-from aggravation_env.networks.checkpoint import Checkpoint, load_checkpoint
+from aggravation_env import InputError
+from aggravation_env.common.checkpoint import BEST, HISTORY, LATEST, Checkpoint, load_checkpoint
+from aggravation_env.common.files import parse_json, read_text, require_version, write_atomically
 
-from ..players.loading import BEST, HISTORY, LATEST
+from ..csv_text import to_csv
 from ..plots import plot_learning_curve
-from ..tables import to_csv
 from .config import Config
 
 FORMAT = 1
@@ -56,17 +56,17 @@ class RunFolder:
         if (self.path / ABOUT).exists():
             try:
                 require_version(parse_json(read_text(self.path / ABOUT, "run", 1 << 20))["format"], FORMAT)
-            except (ValueError, KeyError, TypeError) as error:
-                raise ValueError(f"Cannot use {self.path / ABOUT}: {error}.") from None
+            except (InputError, KeyError, TypeError) as error:
+                raise InputError(f"Cannot use {self.path / ABOUT}: {error}.") from None
         if not (self.path / LATEST).exists():
             if any((self.path / HISTORY).glob("step-*[1-9]*.safetensors")):
-                raise ValueError(
+                raise InputError(
                     f"{self.path} has lost its {LATEST}. Start a new run with --set start_from=CHECKPOINT."
                 )
             return None
         checkpoint = load_checkpoint(self.path / LATEST)
         if not isinstance(checkpoint.resume, dict):
-            raise ValueError(
+            raise InputError(
                 f"{self.path / LATEST} holds weights only. Start a new run with --set start_from=CHECKPOINT."
             )
         return checkpoint

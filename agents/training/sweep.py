@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from aggravation_env.extras import require_extra
-from aggravation_env.files import parse_json, read_text, write_atomically
+from aggravation_env import InputError
+from aggravation_env.common.extras import require_extra
+from aggravation_env.common.files import parse_json, read_text, write_atomically
 
 from ..evaluation.statistics import mean_interval
 from ..folders import claimed, is_unused
@@ -37,7 +38,7 @@ def _choices(axis: str) -> list[str]:
     """ "key=a,b" as ["key=a", "key=b"]. A value may itself be a list."""
     key, equals, text = axis.partition("=")
     if not equals:
-        raise ValueError(f"--grid takes key=value,value, such as ppo.epochs=1,2, not {axis!r}.")
+        raise InputError(f"--grid takes key=value,value, such as ppo.epochs=1,2, not {axis!r}.")
     try:
         values = [json.dumps(value) for value in parse_toml(f"values = [{text}]")["values"]]
     except (ValueError, TypeError):
@@ -50,7 +51,7 @@ def plan(config: Path, overrides: Sequence[str], seeds: Sequence[int], grid: Seq
     axes = [*map(_choices, grid), [f"seed={seed}" for seed in dict.fromkeys(seeds)] or [""]]
     cells = list(itertools.islice(itertools.product(*axes), MAX_RUNS + 1))
     if not 0 < len(cells) <= MAX_RUNS:
-        raise ValueError(f"A sweep has 1 to {MAX_RUNS} runs. Give fewer seeds or values, and at least one of each.")
+        raise InputError(f"A sweep has 1 to {MAX_RUNS} runs. Give fewer seeds or values, and at least one of each.")
     runs = []
     for number, (*settings, seed) in enumerate(cells):
         job = Job.load(load_config(config, [*overrides, *settings, *filter(None, [seed])]))

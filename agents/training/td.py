@@ -6,34 +6,20 @@ six dice, plus the later errors of the same kind. That is the lambda-return less
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 import torch
 from torch import nn
 
-from aggravation_env.engine.dice import cast_die, keys_for
-from aggravation_env.engine.jit import kernel
-from aggravation_env.engine.kernels import deal_games
-from aggravation_env.engine.layout import GAME, NOBODY
-from aggravation_env.engine.moves import deal_next, show_roll
-from aggravation_env.engine.tables import tables_for
-from aggravation_env.engine.threads import in_slices
-from aggravation_env.lookahead import options_by_roll, options_in
-from aggravation_env.networks.checkpoint import VALUE
-from aggravation_env.networks.layers import Network
-from aggravation_env.networks.values import ValueNetwork, input_size, inputs_of
+from aggravation_env import GameBatch, Network, States, ValueNetwork, observation_size
+from aggravation_env.common.checkpoint import VALUE
+from aggravation_env.common.tensor_file import Tensors
+from aggravation_env.common.threads import in_slices
 
-from ..seeds import Use, derive_seed
+from ..seeds import Purpose, derive_seed
 from .config import Config
-from .learner import Learner, Stack
-
-
-@kernel
-def _cast_or_deal(tables: np.ndarray, games: np.ndarray) -> None:
-    for game in games:
-        if game.winner == NOBODY:
-            show_roll(tables[0], game, cast_die(game))
-        else:
-            deal_next(tables[0], game)
+from .learner import MLP, Learner
 
 
 class TDLearner(Learner):
@@ -42,70 +28,77 @@ class TDLearner(Learner):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._settings, self._rules = config.td, config.rules
-        self._stack = Stack([input_size(self._rules), *config.td.hidden, self._rules.sides])
-        self.networks = nn.ModuleDict({VALUE: self._stack}).to(self.device)
+        self._mlp = MLP([observation_size(self._rules, "values"), *config.td.hidden, self._rules.sides])
+        self.networks = nn.ModuleDict({VALUE: self._mlp}).to(self.device)
         self.optimizer = torch.optim.Adam(self.networks.parameters(), fused=True)
-        self._games = np.zeros(config.td.games, GAME)
-        self._games["key"] = keys_for(derive_seed(config.seed, Use.TRAINING), config.td.games)
-        deal_games(tables_for(self._rules), self._games, False)
+        # Each thread plays a batch of its own. Game `i` takes `seed + i`, so the split changes no game.
+        threads, seed = min(config.threads, config.td.games), derive_seed(config.seed, Purpose.TRAINING)
+        edges = [config.td.games * thread // threads for thread in range(threads + 1)]
+        self._batches = [
+            (slice(start, stop), GameBatch(self._rules, stop - start, seed + start, skip_passes=False))
+            for start, stop in itertools.pairwise(edges)
+        ]
 
-    @property
-    def games(self) -> np.ndarray:
-        return self._games
+    def _save_games(self) -> Tensors:
+        parts = [batch.state_dict() for _, batch in self._batches]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _load_games(self, arrays: Tensors) -> None:
+        for games, batch in self._batches:
+            batch.load_state_dict({name: array[games] for name, array in arrays.items()})
 
     def _learn(self, done: float) -> tuple[int, float]:
         settings, sides = self._settings, self._rules.sides
-        network = ValueNetwork("learner", self._rules, Network(self._stack.arrays()))
-        shape = (settings.rollout, settings.games)
-        positions, targets = np.empty(shape, GAME), np.empty((*shape, sides), np.float32)
-        chance = np.random.random(shape)
-        in_slices(
-            lambda part: self._self_play(
-                network, self._games[part], chance[:, part], positions[:, part], targets[:, part]
-            ),
-            settings.games,
-            self.config.threads,
-        )
+        positions, targets = self._rollout()
         # The network's outputs begin with the side to roll.
-        in_turn = (positions["player"].reshape(-1, 1) + np.arange(sides)) % sides
-        targets = np.take_along_axis(targets.reshape(-1, sides), in_turn, axis=1)
+        targets = np.take_along_axis(targets, (positions.player[:, None] + np.arange(sides)) % sides, axis=1)
         self.optimizer.param_groups[0]["lr"] = settings.rate_at(done)
-        order, losses = np.random.permutation(positions.size), []
+        order, losses = np.random.permutation(len(positions)), []
         for start in range(0, len(order), settings.batch_size):
             rows = order[start : start + settings.batch_size]
-            inputs = torch.from_numpy(inputs_of(self._rules, positions.take(rows))).to(self.device)
+            inputs = torch.from_numpy(positions[rows].observe("values")).to(self.device)
             wanted = torch.from_numpy(targets[rows]).to(self.device)
-            loss = -(wanted.T * self._stack(inputs).T.contiguous().log_softmax(0)).sum() / len(rows)
+            loss = -(wanted.T * self._mlp(inputs).T.contiguous().log_softmax(0)).sum() / len(rows)
             self.optimizer.zero_grad()
             loss.backward()
             self.optimizer.step()
             losses.append(loss.item())
-        return positions.size, float(np.mean(losses))
+        return len(positions), float(np.mean(losses))
+
+    def _rollout(self) -> tuple[States, np.ndarray]:
+        """The positions that self-play meets, by step and then by game, and their targets [position, side]."""
+        player = ValueNetwork(Network(self._mlp.arrays()), self._rules)
+        chance = np.random.random((self._settings.rollout, self._settings.games))
+        targets, met = np.empty((*chance.shape, self._rules.sides), np.float32), {}
+
+        def play(thread: slice) -> None:
+            games, batch = self._batches[thread.start]
+            met[thread.start] = self._self_play(player, batch, chance[:, games], targets[:, games])
+
+        in_slices(play, len(self._batches), len(self._batches))
+        steps = zip(*(met[thread] for thread in sorted(met)), strict=True)
+        return States.concatenate(itertools.chain(*steps)), targets.reshape(-1, self._rules.sides)
 
     def _self_play(
-        self,
-        network: ValueNetwork,
-        games: np.ndarray,
-        chance: np.ndarray,
-        positions: np.ndarray,
-        targets: np.ndarray,
-    ) -> None:
-        """Play `games` on, writing each position before its roll, and its target."""
-        settings, rows = self._settings, np.arange(len(games))
+        self, player: ValueNetwork, batch: GameBatch, chance: np.ndarray, targets: np.ndarray
+    ) -> list[States]:
+        """Play `batch` on. Returns each step's positions, and writes their `targets`."""
+        settings, rows, positions = self._settings, np.arange(len(batch)), []
         next_values, carried = np.empty_like(targets), np.empty(chance.shape, np.float32)
         for step in range(settings.rollout):
-            positions[step] = games
-            options = (options_by_roll if settings.average_dice else options_in)(network, games)
-            cast = 6 * rows + games["roll"] - 1 if settings.average_dice else rows
-            best_values = options.values.take(options.best, axis=0).reshape(len(games), -1, self._rules.sides)
+            positions.append(states := batch.states)
+            found = player.successor_values(states.with_every_roll() if settings.average_dice else states)
+            cast = 6 * rows + states.roll - 1 if settings.average_dice else rows
+            best_values = found.values.take(found.best, axis=0).reshape(len(batch), -1, self._rules.sides)
             targets[step] = np.einsum("gds->gs", best_values) / best_values.shape[1]
-            played = options.best[cast]
+            played = found.best[cast]
             exploring = np.flatnonzero(chance[step] < settings.exploration)
-            first, count = options.starts[cast[exploring]], np.diff(options.starts)[cast[exploring]]
-            played[exploring] = first + (chance[step, exploring] / settings.exploration * count).astype(np.int64)
-            next_values[step] = options.values.take(played, axis=0)
-            options.children.take(played, out=games)
-            carried[step] = settings.trace * ((games["winner"] == NOBODY) & (played == options.best[cast]))
-            _cast_or_deal(tables_for(self._rules), games)
+            first, stop = np.searchsorted(found.parent, [cast[exploring], cast[exploring] + 1])
+            share = chance[step, exploring] / settings.exploration
+            played[exploring] = first + (share * (stop - first)).astype(np.int64)
+            next_values[step] = found.values.take(played, axis=0)
+            going_on = batch.step(found.action[played]) < 0
+            carried[step] = settings.trace * (going_on & (played == found.best[cast]))
         for step in reversed(range(settings.rollout - 1)):
             targets[step] += carried[step, :, None] * (targets[step + 1] - next_values[step])
+        return positions

@@ -6,14 +6,10 @@ import dataclasses
 
 import numpy as np
 
-from aggravation_env import Record, Rules
-from aggravation_env.engine.layout import GAME, NO_ACTION
-from aggravation_env.lookahead import ValuePlayer, options_in, roll_values
-from aggravation_env.players.champion import champion_values, has_champion
+from aggravation_env import PASS, Record, Rules, States, ValuePlayer, load_player, make_player, player_names
+from aggravation_env.common.reportable import Reportable
 
-from ..evaluation.race import RaceEstimate
-from ..evaluation.results import Reportable
-from ..solver.solution import solve
+from ..evaluation.luck import require_values
 from .words import describe_move, describe_turn
 
 
@@ -45,37 +41,46 @@ class Analysis(Reportable):
     turns: list[Grade]
 
 
-def judge_for(rules: Rules, depth: int = 0) -> ValuePlayer:
-    """`perfect` where the game is quick to solve, `champion` where it fits, and else the race estimate."""
-    if rules.players == 2 and rules.marbles <= 2:
-        estimator = solve(rules, progress=True)._estimator
-    else:
-        estimator = champion_values(rules) if has_champion(rules) else RaceEstimate(rules)
-    return ValuePlayer(f"{estimator.name}@{depth}" if depth else estimator.name, estimator, depth)
+def strongest_judge(rules: Rules) -> str:
+    return next(name for name in ("perfect", "champion", "race") if name in player_names(rules))
 
 
-def analyse(record: Record, judge: ValuePlayer) -> Analysis:
-    rules, positions = record.rules, [game for game, _ in record.positions()]
-    games = np.frombuffer(bytearray().join(game._bytes for game in positions), GAME)
-    by_roll, options = (
-        roll_values(judge._estimator, games, judge.depth),
-        options_in(judge._estimator, games, judge.depth),
-    )
-    played = options.child_of(np.array([turn.move.action if turn.move else NO_ACTION for turn in record.turns], int))
-    grades = []
-    for index, (turn, game) in enumerate(zip(record.turns, positions, strict=True)):
-        side, best = turn.player % rules.sides, options.best[index]
-        had_choice = options.starts[index + 1] - options.starts[index] > 1
+def judge_for(rules: Rules, depth: int | None = None, judge: str | None = None) -> ValuePlayer:
+    """The value player `judge`; by default the strongest built-in one that plays these rules."""
+    if judge is not None:
+        return require_values(load_player(judge, rules, depth=depth))
+    name = strongest_judge(rules)
+    # A depth is asked of whichever judge this turns out to be, so it holds for `perfect` too.
+    values = require_values(make_player(name, rules)).values
+    return ValuePlayer(values, rules, name=name, depth=depth or 0, thread_safe=True)
+
+
+def _grades(record: Record, judge: ValuePlayer) -> list[Grade]:
+    if not record.turns:
+        return []
+    rules, games = record.rules, [game for game, _ in record.positions()]
+    states = States.of(games)
+    by_roll, found = judge.roll_values(states), judge.successor_values(states)
+    actions = np.array([turn.move.action if turn.move else PASS for turn in record.turns])
+    played, grades = np.flatnonzero(found.action == actions[found.parent]), []
+    for index, (turn, game) in enumerate(zip(record.turns, games, strict=True)):
+        side, best = turn.player % rules.sides, found.best[index]
+        moves = {move.action: move for move in game.legal_moves()}
         grades.append(
             Grade(
                 player=turn.player,
                 text=describe_turn(rules, turn),
-                chances=options.values[played[index]].tolist(),
+                chances=found.values[played[index]].tolist(),
                 luck=float(by_roll[index, turn.roll - 1, side] - by_roll[index, :, side].mean()),
-                best=describe_move(rules, game._move(int(options.actions[best]))) if had_choice else None,
-                cost=float(options.values[best, side] - options.values[played[index], side]),
+                best=describe_move(rules, moves[found.action[best]]) if len(moves) > 1 else None,
+                cost=float(found.values[best, side] - found.values[played[index], side]),
             )
         )
+    return grades
+
+
+def analyse(record: Record, judge: ValuePlayer) -> Analysis:
+    grades = _grades(record, judge)
     totals = []
     for player, name in enumerate(record.players):
         own = [grade for grade in grades if grade.player == player]

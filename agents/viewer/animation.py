@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 from PIL import Image
 
-from aggravation_env import Record
-from aggravation_env.render.raster import draw_image
+from aggravation_env import InputError, Record, draw_image
 
 MAX_FRAMES = 3000
 _MOVE_MS, _END_MS = 450, 2500
@@ -18,7 +17,7 @@ def animate(record: Record) -> bytes:
     """One frame for each move: the die about to be used, and the path of the move before."""
     moves = [(game, move) for game, move in record.positions() if move]
     if len(moves) >= MAX_FRAMES:
-        raise ValueError(f"A GIF holds at most {MAX_FRAMES:,} moves, and this game has {len(moves):,}. Use --html.")
+        raise InputError(f"A GIF holds at most {MAX_FRAMES:,} moves, and this game has {len(moves):,}. Use --html.")
     games = [*(game for game, _ in moves), record.final_position()]
     palette = draw_image(games[0]).quantize(96)
 

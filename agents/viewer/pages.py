@@ -8,30 +8,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-from aggravation_env import Record, Rules
-from aggravation_env.render import scene
-from aggravation_env.render.geometry import geometry_of
-from aggravation_env.render.svg import markup
+from aggravation_env import Record, Rules, board_drawing
 
 from .analysis import Analysis
 from .words import describe_end, describe_turn
 
 _FILES = Path(__file__).parent / "static"
 _ALLOWED = "style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
-
-
-def _drawing(rules: Rules) -> dict[str, Any]:
-    geometry, players = geometry_of(rules), range(rules.players)
-    return {
-        "viewBox": scene.view_box(rules),
-        "headerY": scene.header_height(rules),
-        "board": markup(scene.empty_board(rules)),
-        "marbles": [markup(scene.marble(player)) for player in players],
-        "dice": {roll: markup(scene.die(roll)) for roll in range(1, 7)},
-        "colours": scene.COLOURS,
-        "holes": [[geometry.point(player, hole) for hole in geometry.board.holes] for player in players],
-        "bases": [geometry.bases[arm] for arm in rules.seats],
-    }
 
 
 def frames_of(record: Record) -> list[dict[str, Any]]:
@@ -61,7 +44,7 @@ def _page(name: str, rules: Rules, data: dict[str, Any]) -> str:
     script = f"{shared}\n{own}"
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; script-src 'sha256-{digest}'; {_ALLOWED}"
-    embedded = json.dumps({"drawing": _drawing(rules), **data}, separators=(",", ":")).replace("<", "\\u003c")
+    embedded = json.dumps({"drawing": board_drawing(rules), **data}, separators=(",", ":")).replace("<", "\\u003c")
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'

@@ -9,27 +9,27 @@ import flask
 import waitress
 from werkzeug.exceptions import HTTPException
 
-from aggravation_env import PlayerError
-from aggravation_env.checks import whole_number
+from aggravation_env import InputError, PlayerError
+from aggravation_env.common.checks import whole_number
 
 from .analysis import analyse
+from .human_game import HumanGame
 from .pages import frames_of, play_page, replay_page
-from .sitting import Sitting
 from .words import describe_move
 
 HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 512
 
 
-def _state(sitting: Sitting) -> dict[str, Any]:
-    game, frames = sitting.game, frames_of(sitting.record)
+def _state(human: HumanGame) -> dict[str, Any]:
+    game, frames = human.game, frames_of(human.record)
     if not game.winners:
         frames[-1] |= {"player": game.player, "roll": game.roll}
     moves = [{**move._asdict(), "text": describe_move(game.rules, move)} for move in game.legal_moves()]
     return {
-        "token": sitting.token,
-        "seat": sitting.seat,
-        "names": sitting.names,
+        "token": human.token,
+        "seat": human.seat,
+        "names": human.names,
         "frames": frames,
         "moves": moves,
     }
@@ -44,16 +44,16 @@ def _require_local(request: flask.Request) -> None:
         flask.abort(403, "Requests from other sites are refused.")
 
 
-def _body(sitting: Sitting, *keys: str) -> dict[str, Any]:
+def _body(human: HumanGame, *keys: str) -> dict[str, Any]:
     body = flask.request.get_json()
     if not isinstance(body, dict) or set(body) != {"token", *keys}:
         flask.abort(400, f"Send a JSON object with just: {', '.join(['token', *keys])}.")
-    if body["token"] != sitting.token:
+    if body["token"] != human.token:
         flask.abort(409, "The game has moved on since this page last saw it.")
     return body
 
 
-def create_app(sitting: Sitting) -> flask.Flask:
+def create_app(human: HumanGame) -> flask.Flask:
     app, lock = flask.Flask(__name__, static_folder=None), threading.Lock()
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.before_request(lambda: _require_local(flask.request))
@@ -69,6 +69,7 @@ def create_app(sitting: Sitting) -> flask.Flask:
     def refuse(error: HTTPException) -> Any:
         return {"error": error.description}, error.code
 
+    @app.errorhandler(InputError)
     @app.errorhandler(PlayerError)
     @app.errorhandler(OSError)
     def fail(error: Exception) -> Any:
@@ -76,49 +77,49 @@ def create_app(sitting: Sitting) -> flask.Flask:
 
     @app.get("/")
     def page() -> str:
-        return play_page(sitting.rules)
+        return play_page(human.rules)
 
     @app.get("/state")
     def state() -> Any:
         with lock:
-            return _state(sitting)
+            return _state(human)
 
     @app.get("/hint")
     def hint() -> Any:
         with lock:
-            chances = [{"action": move.action, "chance": chance} for move, chance in sitting.hint().items()]
-            return {"token": sitting.token, "judge": sitting.judge.name, "moves": chances}
+            chances = [{"action": move.action, "chance": chance} for move, chance in human.hint().items()]
+            return {"token": human.token, "judge": human.judge.name, "moves": chances}
 
     @app.get("/review")
     def review() -> str:
-        return replay_page(record := sitting.record, analyse(record, sitting.judge))
+        return replay_page(record := human.record, analyse(record, human.judge))
 
     @app.post("/move")
     def move() -> Any:
         with lock:
-            action = _body(sitting, "action")["action"]
-            legal = {move.action: move for move in sitting.game.legal_moves()}
+            action = _body(human, "action")["action"]
+            legal = {move.action: move for move in human.game.legal_moves()}
             if type(action) is not int or action not in legal:
                 flask.abort(400, f"That move is not legal. The legal actions are {list(legal)}.")
-            sitting.play(legal[action])
-            return _state(sitting)
+            human.play(legal[action])
+            return _state(human)
 
     @app.post("/new")
     def new() -> Any:
         with lock:
-            _body(sitting)
-            sitting.deal()
-            return _state(sitting)
+            _body(human)
+            human.new_game()
+            return _state(human)
 
     return app
 
 
-def serve(sitting: Sitting, port: int) -> None:
+def serve(human: HumanGame, port: int) -> None:
     port = whole_number("port", port, 0, 65_535)
     try:
-        server: Any = waitress.create_server(create_app(sitting), host=HOST, port=port, max_request_body_size=1 << 16)
+        server: Any = waitress.create_server(create_app(human), host=HOST, port=port, max_request_body_size=1 << 16)
     except OSError as error:
-        raise ValueError(
+        raise InputError(
             f"Cannot listen on port {port}: {error.strerror}. Choose another --port, or 0 for any."
         ) from None
     print(f"Play at http://{HOST}:{server.effective_port}/ and stop with Ctrl-C.", flush=True)

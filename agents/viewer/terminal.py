@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import sys
 
-from aggravation_env import Record
-from aggravation_env.render.text import draw_text
+from aggravation_env import Record, draw_text
 
 from .analysis import Analysis, Grade, analyse
-from .sitting import Sitting
+from .human_game import HumanGame
 from .words import describe_end, describe_move, describe_turn, printable
 
 _NOTABLE_COST = 0.0005
@@ -55,36 +54,36 @@ def step_through(record: Record, analysis: Analysis) -> None:
     _print_totals(analysis)
 
 
-def play_in_terminal(sitting: Sitting) -> None:
-    print(f"You are player {sitting.seat}. {_LEGEND}")
+def play_in_terminal(human: HumanGame) -> None:
+    print(f"You are player {human.seat}. {_LEGEND}")
     told = 0
     while True:
-        turns = sitting.record.turns
-        print("", *(describe_turn(sitting.rules, turn) for turn in turns[told:]), "", sep="\n")
+        turns = human.record.turns
+        print("", *(describe_turn(human.rules, turn) for turn in turns[told:]), "", sep="\n")
         told = len(turns)
-        print(draw_text(sitting.game, next((turn.move for turn in reversed(turns) if turn.move), None)))
-        if sitting.game.winners or not _take_turn(sitting):
+        print(draw_text(human.game, next((turn.move for turn in reversed(turns) if turn.move), None)))
+        if human.game.winners or not _take_turn(human):
             break
-    analysis = analyse(sitting.record, sitting.judge)
+    analysis = analyse(human.record, human.judge)
     _print_totals(analysis)
-    own = sorted((grade for grade in analysis.turns if grade.player == sitting.seat), key=lambda grade: -grade.cost)
+    own = sorted((grade for grade in analysis.turns if grade.player == human.seat), key=lambda grade: -grade.cost)
     for grade in (grade for grade in own[:3] if grade.cost >= _NOTABLE_COST):
         print(_comment(grade))
-    print(f"To review the game: aggravation replay {sitting.path}")
+    print(f"To review the game: aggravation replay {human.path}")
 
 
-def _take_turn(sitting: Sitting) -> bool:
+def _take_turn(human: HumanGame) -> bool:
     """Ask until the person moves. Returns False if they quit."""
-    moves = {str(number): move for number, move in enumerate(sitting.game.legal_moves(), start=1)}
+    moves = {str(number): move for number, move in enumerate(human.game.legal_moves(), start=1)}
     for number, move in moves.items():
-        print(f"  {number}) {describe_move(sitting.rules, move)}")
+        print(f"  {number}) {describe_move(human.rules, move)}")
     while (answer := _ask("Your move (its number), h: hint, q: quit > ")) not in ("q", "quit"):
         if answer in moves or (not answer and len(moves) == 1):
-            sitting.play(moves[answer or "1"])
+            human.play(moves[answer or "1"])
             return True
         if answer in ("h", "hint"):
-            for move, chance in sitting.hint().items():
-                print(f"  {chance:6.1%} after {describe_move(sitting.rules, move)}")
+            for move, chance in human.hint().items():
+                print(f"  {chance:6.1%} after {describe_move(human.rules, move)}")
         else:
             print(f"Type a number from 1 to {len(moves)}, h or q.")
     return False

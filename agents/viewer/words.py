@@ -14,13 +14,13 @@ def printable(text: str) -> str:
 
 
 def describe_move(rules: Rules, move: Move) -> str:
-    from aggravation_env.board import BASE, START, Board
+    from aggravation_env import Board
 
     board = Board(rules)
 
     def name(hole: int) -> str:
-        if hole in (BASE, START, board.center):
-            return {BASE: "Base", START: "Start"}.get(hole, "the center")
+        if named := {0: "Base", 1: "Start", board.center: "the center"}.get(hole):
+            return named
         return f"Home {hole}" if board.is_home(hole) else f"star {hole}" if hole in board.stars else str(hole)
 
     hit = "" if move.aggravates is None else f", aggravating player {move.aggravates}"

@@ -1,1 +1,1 @@
-"""The board's paths as tables, and the compiled kernels that every view of the game runs."""
+"""Every compiled function, and the records in which games are stored. Callers check all that they pass in."""

@@ -46,6 +46,14 @@ def kernel(function: F) -> F:
     return compiled
 
 
+def for_arguments_like(compiled: Any, *examples: Any) -> Any:
+    """A kernel's machine code for arguments of the types of `examples`. Passing others can crash the process.
+
+    Calling it skips Numba's search for the right version, which takes longer than a roll does.
+    """
+    return compiled.compile(tuple(map(numba.typeof, examples)))
+
+
 class _ForgivingCache(FunctionCache):
     """A damaged cache file or a full disk costs a compilation, not the run."""
 

@@ -14,13 +14,14 @@ MAX_PLAYERS = 6
 MAX_MARBLES = 4
 MAX_HOLES = 89
 MAX_ROUTES = 7
-MAX_HANDS = math.comb(MAX_HOLES + MAX_MARBLES - 1, MAX_MARBLES)
+MAX_MARBLE_SETS = math.comb(MAX_HOLES + MAX_MARBLES - 1, MAX_MARBLES)
 NOBODY = -1
-NO_ACTION = -1
+PASS = -1
+UNDECIDED = -1  # in `chosen`. A pass is never handed in there, since it is no choice
 
 GAME = np.dtype(
     [
-        ("key", "u8"),  # fixes the deal: who begins and every seat's dice
+        ("key", "u8"),  # fixes who begins and every seat's dice
         ("choices", "u8"),  # the stream for players' randomness, apart from the dice
         ("rolled", "i4", MAX_PLAYERS),  # how many dice each player has used
         ("turns", "i4"),
@@ -32,10 +33,10 @@ GAME = np.dtype(
         ("roll", "u1"),
         ("winner", "i1"),  # a side, or NOBODY
         ("decided", "i1"),  # one bit for each player that has been asked for a move
-        ("chosen", "i1"),  # the action handed in for the player to move, or NO_ACTION
+        ("chosen", "i1"),  # the action handed in for the player to move, or UNDECIDED
         ("seat", "i1"),  # the learner's player number
         ("phase", "i1"),  # where a learner's episode stands
-        ("driver", "i1", MAX_PLAYERS),  # who chooses for each player
+        ("chooser", "i1", MAX_PLAYERS),  # who chooses for each player: see loop.py
     ],
     align=True,
 )
@@ -48,7 +49,7 @@ TABLES = np.dtype(
         ("routes", "i8"),
         ("home", "i8"),
         ("center", "i8"),
-        ("seat_kinds", "i8"),  # seats that differ in the gaps to the other players
+        ("seat_spacings", "i8"),  # seats that differ in the gaps to the other players
         ("safe_stars", "?"),
         ("unused_six_rolls_again", "?"),
         ("side", "u1", MAX_PLAYERS),
@@ -63,21 +64,30 @@ TABLES = np.dtype(
         ("reach", "u2", (MAX_HOLES, MAX_HOLES)),  # [target, hole]: 6 bits of rolls, 6 of rolls after a six
         ("hit_chance", "f4", 1 << 12),  # [reach]
         ("order", "u1", MAX_HOLES),  # holes ranked so that good moves go up
-        ("rank_term", "i4", (MAX_MARBLES, MAX_HOLES)),  # [sorted slot, order]: a hand's index is their sum
+        ("rank_term", "i4", (MAX_MARBLES, MAX_HOLES)),  # [sorted slot, order]: a marble set's index is their sum
         (
             "solitaire",
             "f4",
-            MAX_HANDS,
-        ),  # [hand]: its expected rolls alone on the board; costs nothing until filled
+            MAX_MARBLE_SETS,
+        ),  # [marble set]: its expected rolls alone on the board; costs nothing until filled
     ],
     align=True,
 )
 
 # One element of a GAME or TABLES array, as compiled code sees it.
-State: TypeAlias = Any
+GameRecord: TypeAlias = Any
 Tables: TypeAlias = Any
 
 
 def field_offset(name: str) -> int:
     assert GAME.fields is not None
     return int(GAME.fields[name][1])
+
+
+def copy_of(games: np.ndarray) -> np.ndarray:
+    """As `games.copy()`, which goes field by field and takes ten times as long."""
+    return games.view(np.uint8).copy().view(GAME)
+
+
+def joined(parts: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([games.view(np.uint8) for games in parts]).view(GAME)

@@ -1,72 +1,91 @@
-"""What a player is shown. docs/environments.md gives the layouts; changing one needs a new version."""
+"""The writers of the observations. A change to what one writes needs a new version."""
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..board import BASE, Board
-from ..checks import one_of
-from ..rules import Rules
-from .hands import racing_tables, solo_rolls, solo_rolls_after
-from .jit import helper, lowest_bit, subroutine
-from .layout import MAX_MARBLES, NOBODY, State, Tables
-from .moves import endpoints, occupant, owner_for, wide
-from .tables import seat_kinds, tables_for
+from ..board import BASE
+from .jit import helper, kernel, lowest_bit, subroutine
+from .layout import MAX_MARBLES, NOBODY, GameRecord, Tables
+from .marble_sets import solo_rolls, solo_rolls_after
+from .moves import endpoints, int64, occupant, owner_for
 from .tactics import danger, gain, home_gap, stake, threat_change
+from .values import list_inputs
 
-OBSERVATIONS = ("holes", "board", "moves")
-HOLES, BOARD, MOVES = range(3)
-DEFAULT_OBSERVATION = "moves"
-PLAYER_FEATURES = 2
+STANDINGS = 2
 MOVE_FEATURES = 16
 
-
-def observation_code(name: object) -> int:
-    return OBSERVATIONS.index(one_of("observation", name, OBSERVATIONS))
-
-
-@functools.cache
-def observation_size(rules: Rules, kind: int) -> int:
-    if kind == HOLES:
-        return rules.players * rules.marbles + 3
-    board = rules.players * len(Board(rules).holes) + 6 + rules.players + seat_kinds(rules)
-    if kind == BOARD:
-        return board
-    return board + rules.players * PLAYER_FEATURES + rules.num_actions * MOVE_FEATURES
+# An observer is a player's number, or one of these.
+MOVER, SEAT = -1, -2
 
 
-def tables_to_show(rules: Rules, kind: int) -> np.ndarray:
-    return racing_tables(rules) if kind == MOVES else tables_for(rules)
+class Writer(NamedTuple):
+    """Two kernels of (tables, games, observer, out). Each is compiled only if it is used."""
+
+    one: Any  # for the first game, into a flat array
+    many: Any  # for each game, into its row
+
+
+def _writer(write: Callable[[Tables, GameRecord, int, np.ndarray], None]) -> Writer:
+    def one(tables: np.ndarray, games: np.ndarray, observer: int, out: np.ndarray) -> None:
+        write(tables[0], games[0], observer, out)
+
+    def many(tables: np.ndarray, games: np.ndarray, observer: int, out: np.ndarray) -> None:
+        for row in range(len(games)):
+            game = games[row]
+            player = int64(game.player) if observer == MOVER else int64(game.seat) if observer == SEAT else observer
+            write(tables[0], game, player, out[row])
+
+    for function in (one, many):
+        function.__qualname__ = f"{write.__name__}_{function.__name__}"
+    return Writer(kernel(one), kernel(many))
 
 
 @helper
-def write_mask(tables: Tables, legal: int, out: np.ndarray) -> None:
+def write_mask(legal: int, out: np.ndarray) -> None:
     for action in range(len(out)):
         out[action] = legal >> action & 1
 
 
+@kernel
+def write_masks(games: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(games)):
+        write_mask(int64(games[row].legal), out[row])
+
+
 @helper
-def write_observation(tables: Tables, game: State, observer: int, kind: int, out: np.ndarray) -> None:
+def _point_of_view(tables: Tables, game: GameRecord, observer: int) -> tuple[int, int, int]:
+    """Whose view the observer has, the places from there to the mover, and that seat's spacing."""
     viewpoint = owner_for(tables, game, observer)
-    to_move = wide(game.player) - viewpoint + (tables.players if game.player < viewpoint else 0)
-    seat_kind = viewpoint % tables.seat_kinds if tables.seat_kinds > 1 else 0
-    at, player = 0, viewpoint
-    if kind == HOLES:
-        for _ in range(tables.players):
-            for slot in range(tables.marbles):
-                out[at + slot] = game.marbles[player, slot]
-            at += tables.marbles
-            player = player + 1 if player + 1 < tables.players else 0
-        out[at], out[at + 1], out[at + 2] = game.roll, to_move, seat_kind
-        return
+    to_move = int64(game.player) - viewpoint + (tables.players if game.player < viewpoint else 0)
+    return viewpoint, to_move, viewpoint % tables.seat_spacings if tables.seat_spacings > 1 else 0
+
+
+@helper
+def _write_holes(tables: Tables, game: GameRecord, observer: int, out: np.ndarray) -> None:
+    player, to_move, seat_spacing = _point_of_view(tables, game, observer)
+    at = 0
+    for _ in range(tables.players):
+        for slot in range(tables.marbles):
+            out[at + slot] = game.marbles[player, slot]
+        at += tables.marbles
+        player = player + 1 if player + 1 < tables.players else 0
+    out[at], out[at + 1], out[at + 2] = game.roll, to_move, seat_spacing
+
+
+@helper
+def _write_board(tables: Tables, game: GameRecord, observer: int, out: np.ndarray) -> None:
+    player, to_move, seat_spacing = _point_of_view(tables, game, observer)
+    at = 0
     for index in range(len(out)):
         out[index] = 0
     for _ in range(tables.players):
         in_base = tables.marbles - MAX_MARBLES  # unused slots look like marbles in Base
         for slot in range(MAX_MARBLES):
-            hole = wide(game.marbles[player, slot])
+            hole = int64(game.marbles[player, slot])
             out[np.uint64(at + hole)] = 1
             in_base += hole == BASE
         out[np.uint64(at)] = np.float32(in_base) / np.float32(tables.marbles)
@@ -75,15 +94,32 @@ def write_observation(tables: Tables, game: State, observer: int, kind: int, out
     if game.roll:
         out[at + game.roll - 1] = 1
     out[at + 6 + to_move] = 1
-    out[at + 6 + tables.players + seat_kind] = 1
-    if kind == MOVES:
-        at += 6 + tables.players + tables.seat_kinds
-        _write_standings(tables, game, viewpoint, out, at)
-        legal = wide(game.legal) if observer == game.player else 0
-        while legal:
-            action = lowest_bit(legal)
-            legal &= legal - 1
-            _write_move(tables, game, action, out, at + tables.players * PLAYER_FEATURES + action * MOVE_FEATURES)
+    out[at + 6 + tables.players + seat_spacing] = 1
+
+
+@helper
+def _write_moves(tables: Tables, game: GameRecord, observer: int, out: np.ndarray) -> None:
+    _write_board(tables, game, observer, out)
+    at = tables.players * (tables.center + 1) + 6 + tables.players + tables.seat_spacings
+    _write_standings(tables, game, owner_for(tables, game, observer), out, at)
+    legal = int64(game.legal) if observer == game.player else 0
+    while legal:
+        action = lowest_bit(legal)
+        legal &= legal - 1
+        _write_move(tables, game, action, out, at + tables.players * STANDINGS + action * MOVE_FEATURES)
+
+
+@helper
+def _add_input(out: np.ndarray, count: int, column: int, value: float) -> int:
+    out[column] += np.float32(value)
+    return count
+
+
+@helper
+def _write_values(tables: Tables, game: GameRecord, observer: int, out: np.ndarray) -> None:
+    for index in range(len(out)):
+        out[index] = 0
+    list_inputs(tables, game, observer, _add_input, out)
 
 
 @helper
@@ -92,21 +128,21 @@ def _clip(value: float) -> float:
 
 
 @helper
-def _write_standings(tables: Tables, game: State, player: int, out: np.ndarray, at: int) -> None:
+def _write_standings(tables: Tables, game: GameRecord, player: int, out: np.ndarray, at: int) -> None:
     for _ in range(tables.players):
         at_home = 0
         for slot in range(tables.marbles):
             at_home += tables.is_home[game.marbles[player, slot]]
         out[at] = _clip(1.0 - 2.0 * solo_rolls(tables, game, player) / tables.solitaire[0])
         out[at + 1] = at_home / tables.marbles
-        at += PLAYER_FEATURES
+        at += STANDINGS
         player = player + 1 if player + 1 < tables.players else 0
 
 
 @subroutine
-def _write_move(tables: Tables, game: State, action: int, out: np.ndarray, at: int) -> None:
-    owner = wide(game.owner)
-    source, target = endpoints(tables, game, owner, wide(game.roll), action)
+def _write_move(tables: Tables, game: GameRecord, action: int, out: np.ndarray, at: int) -> None:
+    owner = int64(game.owner)
+    source, target = endpoints(tables, game, owner, int64(game.roll), action)
     scale, left = 1.0 / tables.rolls_left[BASE], solo_rolls(tables, game, owner)
     danger_left, danger_entered = danger(tables, game, owner, source), danger(tables, game, owner, target)
     risk_change = danger_entered * stake(tables, target) - danger_left * stake(tables, source)
@@ -120,13 +156,16 @@ def _write_move(tables: Tables, game: State, action: int, out: np.ndarray, at: i
     out[at + 7] = target == tables.center
     victim = occupant(tables, game, owner, target)
     if victim != NOBODY:
-        theirs, before = wide(tables.seen_by[owner, target, victim]), solo_rolls(tables, game, victim)
+        theirs, before = int64(tables.seen_by[owner, target, victim]), solo_rolls(tables, game, victim)
         sign = -1 if tables.side[victim] == tables.side[owner] else 1
         out[at + 8] = sign
-        out[at + 9] = sign * _clip(scale * (solo_rolls_after(tables, game, victim, theirs, wide(BASE)) - before))
+        out[at + 9] = sign * _clip(scale * (solo_rolls_after(tables, game, victim, theirs, int64(BASE)) - before))
         out[at + 10] = _clip(2.0 * (left - before) / tables.solitaire[0])
     out[at + 11] = danger_left
     out[at + 12] = danger_entered
     out[at + 13] = _clip(3.0 * scale * risk_change)
     out[at + 14] = _clip(3.0 * scale * threat_change(tables, game, owner, source, target))
     out[at + 15] = _clip(1.5 * scale * (left - solo_rolls_after(tables, game, owner, source, target)))
+
+
+HOLES, BOARD, MOVES, VALUES = map(_writer, (_write_holes, _write_board, _write_moves, _write_values))

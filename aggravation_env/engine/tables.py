@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ..board import ROLLS, Board
+from ..board import ROLLS, Board, translate_holes
 from ..rules import Rules
 from .layout import MAX_MARBLES, TABLES, Tables
 
@@ -16,14 +16,14 @@ from .layout import MAX_MARBLES, TABLES, Tables
 def tables_for(rules: Rules) -> np.ndarray:
     """A TABLES array of one element. It is shared, so never write to it.
 
-    Its `solitaire` field is filled only by `hands.racing_tables`.
+    Its `solitaire` field is filled only by `marble_sets.racing_tables`.
     """
     array = np.zeros(1, TABLES)
     tables, board = array[0], Board(rules)
     for name in ("players", "sides", "marbles", "safe_stars", "unused_six_rolls_again"):
         tables[name] = getattr(rules, name)
     tables["routes"], tables["home"], tables["center"] = rules.arms + 1, board.home, board.center
-    tables["seat_kinds"] = seat_kinds(rules)
+    tables["seat_spacings"] = seat_spacings(rules)
     tables["side"][: rules.players] = np.arange(rules.players) % rules.sides
     actions = np.arange(rules.num_actions)
     tables["marble_of"][actions], tables["route_of"][actions] = divmod(actions, rules.arms + 1)
@@ -34,7 +34,7 @@ def tables_for(rules: Rules) -> np.ndarray:
     return array
 
 
-def seat_kinds(rules: Rules) -> int:
+def seat_spacings(rules: Rules) -> int:
     """After how many players the gaps between seats repeat: 1 where the seats are even."""
     gaps = np.diff([*rules.seats, rules.arms]).tolist()
     return next(shift for shift in range(1, rules.players + 1) if gaps[shift:] + gaps[:shift] == gaps)
@@ -53,14 +53,10 @@ def _fill_paths(tables: Tables, board: Board) -> None:
 def _fill_seen_by(tables: Tables, board: Board) -> None:
     seen_by = tables["seen_by"]
     seen_by[:] = -1
-    players = range(board.rules.players)
-    shared = [
-        {place: hole for hole in board.holes if (place := board.place(player, hole)) is not None} for player in players
-    ]
-    for player in players:
-        for other in set(players) - {player}:
-            for place, hole in shared[player].items():
-                seen_by[player, hole, other] = shared[other].get(place, -1)
+    players, holes = np.arange(board.rules.players), np.array(board.holes)
+    translated = translate_holes(board.rules, holes[:, None], players[:, None, None], players)
+    translated[players, :, players] = -1  # nobody meets its own marbles
+    seen_by[: len(players), : len(holes), : len(players)] = translated
 
 
 def _fill_rolls_left(tables: Tables, board: Board) -> None:

@@ -9,20 +9,37 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
-from ..batch import illegal_action_error
-from ..checks import flag, one_of, whole_number
-from ..engine.kernels import advance_one, choose_randomly, deal_games, side_lead
-from ..engine.layout import NO_ACTION
-from ..engine.moves import NO_LIMIT
-from ..engine.observations import BOARD
+from ..common.checks import flag, one_of, whole_number
+from ..common.signatures import takes_options_of
+from ..engine.games import choose_randomly, move_to_positions, start_games
+from ..engine.layout import NOBODY, PASS, copy_of
+from ..engine.loop import MOVES, NO_LIMIT
+from ..engine.tables import tables_for
 from ..game import Game
-from ..position import position_option, set_position
 from ..render.screen import Screen
-from .options import FORFEIT, RAISE, RENDER_FPS, RENDER_MODES, EnvOptions, observation_space
+from ..states import illegal_action_error
+from .options import (
+    FORFEIT,
+    OPTION_SOURCES,
+    RAISE,
+    RENDER_FPS,
+    RENDER_MODES,
+    observation_space,
+    parse_options,
+    starting_states,
+)
 
 
 class AggravationAEC(AECEnv):
-    """Checks the order of calls and the actions itself, so it needs none of PettingZoo's wrappers."""
+    """Every seat is an agent, from "player_0" on: what `aggravation_v0.env()` makes.
+
+    It casts the die and passes unusable rolls, so the agent to move always has a legal action. It checks the
+    order of calls and the actions itself, and needs none of PettingZoo's wrappers.
+
+    Attributes:
+        rules: The rules.
+        illegal_action: What an illegal action does: "forfeit", "raise" or "random".
+    """
 
     metadata: dict[str, Any] = {  # noqa: RUF012
         "name": "aggravation_v0",
@@ -31,56 +48,73 @@ class AggravationAEC(AECEnv):
         "is_parallelizable": False,
     }
 
+    @takes_options_of(*OPTION_SOURCES)
     def __init__(self, mask_in_info: bool = False, **options: Any) -> None:
+        """Make the environment. An unknown option or a bad value raises `InputError`.
+
+        Args:
+            mask_in_info: Give plain arrays as observations and the mask as `info["action_mask"]`, for wrappers that
+                need a `Box`. By default an observation is a dict of "observation" and "action_mask".
+            **options
+        """
         super().__init__()
-        self._options = EnvOptions.parse(options, "mask_in_info")
+        self._options = parse_options(options, AggravationAEC)
         self._mask_in_info = flag("mask_in_info", mask_in_info)
         self.rules = rules = self._options.rules
-        self.render_mode = self._options.render_mode
+        self.render_mode, self.illegal_action = self._options.render_mode, self._options.illegal_action
         self.possible_agents = [f"player_{player}" for player in range(rules.players)]
         self._players = {agent: player for player, agent in enumerate(self.possible_agents)}
         self._num_actions = rules.num_actions
         self.action_spaces = {agent: spaces.Discrete(rules.num_actions) for agent in self.possible_agents}
         self.observation_spaces: dict[str, spaces.Space] = {
             agent: spaces.Dict(
-                observation=observation_space(rules, self._options.kind),
+                observation=observation_space(rules, self._options.observation),
                 action_mask=spaces.Box(0, 1, (rules.num_actions,), np.int8),
             )
             for agent in self.possible_agents
         }
         if mask_in_info:
             self.observation_spaces = {
-                agent: observation_space(rules, self._options.kind) for agent in self.possible_agents
+                agent: observation_space(rules, self._options.observation) for agent in self.possible_agents
             }
-        self.state_space = observation_space(rules, BOARD)
+        self.state_space = observation_space(rules, "board")
         self._screen = Screen(self.render_mode, RENDER_FPS)
         self._game: Game | None = None
         self._over = True
 
     def observation_space(self, agent: str) -> spaces.Space:
+        """The observation space of `agent`. All agents' are alike."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Space:
+        """The action space of `agent`: `Discrete(rules.num_actions)`."""
         return self.action_spaces[agent]
 
     @property
     def game(self) -> Game:
-        """The live game. Read it, or take a `copy()` to search."""
+        """The live game. Read it, or search from it with `child` or `copy`."""
         if self._game is None:
             raise RuntimeError("Call reset() before using the environment.")
         return self._game
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        position = position_option(self.rules, options)
+        """Begin a game.
+
+        Args:
+            seed: Fixes the dice of this game and of those that follow.
+            options: `{"states": states}` begins at the one position in a `States`, and `{"position": {"marbles":
+                ..., "player": ..., "roll": ...}}` at that one.
+        """
+        states = starting_states(self.rules, options)
         if seed is None and self._game is not None:
-            game = Game._from_state(self.rules, self._game._state)
-            deal_games(game._tables, game._state, True)
+            game = Game._from_record(self.rules, self._game._record)
+            start_games(tables_for(self.rules), game._record, True)
         else:
             game = Game(self.rules, seed)
-        if position:
-            set_position(self.rules, game._state, **position)
+        if states is not None:
+            move_to_positions(self.rules, game._record, states._games)
         if not game._legal:
-            advance_one(game._tables, game._state, NO_ACTION, False, NO_LIMIT)
+            game._advance(PASS, MOVES, NO_LIMIT)
         self._game, self._over, self._rewarded = game, False, False
         self.agents = self.possible_agents.copy()
         self.agent_selection = self.agents[game.player]
@@ -89,26 +123,28 @@ class AggravationAEC(AECEnv):
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
         self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in self.agents}
-        self._potentials = [0.0] * self.rules.sides
         self._screen.show(game)
         if self._mask_in_info:
             self._put_masks_in_info()
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
+        """The agent to act, again and again until all have left, and at most `max_iter` times."""
         self.game  # noqa: B018  (raises before a reset)
         while self.agents and max_iter > 0:
             max_iter -= 1
             yield self.agent_selection
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """The acting agent's observation (None without `observe`), reward, terminated, truncated and info."""
         self.game  # noqa: B018  (raises before a reset)
         return super().last(observe)
 
     def observe(self, agent: str) -> Any:
+        """What `agent` sees. Its mask is all zeros unless it is to move."""
         game, observer = self.game, self._players.get(agent)
         if observer is None:
             observer = self._players[one_of("agent", agent, self.possible_agents)]
-        observation = game._observe(observer, self._options.kind)
+        observation = game._observe(observer, self._options.observation)
         return observation if self._mask_in_info else {"observation": observation, "action_mask": self._mask(agent)}
 
     def _mask(self, agent: str) -> np.ndarray:
@@ -120,9 +156,14 @@ class AggravationAEC(AECEnv):
 
     def state(self) -> np.ndarray:
         """The "board" observation of `player_0`."""
-        return self.game._observe(0, BOARD)
+        return self.game._observe(0, "board")
 
     def step(self, action: Any) -> None:
+        """Play `action` for the acting agent. Once the game is over, each agent leaves with the action None.
+
+        Raises:
+            InputError: `action` is not in the action space, or is illegal under `illegal_action="raise"`.
+        """
         self._step(action)
         if self._mask_in_info:
             self._put_masks_in_info()
@@ -138,45 +179,34 @@ class AggravationAEC(AECEnv):
             action = whole_number("An action", action, 0, self._num_actions - 1)
         agent = self.agent_selection
         illegal = not game._legal >> action & 1
-        if illegal and options.on_illegal == RAISE:
+        if illegal and options.illegal_action == RAISE:
             raise illegal_action_error(game, action)
         if illegal or self.infos[agent]:
             self.infos[agent] = {"illegal_action": True} if illegal else {}
         if self._rewarded:
             self._cumulative_rewards[agent] = 0.0
         if illegal:
-            if options.on_illegal == FORFEIT:
-                self._end(game.player % self.rules.sides, -1.0)
+            if options.illegal_action == FORFEIT:
+                self._reward(game._record, forfeiter=game.player % self.rules.sides)
+                self._finish(self.terminations)
                 return
-            choose_randomly(game._state, drawn := np.empty(1, np.int64))
+            choose_randomly(game._record, drawn := np.empty(1, np.int64))
             action = int(drawn[0])
-        move = game._move(action) if self.render_mode else None
-        legal = advance_one(game._tables, game._state, action, options.skip_forced, options.max_turns)
+        move, stepping = game._move(action) if self.render_mode else None, options.stepping
+        before = copy_of(game._record) if stepping.shaping else game._record
+        won = not game._advance(action, stepping.asked_about, stepping.max_turns) and game.winners
         self.agent_selection = self.possible_agents[game.player]
-        if not legal and game.winners:
-            self._end(game.winners[0], 1.0)
-        else:
-            if options.shaping:
-                leads = [side_lead(game._tables, game._state, side) for side in range(self.rules.sides)]
-                self._reward([0.0] * self.rules.sides, leads)
-            if game._turns >= options.max_turns:
-                self._finish(self.truncations)
+        if won or stepping.shaping:
+            self._reward(before)
+        if won or game._turns >= stepping.max_turns:
+            self._finish(self.terminations if won else self.truncations)
         if move:
             self._screen.show(game, move)
 
-    def _end(self, side: int, result: float) -> None:
-        """Give `side` the result of a win or a forfeit, and the others their share of the opposite."""
-        results = [result * self._options.loss] * self.rules.sides
-        results[side] = result
-        self._reward(results, [0.0] * self.rules.sides)
-        self._finish(self.terminations)
-
-    def _reward(self, results: list[float], potentials: list[float]) -> None:
-        for player, agent in enumerate(self.agents):
-            side = player % self.rules.sides
-            change = potentials[side] - self._potentials[side]
-            self.rewards[agent] = results[side] + self._options.shaping * change
-        self._potentials, self._rewarded = potentials, True
+    def _reward(self, before: np.ndarray, forfeiter: int = NOBODY) -> None:
+        rewards = self._options.stepping.rewards(self.rules, before, self.game._record, forfeiter)
+        self.rewards.update(zip(self.agents, rewards[0].tolist(), strict=True))
+        self._rewarded = True
         self._accumulate_rewards()
 
     def _finish(self, flags: dict[str, bool]) -> None:
@@ -186,7 +216,9 @@ class AggravationAEC(AECEnv):
             self.infos[agent] = {**self.infos[agent], "winners": self.game.winners}
 
     def render(self) -> np.ndarray | str | None:
+        """The game as `render_mode` says: text, or an array [560, 512, 3]."""
         return self._screen.render(self.game)
 
     def close(self) -> None:
+        """Close the window, if one is open."""
         self._screen.close()

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..batch import illegal_action_error
-from ..checks import whole_number
+from ..common.checks import whole_number
+from ..common.threads import in_slices, thread_count
 from ..engine.buffers import Buffers
-from ..engine.kernels import deal_games, observe_one
-from ..engine.layout import GAME
-from ..engine.observations import observation_size, tables_to_show
+from ..engine.episodes import DRAWN, FIRST_WINNER, OVER, READY, SETTINGS, UNSEATED, first_refused, run_episodes
+from ..engine.games import move_to_positions, start_games
+from ..engine.layout import GAME, copy_of
+from ..engine.observations import SEAT
+from ..engine.positions import positions_of
 from ..engine.tables import tables_for
-from ..engine.threads import in_slices, thread_count
-from ..engine.views import max_games
 from ..game import Game
-from ..position import set_position
-from .episodes import DEALT, DRAWN, ENDED, FIRST_WINNER, SETTINGS, first_refused, run_episodes
-from .opponents import Opponents, lineup_for
-from .options import RAISE, EnvOptions
+from ..observations import masks_of, max_games, observations_of
+from ..players.choosers import Choosers
+from ..players.seating import fill_seats
+from ..saved_games import require_all, restored, saved
+from ..states import States, illegal_action_error
+from .options import RAISE, REPLACE, EnvOptions
 
 
 class Step(NamedTuple):
@@ -34,107 +37,112 @@ class LearnerGames:
         self,
         options: EnvOptions,
         size: int,
-        opponents: Opponents,
+        opponents: Any,
         seat: int | None,
         same_step: bool = False,
         threads: int = 1,
     ) -> None:
         self.options, self.rules = options, options.rules
-        self._width = observation_size(self.rules, options.kind)
-        size = whole_number("num_envs", size, 1, max_games(self.rules, options.kind))
+        self.size = whole_number("num_envs", size, 1, max_games(self.rules, options.observation))
         self._threads = thread_count(threads)
-        self._settings = np.zeros(1, SETTINGS)
-        for name in ("kind", "max_turns", "on_illegal", "shaping", "loss", "skip_forced"):
-            self._settings[name] = getattr(options, name)
         self._seat = DRAWN if seat is None else whole_number("seat", seat, 0, self.rules.players - 1)
-        self._settings["seat"], self._settings["same_step"] = self._seat, same_step
-        self.set_opponents(opponents)
-        self.games = np.zeros(size, GAME)
-        self.final_observations = np.empty((size if same_step else 0, self._width), np.float32)
+        self._settings = np.zeros(1, SETTINGS)
+        own = {"seat": self._seat, "same_step": same_step, "replace_illegal": options.illegal_action == REPLACE}
+        for name, value in (vars(options.stepping) | own).items():
+            self._settings[name] = value
+        self._choosers = Choosers([None, *fill_seats(opponents, self.rules)])
+        self._games = np.zeros(self.size, GAME)
+        self._final_games = np.zeros(self.size if same_step else 0, GAME)
         self._buffers = Buffers()
-        self.started = False
-        self._masks = np.zeros((size, self.rules.num_actions), bool)
+        self._started = False
+        self._masks = np.zeros((self.size, self.rules.num_actions), bool)
 
-    def set_opponents(self, opponents: Opponents) -> None:
-        """Games under way keep their driver numbers, so the guests must stay as many and in order."""
-        self._drivers, lineup = lineup_for(opponents, self.rules)
-        self._settings["lineup"][0, 1 : self.rules.players] = lineup
-
-    def reset(self, rows: np.ndarray, keys: np.ndarray, seeded: np.ndarray, position: Any) -> Step:
-        """Deal the games `rows`: from `keys` where `seeded` or never dealt, and else the next deal."""
-        tables, games = tables_for(self.rules), self.games.take(rows)
-        if self.started:
-            deal_games(tables, games, True)
-        games["key"] = np.where(seeded | (not self.started), keys, games["key"])
-        deal_games(tables, games, False)
-        games["phase"], games["seat"] = DEALT, self._seat
-        if position:
-            set_position(self.rules, games, **position)
+    def reset(self, rows: np.ndarray, keys: np.ndarray, seeded: np.ndarray, states: States | None) -> Step:
+        """Begin games in `rows`: from `keys` where `seeded` or never begun, and else the game that follows."""
+        tables, games = tables_for(self.rules), self._games.take(rows)
+        if self._started:
+            start_games(tables, games, True)
+        games["key"] = np.where(seeded | (not self._started), keys, games["key"])
+        start_games(tables, games, False)
+        games["phase"], games["seat"] = UNSEATED, self._seat
+        if states is not None:
+            move_to_positions(self.rules, games, (states if len(states) == 1 else states[rows])._games)
             if self._seat == DRAWN:
-                games["seat"] = position["player"]
-        self.games[rows] = games
-        step = self._run(rows.copy(), np.zeros(len(self.games), np.int64))
-        self.started = True
+                games["seat"] = games["player"]
+        self._games[rows] = games
+        masks = self._masks.astype(np.int8)  # the other games keep theirs
+        step = self._run(rows.copy(), np.zeros(self.size, np.int64), masks)
+        self._started = True
         return step
 
     def step(self, actions: np.ndarray) -> Step:
         """Play checked actions. If one is refused or an opponent fails, no game changes."""
         self.require_started()
-        if self.options.on_illegal == RAISE and (row := first_refused(self.games, actions)) >= 0:
+        if self.options.illegal_action == RAISE and (row := first_refused(self._games, actions)) >= 0:
             raise illegal_action_error(self.game(row), int(actions[row]), f" in game {row}")
-        before = self.games.tobytes() if self._drivers.guests else None
+        before = copy_of(self._games) if self._choosers.python_players else self._games
         try:
-            return self._run(np.arange(len(self.games)), actions)
+            return self._run(np.arange(self.size), actions, np.empty(self._masks.shape, np.int8))
         except BaseException:
-            if before is not None:
-                self.games[:] = np.frombuffer(before, GAME)
+            self._games = before
             raise
 
-    def _run(self, rows: np.ndarray, actions: np.ndarray) -> Step:
-        size, tables = len(self.games), tables_to_show(self.rules, self.options.kind)
-        step = Step(
-            self._buffers.floats(size, self._width),
-            np.zeros((size, self.rules.num_actions), np.int8),
-            np.zeros(size),
-            np.zeros((FIRST_WINNER + self.rules.sides, size), bool),
-        )
-        untouched = np.setdiff1d(np.arange(size), rows) if len(rows) < size else None
+    def _run(self, rows: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> Step:
+        rewards, events = np.zeros(self.size), np.zeros((FIRST_WINNER + self.rules.sides, self.size), bool)
+        inputs = tables_for(self.rules), self._settings, self._choosers.lineup, self._games
         waiting: dict[int, np.ndarray] = {}
 
         def run(part: slice) -> None:
             mine = rows[part]
-            count = run_episodes(tables, self._settings, self.games, mine, actions, *step, self.final_observations)
-            if count:
+            if count := run_episodes(*inputs, mine, actions, masks, rewards, events, self._final_games):
                 waiting[part.start] = mine[:count]
 
         in_slices(run, len(rows), self._threads)
         while waiting:
             rows = np.concatenate([waiting.pop(start) for start in sorted(waiting)])
-            self._drivers.ask_guests(self.games, rows)
+            self._choosers.ask(self._games, rows)
             run(slice(0, len(rows)))
-        if untouched is not None:
-            self._show_again(untouched, step)
-        self._masks = step.masks.astype(bool)
-        return step
+        self._masks = masks.astype(bool)
+        return Step(self.observations(), masks, rewards, events)
 
-    def _show_again(self, rows: np.ndarray, step: Step) -> None:
-        tables = tables_to_show(self.rules, self.options.kind)
-        step.masks[rows] = self._masks[rows]
-        for row in rows:
-            game = self.games[row : row + 1]
-            observe_one(tables, game, int(game["seat"][0]), self.options.kind, step.observations[row])
+    def observations(self) -> np.ndarray:
+        return observations_of(self.rules, self._games, self.options.observation, SEAT, self._buffers, self._threads)
+
+    def final_observations(self, rows: np.ndarray) -> np.ndarray:
+        """Of the games that the last step ended and replaced."""
+        return observations_of(self.rules, self._final_games.take(rows), self.options.observation, SEAT)
 
     def action_masks(self) -> np.ndarray:
         self.require_started()
         return self._masks.copy()
 
+    def seats(self) -> np.ndarray:
+        return self._games["seat"].astype(np.int64)
+
     def ended(self) -> np.ndarray:
-        return self.games["phase"] == ENDED
+        return self._games["phase"] == OVER
 
     def game(self, row: int) -> Game:
         self.require_started()
-        return Game._from_state(self.rules, self.games[row])
+        return Game._from_record(self.rules, self._games[row])
+
+    def states(self) -> States:
+        self.require_started()
+        return States._around(self.rules, positions_of(self._games))
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        self.require_started()
+        return saved(self._games)
+
+    def load_state_dict(self, arrays: Mapping[str, Any]) -> None:
+        games, players = restored(self.rules, self.size, arrays), self.rules.players
+        ready = (games["phase"] == READY) & (games["player"] == games["seat"]) & (games["legal"] != 0)
+        require_all((ready | (games["phase"] == OVER)) & (games["seat"] >= 0) & (games["seat"] < players))
+        for offset, choosers in enumerate(self._choosers.lineup):
+            require_all(np.isin(games["chooser"][np.arange(self.size), (games["seat"] + offset) % players], choosers))
+        self._games, self._started = games, True
+        self._masks = masks_of(self.rules, games).view(bool) & ready[:, None]
 
     def require_started(self) -> None:
-        if not self.started:
+        if not self._started:
             raise RuntimeError("Call reset() before using the environment.")

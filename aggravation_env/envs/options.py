@@ -1,73 +1,99 @@
-"""The options that all environments share, and the spaces and rewards that follow from them."""
+"""The options that all environments share, those of `reset`, and the observation spaces."""
 
 from __future__ import annotations
 
 import dataclasses
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from ..board import Board
-from ..checks import finite_number, flag, known_keys, one_of, whole_number
-from ..engine.moves import NO_LIMIT
-from ..engine.observations import BOARD, DEFAULT_OBSERVATION, HOLES, observation_code, observation_size
-from ..rules import RULE_OPTIONS, Rules, require_rules, with_options
+from ..common.checks import InputError, known_keys, one_of, shown
+from ..observations import DEFAULT_OBSERVATION, observation_bounds, observation_name
+from ..positions import checked_position
+from ..rules import RULE_OPTIONS, Rules, require_rules
+from ..states import States, require_states, require_unfinished
+from ..stepping import Stepping, stepping_for
 
-ILLEGAL_ACTIONS = ("forfeit", "raise", "random")
-FORFEIT, RAISE, REPLACE = range(3)
+ILLEGAL_ACTIONS = FORFEIT, RAISE, REPLACE = ("forfeit", "raise", "random")
 RENDER_MODES = ["ansi", "rgb_array", "human"]
 RENDER_FPS = 4
-
-_DEFAULTS: dict[str, Any] = {
-    "rules": None,
-    "observation": DEFAULT_OBSERVATION,
-    "skip_forced": False,
-    "shaping": 0.0,
-    "max_cycles": None,
-    "illegal_action": "forfeit",
-    "render_mode": None,
-}
 
 
 @dataclasses.dataclass(frozen=True)
 class EnvOptions:
     rules: Rules
-    kind: int
-    skip_forced: bool
-    shaping: float
-    max_turns: int
-    on_illegal: int
+    stepping: Stepping
+    observation: str
+    illegal_action: str
     render_mode: str | None
 
-    @classmethod
-    def parse(cls, given: dict[str, Any], *also_known: str) -> EnvOptions:
-        known_keys("option", given, [*RULE_OPTIONS, *_DEFAULTS, *also_known])
-        options = {**_DEFAULTS, **given}
-        rules = Rules() if options["rules"] is None else require_rules(options["rules"])
-        rules = with_options(rules, {name: given[name] for name in RULE_OPTIONS if name in given})
-        cycles, mode = options["max_cycles"], options["render_mode"]
-        return cls(
-            rules=rules,
-            kind=observation_code(options["observation"]),
-            skip_forced=flag("skip_forced", options["skip_forced"]),
-            shaping=finite_number("shaping", options["shaping"]),
-            max_turns=NO_LIMIT if cycles is None else rules.players * whole_number("max_cycles", cycles, 1, 10**12),
-            on_illegal=ILLEGAL_ACTIONS.index(one_of("illegal_action", options["illegal_action"], ILLEGAL_ACTIONS)),
-            render_mode=None if mode is None else one_of("render_mode", mode, RENDER_MODES),
+
+def _own_options(
+    rules: Rules | None = None,
+    observation: str = DEFAULT_OBSERVATION,
+    illegal_action: str = FORFEIT,
+    render_mode: str | None = None,
+) -> tuple[Rules, str, str, str | None]:
+    """Check the options that only environments have.
+
+    Args:
+        rules: The rules as one object. Any rule options that are given beside it change it.
+        observation: "holes", "board", "moves" or "values". `observation_layout` names the parts of each.
+        illegal_action: What an action outside the mask does. "forfeit" loses the game, "raise" raises
+            `IllegalMoveError` and changes nothing, and "random" plays a random legal action.
+        render_mode: None, "ansi", "rgb_array" or, except in a vector environment, "human".
+    """
+    return (
+        Rules() if rules is None else require_rules(rules),
+        observation_name(observation),
+        one_of("illegal_action", illegal_action, ILLEGAL_ACTIONS),
+        None if render_mode is None else one_of("render_mode", render_mode, RENDER_MODES),
+    )
+
+
+# Their parameters are the options, and their docstrings explain them.
+OPTION_SOURCES = (_own_options, stepping_for, Rules)
+
+
+def parse_options(given: Mapping[str, Any], environment: type) -> EnvOptions:
+    def options_of(names: Any) -> dict[str, Any]:
+        return {name: given[name] for name in names if name in given}
+
+    known_keys("option", given, [name for name in inspect.signature(environment).parameters if name != "options"])
+    rules, *own = _own_options(**options_of(inspect.signature(_own_options).parameters))
+    rules = rules.replace(**options_of(RULE_OPTIONS))
+    stepping = stepping_for(rules, **options_of(inspect.signature(stepping_for).parameters.keys() - {"rules"}))
+    return EnvOptions(rules, stepping, *own)  # type: ignore[arg-type]
+
+
+def observation_space(rules: Rules, observation: str) -> spaces.Box:
+    return spaces.Box(*observation_bounds(rules, observation), dtype=np.float32)
+
+
+def starting_states(rules: Rules, options: Mapping[str, Any] | None, games: int = 1) -> States | None:
+    """What the options of `reset` ask to begin from: one position for all games, or one for each."""
+    position, states = (options.get(key) if options else None for key in ("position", "states"))
+    if position is not None:
+        if states is not None:
+            raise InputError('Reset to a "position" or to "states", not to both.')
+        states = _states_of_position(rules, position)
+    if states is None:
+        return None
+    if len(require_unfinished(require_states(states, rules))) not in (1, games):
+        each = f", or {games:,}: one for each game" if games > 1 else ""
+        raise InputError(f'"states" must hold 1 position{each}. It holds {len(states):,}.')
+    return states
+
+
+def _states_of_position(rules: Rules, position: Any) -> States:
+    keys = ("marbles", "player", "roll")
+    if isinstance(position, Mapping):
+        known_keys("key of position", position, keys)
+    if not isinstance(position, Mapping) or len(position) < len(keys):
+        raise InputError(
+            f'position must be a dict of marbles, player and roll, not {shown(position)}. States go under "states".'
         )
-
-    @property
-    def loss(self) -> float:
-        """Each loser's reward. Its negative is what each of the rest gets from a forfeit."""
-        return -1 / (self.rules.sides - 1)
-
-
-def observation_space(rules: Rules, kind: int) -> spaces.Box:
-    size = observation_size(rules, kind)
-    low, high = np.zeros(size, np.float32), np.ones(size, np.float32)
-    if kind == HOLES:
-        high[:-3], high[-3:] = Board(rules).center, (6, rules.players - 1, rules.players - 1)
-    else:
-        low[observation_size(rules, BOARD) :] = -1
-    return spaces.Box(low, high, dtype=np.float32)
+    return States._around(rules, checked_position(rules, **position))

@@ -7,24 +7,39 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ..checks import whole_number
+from ..common.checks import whole_number
+from ..common.signatures import takes_options_of
 from ..engine.dice import keys_for
+from ..engine.episodes import ILLEGAL, TERMINATED, TRUNCATED
 from ..game import Game
-from ..position import position_option
 from ..render.screen import Screen
-from .episodes import ILLEGAL, TERMINATED, TRUNCATED
 from .learner_games import LearnerGames, Step
-from .opponents import Opponents
-from .options import RENDER_FPS, RENDER_MODES, EnvOptions, observation_space
+from .options import OPTION_SOURCES, RENDER_FPS, RENDER_MODES, observation_space, parse_options, starting_states
 
 
 class AggravationEnv(gymnasium.Env):
+    """One seat against opponents: what `gymnasium.make("aggravation_env:Aggravation-v0")` makes.
+
+    It casts the die and passes unusable rolls, so the learner always has a legal action. A win is worth 1, and
+    the losers share the opposite. `info` has "action_mask", "seat" and "illegal_action", and at the end of an
+    episode "winners" and "is_success".
+    """
+
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS}  # noqa: RUF012
 
-    def __init__(self, opponents: Opponents = "random", seat: int | None = None, **options: Any) -> None:
-        parsed = EnvOptions.parse(options, "opponents", "seat")
+    @takes_options_of(*OPTION_SOURCES)
+    def __init__(self, opponents: Any = "random", seat: int | None = None, **options: Any) -> None:
+        """Make the environment. An unknown option or a bad value raises `InputError`.
+
+        Args:
+            opponents: Who plays the other seats: anything that `load_player` takes, or a list with one for each seat
+                to the learner's left. With teams, the learner's partners are among them.
+            seat: The learner's player number. By default it is drawn for each game.
+            **options
+        """
+        parsed = parse_options(options, AggravationEnv)
         self.rules, self.render_mode = parsed.rules, parsed.render_mode
-        self.observation_space = observation_space(self.rules, parsed.kind)
+        self.observation_space = observation_space(self.rules, parsed.observation)
         self.action_space = gymnasium.spaces.Discrete(self.rules.num_actions)
         self._games = LearnerGames(parsed, 1, opponents, seat)
         self._screen = Screen(self.render_mode, RENDER_FPS)
@@ -36,20 +51,37 @@ class AggravationEnv(gymnasium.Env):
         return self._games.game(0)
 
     def action_masks(self) -> np.ndarray:
+        """bool [actions]: the legal actions. `MaskablePPO` looks for this method."""
         return self._games.action_masks()[0]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        position, keys = position_option(self.rules, options), keys_for(seed)
+        """Begin an episode, and return its first observation and info.
+
+        Args:
+            seed: Fixes the dice, the seating and the opponents' random choices, of this game and those that follow.
+            options: `{"states": states}` begins at the one position in a `States`, and `{"position": {"marbles":
+                ..., "player": ..., "roll": ...}}` at that one. Unless `seat` is set, the learner is its mover.
+        """
+        states, keys = starting_states(self.rules, options), keys_for(seed)
         super().reset(seed=None if seed is None else int(seed))
-        step = self._games.reset(np.zeros(1, np.int64), keys, np.array([seed is not None]), position)
+        step = self._games.reset(np.zeros(1, np.int64), keys, np.array([seed is not None]), states)
         self._over = False
         if self.render_mode:
             self._screen.show(self.game)
         return step.observations[0], self._info(step)
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        """Play `action`, and the opponents' rolls up to the learner's next move.
+
+        Returns:
+            The observation, the reward, terminated, truncated and the info.
+
+        Raises:
+            InputError: `action` is not in the action space, or is illegal under `illegal_action="raise"`.
+            PlayerError: An opponent failed. The game is unchanged.
+        """
         if self._over:
             raise RuntimeError("The episode is over. Call reset().")
         action = whole_number("An action", action, 0, self.rules.num_actions - 1)
@@ -68,12 +100,14 @@ class AggravationEnv(gymnasium.Env):
     def _info(self, step: Step) -> dict[str, Any]:
         return {
             "action_mask": step.masks[0],
-            "seat": int(self._games.games["seat"][0]),
+            "seat": int(self._games.seats()[0]),
             "illegal_action": bool(step.events[ILLEGAL, 0]),
         }
 
     def render(self) -> Any:
+        """The game as `render_mode` says: text, or an array [560, 512, 3]."""
         return self._screen.render(self.game)
 
     def close(self) -> None:
+        """Close the window, if one is open."""
         self._screen.close()

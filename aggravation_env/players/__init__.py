@@ -1,1 +1,1 @@
-"""The Player protocol and the players that the core knows by name."""
+"""The players: what they are, the built-in ones, and the one resolver that turns anything into one."""

@@ -1,82 +1,106 @@
-"""What a player is, and how environments and matches ask one about many games at once."""
+"""What a player is."""
 
 from __future__ import annotations
 
 import abc
-from typing import Protocol, runtime_checkable
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from ..checks import IllegalMoveError, shown, whole_number
-from ..engine.dice import keys_for, without_dice
+from ..common.checks import IllegalMoveError, InputError
+from ..engine.dice import keys_for, with_keys_from
+from ..engine.layout import PASS
 from ..game import Game, Move
-from ..rules import Rules
+from ..rules import Rules, require_rules
+from ..states import States, require_states
 
 
 @runtime_checkable
 class Player(Protocol):
-    """Anything with `choose`. It is asked only when there is a legal move."""
+    """The simplest kind of player: anything with `choose`. See `load_player` for the faster kinds."""
 
-    def choose(self, game: Game) -> Move: ...
+    def choose(self, game: Game) -> Move:
+        """One of `game.legal_moves()`. It is asked only when there is one."""
 
 
 class PlayerError(RuntimeError):
-    """A player raised or chose an illegal move. The message names it and the position."""
+    """A user's player raised, or gave an answer that cannot be used. The message names it and the position."""
 
 
-class BatchPlayer(abc.ABC):
-    """A player that answers for many games in one call."""
+class LoadedPlayer(abc.ABC):
+    """What `load_player` and `make_player` return: a player for one set of rules, with `choose` and `act`.
 
-    _code: int | None = None  # a scripted player's code, with which kernels play it themselves
-    _thread_safe = True
-    _deterministic = True
+    It is not for subclassing. Your own player needs no base class: see `load_player`.
+
+    Attributes:
+        name: What results call it.
+        rules: The rules that it plays.
+        observation: The observation that it is shown, or None if it reads positions.
+        sample: Whether it is a policy that samples its moves.
+        depth: How many rolls it searches ahead.
+        deterministic: False if it is known to use chance.
+        thread_safe: Whether several threads may ask it at once.
+        source: The file that it was loaded from, or None.
+        training_steps: How long it was trained, if it comes from a checkpoint; else None.
+    """
+
+    observation: str | None = None
+    sample = False
+    depth = 0
+    deterministic = True
+    thread_safe = True
+    source: Path | None = None
+    training_steps: int | None = None
+    _script: int | None = None  # a scripted player's number, with which the game loop runs it by itself
 
     def __init__(self, name: str, rules: Rules, seed: int | None = None) -> None:
-        self.name = name
-        self.rules = rules
-        self._choices = keys_for(None if seed is None else whole_number("seed", seed, 0))
+        self.name, self.rules = name, require_rules(rules)
+        self._choices = keys_for(seed)
 
     @abc.abstractmethod
-    def _act(self, games: np.ndarray) -> np.ndarray:
-        """A legal action for each game of a GAME array made by `without_dice`."""
+    def _act(self, states: States) -> np.ndarray:
+        """An action for each position. All have a legal one, and a random key in place of their dice."""
+
+    def act(self, states: States) -> np.ndarray:
+        """int64 [n]: its action in each of `states`, or `PASS` where there is no legal one.
+
+        Raises:
+            InputError: The states have other rules, or a die is not cast.
+            PlayerError: A user's code failed or chose an illegal action.
+        """
+        self._own(states)._require_rolled()
+        actions, rows = np.full(len(states), PASS), np.flatnonzero(states._games["legal"])
+        if len(rows):
+            games = states._games if len(rows) == len(states) else states._games.take(rows)
+            actions[rows] = self._act(States._around(self.rules, with_keys_from(self._choices, games)))
+        return actions
 
     def choose(self, game: Game) -> Move:
-        self._require(game.rules)
+        """Its move in `game`.
+
+        Raises:
+            IllegalMoveError: There is no legal move.
+            InputError: The game has other rules.
+            PlayerError: A user's code failed or chose an illegal move.
+        """
+        self._require_rules(game.rules)
         if not game._legal:
             raise IllegalMoveError(f"There is no move to choose. {game._what_to_do()}")
-        state = game._state.copy()
-        state["choices"] = self._choices
-        copies = without_dice(state, np.zeros(1, np.intp))
-        self._choices = state["choices"]
-        return game._move(int(self._act(copies)[0]))
+        return game._move(int(self._act(States._around(self.rules, with_keys_from(self._choices, game._record)))[0]))
 
-    def _require(self, rules: Rules) -> None:
+    @property
+    def settings(self) -> dict[str, Any]:
+        """How it is set up, as results report it: its name, observation, sample and depth."""
+        return {"name": self.name, "observation": self.observation, "sample": self.sample, "depth": self.depth}
+
+    def _require_rules(self, rules: Rules) -> None:
         if rules != self.rules:
-            raise ValueError(f"{self.name} plays {self.rules!r}, which does not fit {rules!r}.")
+            raise InputError(f"{self.name} plays {self.rules!r}, which does not fit {rules!r}.")
+
+    def _own(self, states: States) -> States:
+        self._require_rules(require_states(states).rules)
+        return states
 
     def __repr__(self) -> str:
         return f"<player {self.name} for {self.rules!r}>"
-
-
-class OneByOne(BatchPlayer):
-    """A user's Player, asked game by game."""
-
-    _thread_safe = False
-
-    def __init__(self, player: Player, rules: Rules, name: str | None = None) -> None:
-        super().__init__(name or str(getattr(player, "name", type(player).__name__)), rules)
-        self._player = player
-
-    def _act(self, games: np.ndarray) -> np.ndarray:
-        return np.array([self._ask(state) for state in games], np.int64)
-
-    def _ask(self, state: np.ndarray) -> int:
-        game = Game._from_state(self.rules, state)
-        try:
-            move = self._player.choose(Game._from_state(self.rules, state))  # its own, to play on if it likes
-        except Exception as error:
-            raise PlayerError(f"{self.name} raised {error!r} at {game!r}") from error
-        action = game._action_of(move)
-        if action is None:
-            raise PlayerError(f"{self.name} chose {shown(move)}, which is not a legal Move, at {game!r}")
-        return action

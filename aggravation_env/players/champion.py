@@ -8,40 +8,41 @@ from __future__ import annotations
 import functools
 from pathlib import Path
 
-from ..lookahead import ValuePlayer
-from ..networks.checkpoint import load_checkpoint
-from ..networks.values import ValueNetwork
-from ..rules import Rules
+from ..common.checkpoint import load_checkpoint
+from ..common.checks import InputError
+from ..rules import Rules, stated_options
+from .networks import Network, ValueNetwork
 
-WEIGHTS = Path(__file__).parent.parent / "networks"
+WEIGHTS = Path(__file__).parent / "weights"
 _FILES = {
     Rules(players=2): "champion-v1-two",
     Rules(players=4): "champion-v1-four",
     Rules(players=6): "champion-v1-six",
     Rules(players=4, teams=2): "champion-v1-teams",
 }
+# The weights were not trained for these options, but have been measured under them. Any other must match.
+_TOLERATED = ("star_exit", "center_exit", "shortcuts", "safe_stars", "unused_six_rolls_again")
 
 
-def _nearest(rules: Rules) -> Rules:
-    """The same table and board, with the usual ways of moving."""
-    return Rules(rules.players, rules.arms, rules.marbles, teams=rules.teams)
+def _file_for(rules: Rules) -> str | None:
+    return _FILES.get(Rules(**{name: value for name, value in stated_options(rules).items() if name not in _TOLERATED}))
 
 
 def has_champion(rules: Rules) -> bool:
-    return _nearest(rules) in _FILES
+    return _file_for(rules) is not None
 
 
-@functools.lru_cache(maxsize=16)
-def champion_values(rules: Rules) -> ValueNetwork:
-    if not has_champion(rules):
-        raise ValueError(
+@functools.cache
+def _network(file: str) -> Network:
+    return Network(load_checkpoint(WEIGHTS / f"{file}.safetensors").layers())
+
+
+def make_champion(name: str, rules: Rules) -> ValueNetwork:
+    file = _file_for(rules)
+    if file is None:
+        raise InputError(
             f"champion has no weights for {rules!r}. It plays with four marbles on the default board: 2, 4 "
             "or 6 players, or 4 in 2 teams. Use expert, or train one with `aggravation train champion-four` "
             "and --set rules.OPTION=VALUE."
         )
-    checkpoint = load_checkpoint(WEIGHTS / f"{_FILES[_nearest(rules)]}.safetensors")
-    return ValueNetwork("champion", rules, checkpoint.network())
-
-
-def make_champion(name: str, rules: Rules, depth: int) -> ValuePlayer:
-    return ValuePlayer(f"{name}@{depth}" if depth else name, champion_values(rules), depth)
+    return ValueNetwork(_network(file), rules, name=name)

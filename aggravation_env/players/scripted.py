@@ -1,112 +1,25 @@
-"""The scripted opponents. Each scores a move, and the legal move with the best score is played.
-
-To add one, write a function here with `@scripted`. Its name becomes the player's name.
-"""
+"""The scripted players. How each one scores a move is in `engine/scripted.py`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
-from ..engine.jit import helper, kernel, lowest_bit, subroutine
-from ..engine.layout import State, Tables
-from ..engine.moves import endpoints, random_action, wide
-from ..engine.tactics import damage, danger, finishes, gain, home_gap, stake
-
-Score = Callable[[Tables, State, int, int, int], float]
-
-RANDOM = 0
-_SCORES: list[Score] = []
+from ..engine.scripted import RANDOM, SCRIPTED, scripted_actions
+from ..engine.tables import tables_for
+from ..rules import Rules
+from ..states import States
+from .base import LoadedPlayer
 
 
-def scripted(score: Score) -> Score:
-    _SCORES.append(subroutine(score))
-    return score
+class ScriptedPlayer(LoadedPlayer):
+    _script: int
 
+    def __init__(self, name: str, rules: Rules) -> None:
+        super().__init__(name, rules)
+        self._script = SCRIPTED.index(name)
+        self.deterministic = self._script != RANDOM
 
-@scripted
-def furthest(tables: Tables, game: State, owner: int, source: int, target: int) -> float:
-    """Moves the marble nearest Home, as far as it can. The center counts as just short of the last star."""
-    return 100.0 * tables.order[source] + tables.order[target]
-
-
-@scripted
-def racer(tables: Tables, game: State, owner: int, source: int, target: int) -> float:
-    """Leaves itself the fewest expected rolls, and fills Home from its far end."""
-    if finishes(tables, game, owner, source, target):
-        return 1e6
-    gaps_closed = home_gap(tables, game, owner, source) - home_gap(tables, game, owner, target)
-    return gain(tables, source, target) + 0.5 * gaps_closed
-
-
-@scripted
-def hunter(tables: Tables, game: State, owner: int, source: int, target: int) -> float:
-    """Aggravates whenever it can, the costliest marble first, and otherwise races."""
-    hit = damage(tables, game, owner, target)
-    return 100.0 * hit + racer(tables, game, owner, source, target)
-
-
-@scripted
-def careful(tables: Tables, game: State, owner: int, source: int, target: int) -> float:
-    """Races, less the chance of being hit times the rolls that a hit would cost."""
-    risk_left = danger(tables, game, owner, source) * stake(tables, source)
-    risk_entered = danger(tables, game, owner, target) * stake(tables, target)
-    return racer(tables, game, owner, source, target) + risk_left - risk_entered
-
-
-@scripted
-def expert(tables: Tables, game: State, owner: int, source: int, target: int) -> float:
-    """Is careful, and counts the rolls that a hit costs a rival, shared among the rival sides."""
-    hit = damage(tables, game, owner, target)
-    return careful(tables, game, owner, source, target) + (hit if hit < 0 else hit / (tables.sides - 1))
-
-
-# A player's code is its place here.
-SCRIPTED = ("random", *(score.__name__ for score in _SCORES))
-
-
-def _dispatch(code: int, score: Score, later: Callable[..., float] | None) -> Callable[..., float]:
-    """A compiled function that runs `score` if it is given `code`, and else leaves it to the `later` one."""
-
-    def last(wanted: int, tables: Tables, game: State, owner: int, source: int, target: int) -> float:
-        return score(tables, game, owner, source, target)
-
-    def link(wanted: int, tables: Tables, game: State, owner: int, source: int, target: int) -> float:
-        if wanted == code:
-            return score(tables, game, owner, source, target)
-        return later(wanted, tables, game, owner, source, target)  # type: ignore[misc]
-
-    return helper(link if later else last)
-
-
-_score: Any = None
-for _code, _function in reversed(list(enumerate(_SCORES, start=RANDOM + 1))):
-    _score = _dispatch(_code, _function, _score)
-
-
-@subroutine
-def _best_action(tables: Tables, game: State, code: int) -> int:
-    owner, legal = wide(game.owner), wide(game.legal)
-    best, best_score = 0, -np.inf
-    while legal:
-        action = lowest_bit(legal)
-        legal &= legal - 1
-        source, target = endpoints(tables, game, owner, wide(game.roll), action)
-        score = _score(code, tables, game, owner, source, target)
-        if score >= best_score:
-            best, best_score = action, score
-    return best
-
-
-@helper
-def scripted_action(tables: Tables, game: State, code: int) -> int:
-    """The action of a scripted player that has a choice. Ties go to the highest action."""
-    return random_action(game) if code == RANDOM else _best_action(tables, game, code)
-
-
-@kernel
-def scripted_actions(tables: np.ndarray, games: np.ndarray, code: int, out: np.ndarray) -> None:
-    for row in range(len(games)):
-        out[row] = scripted_action(tables[0], games[row], code)
+    def _act(self, states: States) -> np.ndarray:
+        actions = np.empty(len(states), np.int64)
+        scripted_actions(tables_for(self.rules), states._games, self._script, actions)
+        return actions

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
-from ..game import Game, Move
 from ..rules import Rules
 from .geometry import Point
 from .scene import PAPER, Sprite, empty_board, pieces, view_box
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from ..game import Game, Move
 
 WIDTH, HEIGHT = 512, 560  # multiples of 16, as video encoders like
 _OVERSAMPLE = 3
 
 
 def _paint(shapes: Sprite, size: tuple[int, int], origin: Point, scale: float, backdrop: str) -> Image.Image:
+    from PIL import Image, ImageDraw, ImageFont  # here, so that an environment's start-up does not pay for it
+
     image = Image.new("RGBA", (size[0] * _OVERSAMPLE, size[1] * _OVERSAMPLE), backdrop)
     pen, unit = ImageDraw.Draw(image), scale * _OVERSAMPLE
     for shape in shapes:
@@ -53,6 +59,7 @@ def _sprite(shapes: Sprite, scale: float) -> Image.Image:
 
 
 def draw_image(game: Game, last_move: Move | None = None) -> Image.Image:
+    """`game` as a Pillow image, 512 wide and 560 high, with the path of `last_move` if that is given."""
     board, origin, scale = _board(game.rules)
     image = board.copy()
     for (x, y), shapes in pieces(game, last_move):

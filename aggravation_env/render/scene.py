@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..board import BASE
-from ..game import Game, Move
 from ..rules import Rules
 from .geometry import Point, geometry_of
+
+if TYPE_CHECKING:
+    from ..game import Game, Move
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Each marble also bears its player's number.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#F0E442", "#CC79A7", "#222222")

@@ -1,14 +1,18 @@
-"""An environment's `render`, in each of its modes. Drawing code is imported when first needed."""
+"""An environment's `render`, in each of its modes."""
 
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..extras import require_extra
-from ..game import Game, Move
+from ..common.extras import require_extra
+from .raster import draw_frame
+from .text import draw_text
+
+if TYPE_CHECKING:
+    from ..game import Game, Move
 
 
 class Screen:
@@ -30,11 +34,7 @@ class Screen:
             warnings.warn("render() draws nothing without a render_mode.", stacklevel=3)
             return None
         if self._mode == "ansi":
-            from .text import draw_text
-
             return draw_text(game, self._last_move)
-        from .raster import draw_frame
-
         frame = draw_frame(game, self._last_move)
         if self._mode == "rgb_array":
             return frame

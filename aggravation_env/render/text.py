@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
-from ..game import Game, Move
 from .geometry import Point, geometry_of
+
+if TYPE_CHECKING:
+    from ..game import Game, Move
 
 _CELLS_PER_UNIT = {4: (3, 1), 6: (4, 2)}
 
 
 def draw_text(game: Game, last_move: Move | None = None) -> str:
+    """`game` as lines of text, with a + on the path of `last_move` if that is given. Digits are marbles."""
     rules, geometry = game.rules, geometry_of(game.rules)
     marks: dict[Point, str] = dict.fromkeys(geometry.ring, ".")
     if rules.shortcuts:

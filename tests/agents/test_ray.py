@@ -9,7 +9,7 @@ from ray.cluster_utils import Cluster
 from aggravation_agents import evaluate, load_player, tournament
 from aggravation_agents.ray_workers import loopback_only, ray_workers
 from aggravation_env import PlayerError, Rules
-from aggravation_env.networks.checkpoint import load_checkpoint
+from aggravation_env.common.checkpoint import load_checkpoint
 from support import TINY_RUN, settings
 
 pytestmark = pytest.mark.xdist_group("ray")

@@ -18,7 +18,7 @@ from aggravation_agents.training.config_file import SHIPPED, find_config, load_c
 from aggravation_agents.training.learner import Learner
 from aggravation_agents.training.run import Job
 from aggravation_env import GameBatch
-from aggravation_env.networks.checkpoint import load_checkpoint
+from aggravation_env.common.checkpoint import load_checkpoint
 from aggravation_env.networks.values import inputs_of
 from support import TINY_RUN, command, random_legal, settings
 

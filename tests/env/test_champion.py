@@ -7,7 +7,7 @@ import pytest
 from aggravation_agents import evaluate
 from aggravation_agents.training.config_file import find_config, load_config
 from aggravation_env import Game, GameBatch, Rules, make_player
-from aggravation_env.networks.checkpoint import load_checkpoint
+from aggravation_env.common.checkpoint import load_checkpoint
 from aggravation_env.players.champion import WEIGHTS
 from naive_rules import NaiveRules
 from support import first_legal, python, random_game

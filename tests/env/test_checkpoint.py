@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from aggravation_agents import load_player
 from aggravation_env import Game, Rules
-from aggravation_env.networks.checkpoint import load_checkpoint
+from aggravation_env.common.checkpoint import load_checkpoint
 from support import DATA, damaged_copies
 
 POLICY = DATA / "formats" / "run-1" / "best.safetensors"

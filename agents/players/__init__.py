@@ -1,1 +1,0 @@
-"""Players that the core does not know: checkpoints, and users' own agents."""

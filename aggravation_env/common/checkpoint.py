@@ -1,0 +1,111 @@
+"""Checkpoints: a network's weights, with the rules and the config that made them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..rules import Rules
+from .checks import InputError, one_of, whole_number
+from .files import PathLike, require_file, require_version
+from .stored_rules import stored_rules
+from .tensor_file import CHECKPOINT, TensorFile, Tensors, read_tensor_file, write_tensor_file
+
+FORMAT = 1
+MAX_BYTES = 512 << 20
+MAX_WIDTH, MAX_LAYERS = 8192, 32
+POLICY, VALUE = "policy", "value"
+ENCODINGS = {POLICY: "moves-v0", VALUE: "values-v1"}
+BEST, LATEST, HISTORY = "best.safetensors", "latest.safetensors", "checkpoints"  # in a run folder
+
+Layer = tuple[np.ndarray, np.ndarray]  # weight [output, input] and bias, as torch has them
+
+
+def layer_widths(layers: Sequence[Layer]) -> list[int]:
+    """The number of inputs and each layer's number of outputs, if the layers make a network."""
+    if not layers or any(weight.ndim != 2 or bias.shape != weight.shape[:1] for weight, bias in layers):
+        raise InputError(
+            "The layers are missing or misshapen: each is a weight [outputs, inputs] and a bias [outputs]."
+        )
+    widths = [layers[0][0].shape[1], *(len(bias) for _, bias in layers)]
+    if any(weight.shape[1] != width for (weight, _), width in zip(layers, widths, strict=False)):
+        raise InputError(f"The layers do not fit each other: their weights are {[w.shape for w, _ in layers]}.")
+    if not 0 < min(widths) <= max(widths) <= MAX_WIDTH or len(layers) > MAX_LAYERS:
+        raise InputError(f"A network may have {MAX_LAYERS} layers, each 1 to {MAX_WIDTH} wide.")
+    if not all((np.abs(array) <= np.finfo(np.float32).max).all() for layer in layers for array in layer):
+        raise InputError("The weights are not finite.")
+    return widths
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    kind: str
+    rules: Rules
+    tensors: Tensors
+    steps: int
+    config: dict[str, Any]  # what made it, the seed included
+    resume: dict[str, Any] | None = None  # in a run's latest checkpoint: what training needs to go on
+
+    def layers(self) -> list[Layer]:
+        """The layers of the network that plays."""
+        layers: list[Layer] = []
+        while (name := f"{self.kind}.{len(layers)}") + ".weight" in self.tensors:
+            layers.append((self.tensors[f"{name}.weight"], self.tensors.get(f"{name}.bias", np.empty(0))))
+        return layers
+
+    def require_rules(self, name: str, rules: Rules) -> None:
+        if self.rules != rules:
+            raise InputError(
+                f"{name} was trained for {self.rules!r}, which does not fit {rules!r}. Use its own rules, "
+                "or a checkpoint trained for these."
+            )
+
+    def save(self, path: PathLike) -> None:
+        about = {
+            "format": FORMAT,
+            "kind": self.kind,
+            "rules": stored_rules(self.rules),
+            "encoding": ENCODINGS[self.kind],
+            "network": {"widths": layer_widths(self.layers()), "activation": "relu"},
+            "steps": self.steps,
+            "config": self.config,
+            "resume": self.resume,
+        }
+        write_tensor_file(path, CHECKPOINT, about, self.tensors)
+
+
+def checkpoint_in(path: Path) -> Path:
+    """The file that `path` stands for: itself, or a run folder's best checkpoint."""
+    if not path.is_dir():
+        return path
+    for name in (BEST, LATEST):
+        if (path / name).is_file():
+            return path / name
+    raise InputError(f"{path} has no {BEST} or {LATEST}. Name a run folder of `aggravation train`.")
+
+
+def load_checkpoint(path: PathLike) -> Checkpoint:
+    path = require_file(path, "checkpoint", MAX_BYTES)
+    try:
+        return _checked(read_tensor_file(path, CHECKPOINT))
+    except (InputError, KeyError, TypeError) as error:
+        reason = str(error).rstrip(".") if isinstance(error, InputError) else f"its metadata is damaged ({error!r})"
+        raise InputError(f"Cannot use the checkpoint {path}: {reason}.") from None
+
+
+def _checked(file: TensorFile) -> Checkpoint:
+    about = file.about
+    require_version(about.get("format"), FORMAT)
+    kind = one_of("kind", about["kind"], ENCODINGS)
+    one_of("encoding", about["encoding"], [ENCODINGS[kind]])
+    steps = whole_number("steps", about["steps"], 0)
+    checkpoint = Checkpoint(kind, Rules(**about["rules"]), file.tensors, steps, {**about["config"]}, about["resume"])
+    if layer_widths(checkpoint.layers()) != about["network"]["widths"]:
+        raise InputError("its layers are not those that its metadata lists")
+    if not file.intact:
+        raise InputError("it is damaged, for its checksum is wrong")
+    return checkpoint

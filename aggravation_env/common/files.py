@@ -1,0 +1,98 @@
+"""Reading what users saved, and writing so that a crash never leaves half a file."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from .checks import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+PARTIAL_SUFFIX = ".partial"
+MAX_NESTING = 20
+
+
+def require_new(path: Path) -> None:
+    if path.exists():
+        raise FileExistsError(f"{path} already exists. Remove it or choose another name.")
+
+
+def write_atomically(path: PathLike, content: bytes | str, *, replace: bool = True) -> None:
+    """The file is whole or as it was. Without `replace`, an existing file is refused."""
+    path = Path(path)
+    if not replace:
+        require_new(path)
+    partial = path.with_name(f".{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("xb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise OSError(
+            error.errno, f"Cannot write {path}: {error.strerror}. Free some space or use a writable folder."
+        ) from error
+
+
+def require_file(path: PathLike, what: str, limit: int) -> Path:
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"There is no {what} file at {path}.")
+    if path.stat().st_size > limit:
+        raise InputError(f"{path} is too large to be a {what}: the limit is {limit >> 20} MB.")
+    return path
+
+
+def read_text(path: PathLike, what: str, limit: int) -> str:
+    """A text file in UTF-8, in UTF-16 or -32 with a byte-order mark, or else in Windows-1252."""
+    data = require_file(path, what, limit).read_bytes()
+    encodings = ["utf-8-sig", "cp1252"]
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encodings = ["utf-32"]
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    for encoding in encodings:
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise InputError(f"{path} is not a {what}: it is not text. Save it as UTF-8.")
+
+
+def parse_json(text: str | bytes) -> Any:
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise InputError(f"it is nested deeper than {MAX_NESTING} levels") from None
+    except ValueError as error:
+        raise InputError(f"it is not valid JSON ({error})") from None
+    return shallow(value)
+
+
+def shallow(value: Any) -> Any:
+    """`value`, unless its lists and dicts are nested too deeply."""
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        nested = [item for item in level if isinstance(item, dict | list)]
+        if not nested:
+            return value
+        level = [inner for item in nested for inner in (item.values() if isinstance(item, dict) else item)]
+    raise InputError(f"it is nested deeper than {MAX_NESTING} levels")
+
+
+def require_version(found: object, newest: int) -> None:
+    if type(found) is not int or found < 1:
+        raise InputError("it has no format version")
+    if found > newest:
+        raise InputError(f"it is in format {found}, and this release reads up to {newest}; upgrade aggravation-env")

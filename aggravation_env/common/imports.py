@@ -1,0 +1,46 @@
+"""Users' own code, named as `module:name`."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from typing import Any
+
+from .checks import InputError, nearest
+
+imported_modules: set[str] = set()  # Ray's workers may not have these, so they are sent along
+
+
+def is_import_path(spec: str) -> bool:
+    module, _, name = spec.partition(":")
+    return all(part.isidentifier() for part in [*module.split("."), *name.split(".")])
+
+
+def import_object(spec: str) -> Any:
+    """The object that `module:name` names; an instance if that is a class. The working folder is searched too."""
+    module_name, _, name = spec.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    importlib.invalidate_caches()
+    try:
+        found = importlib.import_module(module_name)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"Cannot import {module_name!r} for {spec}: {error!r}. The module must be installed "
+            "or in the working folder."
+        ) from error
+    imported_modules.add(module_name)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            public = [known for known in dir(found) if not known.startswith("_")]
+            raise InputError(f"{module_name} has no {name!r}. {nearest(part, public)}")
+        found = getattr(found, part)
+    try:
+        return found() if isinstance(found, type) else found
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise InputError(f"{spec}() raised {error!r}. Name an instance, or a class without arguments.") from error

@@ -1,0 +1,48 @@
+"""Show in `help()` the options that a function passes on as `**options`."""
+
+from __future__ import annotations
+
+import inspect
+import textwrap
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def takes_options_of(*sources: Any, without: Collection[str] = (), **defaults: Any) -> Callable[[F], F]:
+    """Add the parameters of `sources` to a function's signature, and their "Args" to its docstring.
+
+    So an option is written and explained once. The docstring gets them in place of its line "**options".
+    """
+
+    def decorate(function: F) -> F:
+        signature = inspect.signature(function)
+        *own, rest = signature.parameters.values()
+        added: dict[str, inspect.Parameter] = {}
+        lines = []
+        for source in sources:
+            explained = documented_arguments(source)
+            for name, option in inspect.signature(source).parameters.items():
+                if option.kind != option.VAR_KEYWORD and name not in (*signature.parameters, *added, *without):
+                    added[name] = option.replace(kind=option.KEYWORD_ONLY, default=defaults.get(name, option.default))
+                    lines.append(explained.get(name, ""))
+        function.__signature__ = signature.replace(parameters=[*own, *added.values(), rest])  # type: ignore[attr-defined]
+        function.__doc__ = (inspect.getdoc(function) or "").replace("    **options", "\n".join(lines))
+        return function
+
+    return decorate
+
+
+def documented_arguments(source: Any) -> dict[str, str]:
+    """Each argument's lines under "Args:" in the docstring of a function, or of a class or its `__init__`."""
+    text = inspect.getdoc(source) or ""
+    if "Args:" not in text and inspect.isclass(source):
+        text = inspect.getdoc(source.__init__) or ""
+    entries: list[str] = []
+    for line in textwrap.dedent(text.partition("Args:\n")[2].partition("\n\n")[0]).splitlines():
+        if line.startswith(" "):
+            entries[-1] += f"\n    {line}"
+        else:
+            entries.append(f"    {line}")
+    return {entry.partition(":")[0].strip(): entry for entry in entries}

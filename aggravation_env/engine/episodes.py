@@ -1,0 +1,116 @@
+"""The kernel behind the Gymnasium environments: one learner in each game, and opponents in the other seats.
+
+It can stop for a player that is written in Python and be called again to go on, so each game keeps its phase.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .dice import SEATING, below, draw
+from .jit import kernel
+from .layout import NOBODY
+from .loop import ASK_PYTHON_PLAYER, NO_LIMIT, hand_in, play_until_asked
+from .moves import int64, is_legal, random_action, start_next_game
+from .observations import write_mask
+from .rewards import potential, reward
+from .scripted import scripted_action
+from .seating import seat_players
+
+DRAWN = -1
+
+SETTINGS = np.dtype(
+    [
+        ("max_turns", "i8"),
+        ("asked_about", "i8"),
+        ("seat", "i8"),  # or DRAWN
+        ("shaping", "f8"),
+        ("discount", "f8"),
+        ("replace_illegal", "?"),
+        ("same_step", "?"),
+    ],
+    align=True,
+)
+
+# What a step did to each game.
+TERMINATED, TRUNCATED, ILLEGAL, FIRST_WINNER = range(4)
+
+# UNSEATED: just begun. OPENING: on the way to the learner's first move. READY: waits for the learner.
+# PLAYING: on the way to its next move. OVER: ended, and replaced at the next step. Stored runs hold these numbers.
+UNSEATED, OPENING, READY, PLAYING, OVER = range(5)
+
+
+@kernel
+def run_episodes(
+    tables_array: np.ndarray,
+    settings_array: np.ndarray,
+    lineup: np.ndarray,
+    games: np.ndarray,
+    rows: np.ndarray,
+    actions: np.ndarray,
+    masks: np.ndarray,
+    rewards: np.ndarray,
+    events: np.ndarray,
+    final_games: np.ndarray,
+) -> int:
+    """Take the games `rows` to the learner's next move. With `same_step`, those that end go to `final_games`.
+
+    Returns how many wait for a Python player instead; their numbers are moved to the front of `rows`.
+    """
+    tables, settings, waiting = tables_array[0], settings_array[0], 0
+    for index in range(len(rows)):
+        row = rows[index]
+        game, forfeiter = games[row], NOBODY
+        restart = game.phase == OVER
+        if game.phase == READY:
+            game.phase, action = PLAYING, actions[row]
+            if not is_legal(game, action):
+                events[ILLEGAL, row], action = True, random_action(game)
+                forfeiter = NOBODY if settings.replace_illegal else int64(tables.side[game.seat])
+            hand_in(game, action)
+        while True:
+            if restart:
+                start_next_game(tables, game)
+                game.phase, game.seat = UNSEATED, settings.seat
+            if game.phase == UNSEATED:
+                if game.seat == DRAWN:
+                    game.seat = below(draw(game.key, SEATING, int64(0)), tables.players)
+                seat_players(tables, game, lineup)
+                game.phase = OPENING
+            if forfeiter == NOBODY:
+                limit = int64(NO_LIMIT) if game.phase == OPENING else settings.max_turns
+                stop = play_until_asked(tables, game, False, settings.asked_about, limit, scripted_action, None)
+                if stop == ASK_PYTHON_PLAYER:
+                    rows[waiting] = row
+                    waiting += 1
+                    break
+            ended = terminated = forfeiter != NOBODY or game.winner != NOBODY
+            if game.phase == PLAYING:
+                ended = terminated or game.turns >= settings.max_turns
+                side, winner, before = int64(tables.side[game.seat]), int64(game.winner), game.potential
+                game.potential = potential(tables, game, side, forfeiter) if settings.shaping != 0 else 0.0
+                rewards[row] = reward(
+                    tables, side, winner, forfeiter, settings.shaping, settings.discount, before, game.potential
+                )
+                events[TERMINATED, row], events[TRUNCATED, row] = terminated, ended and not terminated
+                if winner != NOBODY:
+                    events[FIRST_WINNER + winner, row] = True
+                if ended and settings.same_step:
+                    final_games[row] = game
+            # A game that ends before the learner has moved is no episode: another begins.
+            restart = ended and (settings.same_step or game.phase == OPENING)
+            forfeiter = NOBODY
+            if not restart:
+                write_mask(0 if ended else int64(game.legal), masks[row])
+                game.phase = OVER if ended else READY
+                break
+    return waiting
+
+
+@kernel
+def first_refused(games: np.ndarray, actions: np.ndarray) -> int:
+    """The first game that waits for the learner and does not allow its action, or -1."""
+    for row in range(len(games)):
+        if games[row].phase == READY and not is_legal(games[row], actions[row]):
+            return row
+    return -1

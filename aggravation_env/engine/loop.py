@@ -1,0 +1,71 @@
+"""The game loop. Every environment, batch and match plays its rolls here."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .jit import helper
+from .layout import NOBODY, PASS, UNDECIDED, GameRecord, Tables
+from .moves import has_choice, int64, only_action, play
+
+NO_LIMIT = 1 << 62
+
+# Who chooses for a player, in a game's `chooser` field. Below FIRST_PYTHON_PLAYER are the scripted players,
+# which the loop runs itself. It stops for the others. CALLER is whoever calls `step`: the learner.
+FIRST_PYTHON_PLAYER, CALLER = 32, 127
+
+# What the caller is asked about. With CHOICES, each player is still asked for its first move.
+ROLLS, MOVES, CHOICES = range(3)
+
+# Why the loop stopped.
+ENDED, ASK_CALLER, ASK_PYTHON_PLAYER, LOG_FULL = range(4)
+
+
+@helper
+def is_asked(game: GameRecord, asked_about: int) -> bool:
+    if asked_about == CHOICES and game.decided >> game.player & 1:
+        return has_choice(game)
+    return game.legal != 0 or asked_about == ROLLS
+
+
+@helper
+def hand_in(game: GameRecord, action: int) -> None:
+    """Take the caller's legal action, or PASS, for the loop to play."""
+    game.chosen = action
+    if action != PASS:
+        game.decided |= 1 << game.player
+
+
+@helper
+def play_until_asked(
+    tables: Tables, game: GameRecord, answered: bool, asked_about: int, max_turns: int, scripted: Any, log: Any
+) -> int:
+    """Play rolls until the game ends, has had `max_turns`, or someone must be asked. Returns which.
+
+    With `answered`, the roll on the table is played in any case, as the caller has just handed in its action.
+    `scripted` is the function that moves for scripted players, or None if the caller plays every seat.
+    `log` is None, or arrays for the games, for the actions, and for the count, of the rolls that are played.
+    A None compiles its branch away.
+    """
+    while game.winner == NOBODY and (answered or game.turns < max_turns):
+        if log is not None:  # noqa: SIM102  (the compiler prunes only a plain test for None)
+            if log[2][0] == len(log[0]):
+                return LOG_FULL
+        action, chooser = int64(game.chosen), int64(CALLER)
+        if scripted is not None:
+            chooser = int64(game.chooser[game.player])
+        if action == UNDECIDED:
+            if chooser == CALLER and not answered and is_asked(game, asked_about):
+                return ASK_CALLER
+            if not has_choice(game):
+                action = only_action(game)
+            elif chooser >= FIRST_PYTHON_PLAYER:
+                return ASK_PYTHON_PLAYER
+            elif scripted is not None:
+                action = scripted(tables, game, chooser)
+        game.chosen, answered = UNDECIDED, False
+        if log is not None:
+            log[0][log[2][0]], log[1][log[2][0]] = game, action
+            log[2][0] += 1
+        play(tables, game, action)
+    return ENDED

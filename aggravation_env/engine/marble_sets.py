@@ -1,0 +1,143 @@
+"""A marble set is the holes of one player's marbles. Each has an index, and good moves lead to higher ones."""
+
+from __future__ import annotations
+
+import functools
+import math
+import threading
+
+import numpy as np
+
+from ..board import BASE, Board
+from ..rules import Rules
+from .jit import helper, kernel, lowest_bit
+from .layout import GAME, GameRecord, Tables
+from .moves import endpoints, int64, is_finished, legal_actions
+from .tables import tables_for
+from .tactics import rolls_left
+
+
+@helper
+def _index(tables: Tables, first: int, second: int, third: int, fourth: int) -> int:
+    """The rank of a multiset of holes. Unused slots hold 0, sort first, and have no rank terms."""
+    a, b, c, d = tables.order[first], tables.order[second], tables.order[third], tables.order[fourth]
+    a, b, c, d = min(a, b), max(a, b), min(c, d), max(c, d)
+    a, b, c, d = min(a, c), min(b, d), max(a, c), max(b, d)
+    terms = tables.rank_term
+    return terms[0, a] + terms[1, min(b, c)] + terms[2, max(b, c)] + terms[3, d]
+
+
+@helper
+def set_index(tables: Tables, game: GameRecord, player: int) -> int:
+    holes = game.marbles
+    return _index(tables, holes[player, 0], holes[player, 1], holes[player, 2], holes[player, 3])
+
+
+@helper
+def set_index_after(tables: Tables, game: GameRecord, player: int, source: int, target: int) -> int:
+    """The index of a player's marble set once its marble on `source` is on `target`."""
+    holes = game.marbles
+    a, b, c, d = (
+        int64(holes[player, 0]),
+        int64(holes[player, 1]),
+        int64(holes[player, 2]),
+        int64(holes[player, 3]),
+    )
+    return _index(
+        tables,
+        target if a == source else a,
+        target if b == source and a != source else b,
+        target if c == source and b != source and a != source else c,
+        target if d == source and c != source and b != source and a != source else d,
+    )
+
+
+@helper
+def solo_rolls(tables: Tables, game: GameRecord, player: int) -> float:
+    return tables.solitaire[set_index(tables, game, player)]
+
+
+@helper
+def solo_rolls_after(tables: Tables, game: GameRecord, player: int, source: int, target: int) -> float:
+    return tables.solitaire[set_index_after(tables, game, player, source, target)]
+
+
+def set_count(rules: Rules) -> int:
+    return math.comb(len(Board(rules).holes) + rules.marbles - 1, rules.marbles)
+
+
+def all_marble_sets(rules: Rules) -> tuple[np.ndarray, np.ndarray]:
+    """Every marble set by index as sorted holes, and whether it can exist."""
+    board = Board(rules)
+    count = len(board.holes)
+    orders = np.arange(count, dtype=np.int8)[:, None]
+    for size in range(1, rules.marbles):
+        # The sets whose top marble is at most `top` are a prefix of those with one marble fewer.
+        lengths = [math.comb(top + size, size) for top in range(count)]
+        tops = np.repeat(np.arange(count, dtype=np.int8), lengths)
+        orders = np.column_stack([np.concatenate([orders[:length] for length in lengths]), tops])
+    hole_of = np.argsort(tables_for(rules)[0]["order"][:count]).astype(np.int8)
+    sets = hole_of[orders]
+    with_center = np.flatnonzero(functools.reduce(np.logical_or, (sets == board.center).T))
+    sets[with_center] = np.sort(sets[with_center], axis=1)
+    possible = np.ones(len(sets), bool)
+    for slot in range(1, rules.marbles):
+        possible &= (sets[:, slot] == BASE) | (sets[:, slot] != sets[:, slot - 1])
+    if not rules.shortcuts:
+        possible[with_center] = False
+    return sets, possible
+
+
+@helper
+def load_set(tables: Tables, game: GameRecord, player: int, sets: np.ndarray, index: int) -> None:
+    for slot in range(tables.marbles):
+        game.marbles[player, slot] = sets[index, slot]
+
+
+@kernel
+def _sweep_solitaire(
+    tables_array: np.ndarray, scratch: np.ndarray, sets: np.ndarray, possible: np.ndarray, left: np.ndarray
+) -> None:
+    tables, game, player = tables_array[0], scratch[0], int64(0)
+    for index in range(len(sets)):
+        load_set(tables, game, player, sets, index)
+        left[index] = 0.0 if is_finished(tables, game, player) else 20.0 + rolls_left(tables, game, player)
+    for _ in range(2):
+        for index in range(len(sets) - 1, -1, -1):
+            if possible[index] and left[index] > 0:
+                load_set(tables, game, player, sets, index)
+                total, usable = 6.0, 0
+                for roll in range(1, 7):
+                    legal, best = legal_actions(tables, game, player, roll), np.inf
+                    usable += legal != 0
+                    while legal:
+                        source, target = endpoints(tables, game, player, roll, lowest_bit(legal))
+                        legal &= legal - 1
+                        best = min(best, left[set_index_after(tables, game, player, source, target)])
+                    total += best if best < np.inf else 0.0
+                left[index] = total / usable
+
+
+_SOLITAIRE_LOCK = threading.Lock()
+
+
+def racing_tables(rules: Rules) -> np.ndarray:
+    """The tables with `solitaire` filled in: the rolls that each marble set needs alone on the board, with good play.
+
+    Only moves away from Home lead to lower indices, so two sweeps from the top come very close. Observations
+    and value networks read the result: changing it needs new versions of both.
+    """
+    tables = tables_for(rules)
+    with _SOLITAIRE_LOCK:
+        if not tables["solitaire"][0, 0]:
+            # Only options that cannot matter to a lone player are reset, so that more rules share one table.
+            alone = rules.replace(players=2, arms=rules.arms, teams=None, safe_stars=False, unused_six_rolls_again=True)
+            tables["solitaire"][0, : set_count(rules)] = _solitaire(alone)
+    return tables
+
+
+@functools.lru_cache(maxsize=8)
+def _solitaire(rules: Rules) -> np.ndarray:
+    left = np.empty(set_count(rules), np.float32)
+    _sweep_solitaire(tables_for(rules), np.zeros(1, GAME), *all_marble_sets(rules), left)
+    return left

@@ -1,0 +1,1 @@
+"""The compiled part of the exact solver for two players."""

@@ -1,0 +1,133 @@
+"""Whole games between players, many at once, with every roll handed to a watcher."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .common.checks import MAX_BATCH, InputError, shown, whole_number
+from .engine.dice import keys_for
+from .engine.layout import GAME, NOBODY
+from .engine.matches import play_logged, seated_games
+from .engine.tables import tables_for
+from .players.choosers import Choosers
+from .players.loading import Resolver, rules_for
+from .rules import Rules
+from .states import States
+
+_LOG_LENGTH = 8192
+
+
+class Rolls(NamedTuple):
+    """Some of the rolls of `play_games`, passes and forced moves included. Each game's come in order.
+
+    Attributes:
+        states: The position of each roll, with its die cast.
+        actions: int64 [m]: what was played there, or `PASS`.
+        game: int64 [m]: its game, as a row of the `PlayedGames`.
+        seat: int64 [m]: the player number that the first of `players` has in that game.
+    """
+
+    states: States
+    actions: np.ndarray
+    game: np.ndarray
+    seat: np.ndarray
+
+
+class PlayedGames(NamedTuple):
+    """How the games of `play_games` went.
+
+    Attributes:
+        winner: int64 [n]: the side that won.
+        seat: int64 [n]: the player number that the first of `players` had. Its side is `seat % rules.sides`.
+        beginner: int64 [n]: the player who cast the first die.
+        names: Strings [n, players]: who played as each player number. For a pool, the player that was drawn.
+    """
+
+    winner: np.ndarray
+    seat: np.ndarray
+    beginner: np.ndarray
+    names: np.ndarray
+
+
+def play_games(
+    players: Any,
+    rules: Rules | None = None,
+    games: int | range = 1000,
+    seed: int | None = None,
+    *,
+    rotations: int = 1,
+    watch: Callable[[Rolls], object] | None = None,
+) -> PlayedGames:
+    """Play games to their end, on the calling thread. `evaluate` is built on this.
+
+    Scripted players run in compiled code. Any other is asked about all waiting games at once, and only when it
+    has a choice.
+
+    Args:
+        players: A list with a player for each seat, in turn order, or one player for all. Each is anything that
+            `load_player` takes.
+        rules: The rules; by default those of `rules_for(players)`.
+        games: How many games, or a `range` of game numbers, to play a long match in parts.
+        seed: Game number `i` has the dice of the seed `seed + i // rotations`. By default they are unpredictable.
+        rotations: How many games in a row share their dice. The players move on by one seat from each to the
+            next, so with `rules.players` everyone gets every seat's dice.
+        watch: A function that is called with `Rolls`, a few thousand at a time, until it has seen all.
+
+    Raises:
+        InputError: An argument is not as described.
+        PlayerError: A user's player failed or chose an illegal action.
+    """
+    is_list = isinstance(players, list | tuple)
+    rules = rules_for(players if is_list else [players]) if rules is None else rules
+    resolver = Resolver(rules, load_once=True)
+    if is_list and len(players) != rules.players:
+        raise InputError(f"{rules!r} needs a list of {rules.players} players, or a single one, not {len(players)}.")
+    if watch is not None and not callable(watch):
+        raise InputError(f"watch must be a function of Rolls, not {shown(watch)}.")
+    choosers = Choosers([resolver.load(player) for player in (players if is_list else [players] * rules.players)])
+    dice, seat = np.divmod(_numbers(games), whole_number("rotations", rotations, 1, rules.players))
+    first = None if seed is None else whole_number("seed", seed, 0) + int(dice[0])
+    records = seated_games(rules, keys_for(first, int(dice[-1] - dice[0]) + 1)[dice - dice[0]], seat, choosers.lineup)
+    beginner = records["player"].astype(np.int64)
+    _play_out(rules, records, choosers, seat, watch)
+    offsets = (np.arange(rules.players) - seat[:, None]) % rules.players
+    names = choosers.names[offsets, records["chooser"][:, : rules.players]]
+    return PlayedGames(records["winner"].astype(np.int64), seat, beginner, names)
+
+
+def _numbers(games: int | range) -> np.ndarray:
+    if not isinstance(games, range):
+        return np.arange(whole_number("games", games, 1, MAX_BATCH))
+    if games.step != 1 or not 0 <= games.start < games.stop <= min(games.start + MAX_BATCH, 2**62):
+        raise InputError(f"A range of games must count up by one from 0 or more, for 1 to {MAX_BATCH:,}, not {games}.")
+    return np.arange(games.start, games.stop)
+
+
+def _play_out(
+    rules: Rules, games: np.ndarray, choosers: Choosers, seat: np.ndarray, watch: Callable[[Rolls], object] | None
+) -> None:
+    tables, rows, count = tables_for(rules), np.arange(len(games)), np.zeros(1, np.int64)
+
+    def new_log() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        count[0] = 0
+        return np.empty(_LOG_LENGTH, GAME), np.empty(_LOG_LENGTH, np.int64), np.empty(_LOG_LENGTH, np.int64)
+
+    def hand_over() -> None:
+        if watch and count[0]:
+            positions, actions, logged_rows = (array[: count[0]] for array in log)
+            watch(Rolls(States._around(rules, positions), actions, logged_rows, seat.take(logged_rows)))
+
+    log = new_log()
+    while len(rows):
+        done = 0
+        while done < len(rows):
+            done += play_logged(tables, games, rows[done:], *log, count)
+            if count[0] == _LOG_LENGTH:
+                hand_over()
+                log = new_log()
+        rows = rows[games["winner"][rows] == NOBODY]
+        choosers.ask(games, rows)
+    hand_over()

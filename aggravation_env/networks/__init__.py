@@ -1,1 +1,0 @@
-"""Trained networks: their files, and running them without torch."""

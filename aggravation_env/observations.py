@@ -1,0 +1,175 @@
+"""Each observation: its name, its named parts, and its writer.
+
+To add one, give it a writer in `engine/observations.py` and an entry in `OBSERVATIONS`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .board import Board
+from .common.checks import MAX_BATCH, InputError, one_of
+from .common.threads import in_slices
+from .engine import observations as writers
+from .engine.buffers import Buffers
+from .engine.marble_sets import racing_tables
+from .engine.tables import seat_spacings, tables_for
+from .rules import Rules, require_rules
+
+DEFAULT_OBSERVATION = "moves"
+MAX_BYTES = 8 << 30
+
+_STANDINGS = ("progress", "at_home")
+_MOVE_FEATURES = (
+    *("legal", "gain", "progress", "leaves_base", "enters_home", "home_gap", "lands_on_star", "lands_in_center"),
+    *("hit", "hit_cost", "victim_lead", "danger_before", "danger_after", "risk_change", "threat_change", "total_gain"),
+)
+_SUMMARY = ("rolls_left", "root_rolls_left", "danger", "risk", "risk_from_mover", "largest_risk")
+
+
+@dataclasses.dataclass(frozen=True)
+class ObservationPart:
+    """One named part of a flat observation.
+
+    Attributes:
+        slice: Where the part lies in the flat observation.
+        shape: The shape that its numbers have.
+        features: The names along its last axis, or () where that axis is only numbered.
+    """
+
+    slice: slice
+    shape: tuple[int, ...]
+    features: tuple[str, ...] = ()
+
+    def of(self, observations: Any) -> Any:
+        """This part of `observations`, a NumPy array or torch tensor [..., size], as a view [..., *shape]."""
+        return observations[..., self.slice].reshape(*observations.shape[:-1], *self.shape)
+
+
+class _Part(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    low: float = 0
+    high: float = 1
+    features: tuple[str, ...] = ()
+
+
+def _holes_parts(rules: Rules) -> list[_Part]:
+    return [
+        _Part("marbles", (rules.players, rules.marbles), high=Board(rules).center),
+        _Part("roll", (1,), high=6),
+        _Part("mover", (1,), high=rules.players - 1),
+        _Part("seat_spacing", (1,), high=rules.players - 1),
+    ]
+
+
+def _board_parts(rules: Rules) -> list[_Part]:
+    return [
+        _Part("board", (rules.players, len(Board(rules).holes))),
+        _Part("roll", (6,)),
+        _Part("mover", (rules.players,)),
+        _Part("seat_spacing", (seat_spacings(rules),)),
+    ]
+
+
+def _moves_parts(rules: Rules) -> list[_Part]:
+    return [
+        *_board_parts(rules),
+        _Part("standings", (rules.players, len(_STANDINGS)), low=-1, features=_STANDINGS),
+        _Part("moves", (rules.num_actions, len(_MOVE_FEATURES)), low=-1, features=_MOVE_FEATURES),
+    ]
+
+
+def _values_parts(rules: Rules) -> list[_Part]:
+    features = (*(f"hole_{hole}" for hole in Board(rules).holes), *_SUMMARY)
+    return [_Part("players", (rules.players, len(features)), low=-32, high=32, features=features)]
+
+
+class _Definition(NamedTuple):
+    parts: Callable[[Rules], list[_Part]]
+    writer: writers.Writer
+    tables: Callable[[Rules], np.ndarray]
+
+
+OBSERVATIONS = {
+    "holes": _Definition(_holes_parts, writers.HOLES, tables_for),
+    "board": _Definition(_board_parts, writers.BOARD, tables_for),
+    "moves": _Definition(_moves_parts, writers.MOVES, racing_tables),
+    "values": _Definition(_values_parts, writers.VALUES, racing_tables),
+}
+OBSERVATION_NAMES = tuple(OBSERVATIONS)
+
+
+def observation_name(name: object) -> str:
+    return one_of("observation", name, OBSERVATIONS)
+
+
+def observation_layout(rules: Rules, observation: str = DEFAULT_OBSERVATION) -> dict[str, ObservationPart]:
+    """The named parts of an observation, in order. Together they cover it.
+
+    For example, `observation_layout(rules)["moves"].of(observations)` is [n, actions, 16].
+
+    Args:
+        rules: The rules.
+        observation: "holes", "board", "moves" or "values".
+
+    Raises:
+        InputError: The observation is unknown.
+    """
+    layout, start = {}, 0
+    for part in OBSERVATIONS[observation_name(observation)].parts(require_rules(rules)):
+        layout[part.name] = ObservationPart(slice(start, start + math.prod(part.shape)), part.shape, part.features)
+        start += math.prod(part.shape)
+    return layout
+
+
+def observation_size(rules: Rules, observation: str = DEFAULT_OBSERVATION) -> int:
+    """How many numbers `observation` has under `rules`. Raises `InputError` if it is unknown."""
+    return _size(require_rules(rules), observation_name(observation))
+
+
+@functools.cache
+def _size(rules: Rules, name: str) -> int:
+    return sum(math.prod(part.shape) for part in OBSERVATIONS[name].parts(rules))
+
+
+def observation_bounds(rules: Rules, name: str) -> tuple[np.ndarray, np.ndarray]:
+    parts = OBSERVATIONS[name].parts(rules)
+    bounds = np.array([(part.low, part.high) for part in parts], np.float32)
+    low, high = bounds.T.repeat([math.prod(part.shape) for part in parts], axis=1)
+    return low, high
+
+
+def max_games(rules: Rules, name: str) -> int:
+    return min(MAX_BATCH, MAX_BYTES // (4 * _size(rules, name)))
+
+
+def observations_of(
+    rules: Rules,
+    games: np.ndarray,
+    name: str,
+    observer: int = writers.MOVER,
+    out: np.ndarray | Buffers | None = None,
+    threads: int = 1,
+) -> np.ndarray:
+    """A row for each game, in `out` if that is an array."""
+    if not isinstance(out, np.ndarray):
+        size = _size(rules, name)
+        if 4 * size * len(games) > MAX_BYTES:
+            raise InputError(f"At most {max_games(rules, name):,} games can be given this observation at once.")
+        out = (out or Buffers()).floats(len(games), size)
+    tables, write, rows_out = OBSERVATIONS[name].tables(rules), OBSERVATIONS[name].writer.many, out
+    in_slices(lambda rows: write(tables, games[rows], observer, rows_out[rows]), len(games), threads)
+    return out
+
+
+def masks_of(rules: Rules, games: np.ndarray, threads: int = 1) -> np.ndarray:
+    out = np.empty((len(games), rules.num_actions), np.int8)
+    in_slices(lambda rows: writers.write_masks(games[rows], out[rows]), len(games), threads)
+    return out

@@ -1,0 +1,97 @@
+"""Trained networks, run without torch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..common.checkpoint import layer_widths
+from ..common.checks import InputError, flag, shown
+from ..engine.layers import packed, run_rows, scratch_for
+from ..engine.marble_sets import racing_tables
+from ..engine.values import network_values
+from ..observations import observation_size
+from ..rules import Rules
+from ..states import States
+from .values import CompiledValuePlayer
+
+
+class Network:
+    """Fully connected layers in compiled code, for play and not for training. Call it on inputs [n, widths[0]].
+
+    It skips inputs that are zero, so on observations it is several times as fast as a matrix library. A row's
+    result does not depend on its batch, and several threads may call it at once.
+
+    Args:
+        layers: For each layer its weight [outputs, inputs] and its bias [outputs], as `torch.nn.Linear` has them,
+            in NumPy arrays or detached tensors. They are copied.
+        tanh: Put tanh between the layers, in place of ReLU.
+
+    Attributes:
+        widths: The number of inputs, then each layer's number of outputs.
+
+    Raises:
+        InputError: The layers do not fit each other, are not finite, or exceed 32 layers of 8,192.
+    """
+
+    def __init__(self, layers: Sequence[tuple[Any, Any]], tanh: bool = False) -> None:
+        try:
+            self._layers = [(np.asarray(w, np.float32).copy(), np.asarray(b, np.float32).copy()) for w, b in layers]
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"layers must be pairs of arrays, weight and bias, not {shown(layers)} ({error})."
+            ) from None
+        self.widths, self._tanh = tuple(layer_widths(self._layers)), flag("tanh", tanh)
+        self._weights, self._widths = packed(self._layers), np.array(self.widths, np.int64)
+
+    def _arguments(self) -> tuple[Any, ...]:
+        """The network and fresh scratch arrays, as kernels take them."""
+        return self._weights, self._widths, self._tanh, *scratch_for(self._widths)
+
+    def __call__(self, inputs: Any) -> np.ndarray:
+        """float32 [n, widths[-1]]: the last layer's outputs for `inputs`."""
+        rows = np.require(inputs, np.float32, ["C", "W", "A", "E"])
+        if rows.shape[1:] != self.widths[:1]:
+            raise InputError(f"The network takes an array of shape (n, {self.widths[0]}), not {rows.shape}.")
+        out = np.empty((len(rows), self.widths[-1]), np.float32)
+        run_rows(*self._arguments(), rows, out)  # type: ignore[call-arg]
+        return out
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network, (self._layers, self._tanh)
+
+
+class ValueNetwork(CompiledValuePlayer):
+    """A value player from a `Network`, as `champion` is. It runs wholly in compiled code.
+
+    Args:
+        network: From the "values" observation to one logit for each side, in turn order from the side to roll.
+        rules: The rules.
+        name: What results call it.
+        depth: How many rolls it searches ahead, from 0 to 4.
+
+    Raises:
+        InputError: The network's inputs or outputs do not fit the rules.
+    """
+
+    def __init__(self, network: Network, rules: Rules, *, name: str = "value network", depth: int = 0) -> None:
+        super().__init__(name, rules, depth)
+        self._network = require_widths(network, name, rules, observation_size(rules, "values"), rules.sides)
+
+    def _estimate(self, states: States) -> np.ndarray:
+        values = np.empty((len(states), self.rules.sides), np.float32)
+        network_values(*self._network._arguments(), racing_tables(self.rules), states._games, values)  # type: ignore[call-arg]
+        return values
+
+
+def require_widths(network: Network, name: str, rules: Rules, inputs: int, outputs: int) -> Network:
+    if not isinstance(network, Network):
+        raise InputError(f"network must be a Network, not {shown(network)}.")
+    if (network.widths[0], network.widths[-1]) != (inputs, outputs):
+        raise InputError(
+            f"The network of {name} has the wrong inputs or outputs for {rules!r}: {network.widths[0]} and "
+            f"{network.widths[-1]}, where {inputs} and {outputs} are needed."
+        )
+    return network

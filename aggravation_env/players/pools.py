@@ -1,0 +1,60 @@
+"""Pools: a seat that draws its player anew for each game."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..common.checks import InputError, finite_number, shown
+from ..rules import Rules
+from ..states import States
+from .base import LoadedPlayer
+
+
+class OpponentPool:
+    """Players from which a seat draws anew for each game. It fits wherever whole games are played.
+
+    Args:
+        players: A list of anything that `load_player` takes.
+        weights: How often each is drawn; by default equally. Their shares are rounded to 1,024ths.
+
+    Raises:
+        InputError: There is no player, or the weights do not fit.
+    """
+
+    def __init__(self, players: Sequence[Any], weights: Sequence[float] | None = None) -> None:
+        if not isinstance(players, list | tuple) or not players:
+            raise InputError(f"A pool needs a list of one or more players, not {shown(players)}.")
+        self.players = list(players)
+        given = [1.0] * len(players) if weights is None else weights
+        self.weights = [finite_number("A weight", weight) for weight in given]
+        if len(self.weights) != len(players) or min(self.weights) < 0 or not sum(self.weights):
+            raise InputError("A pool needs one weight for each player, none negative and not all zero.")
+
+
+class LoadedPool(LoadedPlayer):
+    deterministic = False
+
+    def __init__(self, players: list[LoadedPlayer], weights: list[float], rules: Rules) -> None:
+        listed = ", ".join(f"{player.name}: {weight:g}" for player, weight in zip(players, weights, strict=True))
+        super().__init__(f"pool({listed})", rules)
+        self.weighted = [
+            (member, weight * (share / sum(share for _, share in members_of(player))))
+            for player, weight in zip(players, weights, strict=True)
+            for member, share in members_of(player)
+        ]
+        self.thread_safe = all(player.thread_safe for player in players)
+        self.sample = any(player.sample for player in players)
+
+    def _act(self, states: States) -> np.ndarray:
+        raise InputError(
+            f"{self.name} draws one player for a whole game, so it cannot be asked about a single position. "
+            "Ask one of its players, or use it in an environment or a match."
+        )
+
+
+def members_of(player: LoadedPlayer) -> list[tuple[LoadedPlayer, float]]:
+    """The players that may take this one's seat, each with its weight."""
+    return player.weighted if isinstance(player, LoadedPool) else [(player, 1.0)]

@@ -1,0 +1,98 @@
+"""Check positions that users write down, before compiled code sees them."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .board import BASE, Board
+from .common.checks import InputError, one_for_each, shown, whole_number, whole_numbers
+from .engine.positions import positions_from
+from .rules import Rules
+
+
+def checked_positions(rules: Rules, marbles: Any, player: Any, roll: Any) -> np.ndarray:
+    """GAME records for marbles [n, players, marbles]. An error names the first row that cannot exist."""
+    shape = _shape(marbles)
+    if shape[1:] != (rules.players, rules.marbles):
+        raise InputError(
+            f"marbles must have shape (n, {rules.players}, {rules.marbles}): position, player, marble. "
+            f"It has {shape}{_misshapen_row(rules, marbles, shape)}."
+        )
+    holes = _possible(rules, whole_numbers("marbles", marbles, BASE, Board(rules).center), "In row {}: ")
+    player = one_for_each("player", player, len(holes), 0, rules.players - 1)
+    return positions_from(rules, holes, player, one_for_each("roll", roll, len(holes), 0, 6))
+
+
+def checked_position(rules: Rules, marbles: Any, player: Any, roll: Any) -> np.ndarray:
+    """One GAME record, with its die cast."""
+    if _shape(marbles) != (rules.players, rules.marbles):
+        raise InputError(
+            f"marbles must be {rules.players} lists, one for each player, of {rules.marbles} holes each, "
+            f"not {shown(marbles)}."
+        )
+    holes = whole_numbers("marbles", [list(row) for row in marbles], BASE, Board(rules).center, "player")
+    player, roll = whole_number("player", player, 0, rules.players - 1), whole_number("roll", roll, 1, 6)
+    return positions_from(rules, _possible(rules, holes[None], ""), np.array([player]), np.array([roll]))
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    """As far as the nested lists are regular."""
+    try:
+        return tuple(values.shape) if hasattr(values, "shape") else np.array(values, object).shape
+    except ValueError:
+        return (len(values),)
+
+
+def _misshapen_row(rules: Rules, marbles: Any, shape: tuple[int, ...]) -> str:
+    if not shape or not isinstance(marbles, list | tuple):
+        return ""
+    rows = (row for row, holes in enumerate(marbles) if _shape(holes) != (rules.players, rules.marbles))
+    return next((f", and row {row} is {shown(marbles[row])}" for row in rows), "")
+
+
+@functools.lru_cache(maxsize=64)
+def _places(rules: Rules) -> np.ndarray:
+    """[player, hole]: equal numbers for the same place, and -1 for Base, which holds any number of marbles."""
+    board = Board(rules)
+    places = np.full((rules.players, len(board.holes)), -1, np.int16)
+    for player in range(rules.players):
+        for hole in board.holes[1:]:
+            place = board.place(player, hole)
+            places[player, hole] = (1 + player) * len(board.holes) + hole if place is None else place
+    return places
+
+
+def _possible(rules: Rules, holes: np.ndarray, where: str) -> np.ndarray:
+    """`holes`, which are on the board, sorted."""
+
+    def refuse(row: int, reason: str) -> NoReturn:
+        raise InputError(where.format(row) + reason)
+
+    board, count = Board(rules), len(holes)
+    holes.sort(axis=2)
+    places = _places(rules)[np.arange(rules.players)[:, None], holes]
+    ordered = np.sort(places.reshape(count, rules.players * rules.marbles), axis=1)
+    shared = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)
+    if shared.any():
+        row, column = np.argwhere(shared)[0]
+        (first, slot), (second, other_slot) = np.argwhere(places[row] == ordered[row, column])[:2]
+        hole, other_hole = holes[row, first, slot], holes[row, second, other_slot]
+        if first == second:
+            refuse(row, f"Player {first} has two marbles on hole {hole}; only Base holds several.")
+        refuse(
+            row,
+            f"Hole {hole} of player {first} and hole {other_hole} of player {second} are the same place, "
+            "which holds one marble.",
+        )
+    if not rules.shortcuts and (holes == board.center).any():
+        row, player, _ = np.argwhere(holes == board.center)[0]
+        refuse(row, f"Player {player} is in the center, which needs shortcuts=True.")
+    at_home = (holes[:, :, 0] >= board.home) & (holes[:, :, -1] < board.center)
+    if at_home.any():
+        several = at_home.reshape(count, -1, rules.sides).all(axis=1).sum(axis=1) > 1
+        if several.any():
+            refuse(several.argmax(), "Several sides have every marble Home, but the game ends when the first does.")
+    return holes
