@@ -9,7 +9,7 @@ install_torch = { [ -z "$(TORCH_INDEX)" ] || $(1)/bin/python $(PIP) --no-index -
 	|| $(1)/bin/python $(PIP) --no-deps --retries 0 --timeout 10 --index-url $(TORCH_INDEX) $(TORCH) \
 	|| echo "No CPU build of torch was found, so the default one is installed."; }
 
-.PHONY: train test test-rl test-bounds test-lowest lint bench
+.PHONY: train test test-rl test-bounds test-lowest lint bench docs
 
 train: .venv/.train
 	.venv/bin/python train.py $(CONFIG)
@@ -35,6 +35,10 @@ lint: .venv/.dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache --no-logo
+
+docs: .venv/.dev
+	.venv/bin/python docs/make_api.py
 
 bench: .venv-peers/.ready
 	.venv-peers/bin/python benchmarks/peers.py

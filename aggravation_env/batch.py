@@ -108,7 +108,7 @@ class GameBatch:
         return self._size
 
     def reset(self, seed: int | None = None) -> None:
-        """Begin a new game, from the opening, in every row. Game `i` takes `seed + i`."""
+        """Begin a new game, from the opening, in every row. With a `seed`, game `i` takes `seed + i`."""
         self._start(seed, None)
 
     def _start(self, seed: int | None, states: States | None) -> None:

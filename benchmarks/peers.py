@@ -18,8 +18,9 @@ import pettingzoo
 import pgx
 import pyspiel
 
-from aggravation_env import Game, GameBatch, Rules, aggravation_v0, observe
+from aggravation_env import Rules, aggravation_v0, observation_size
 from timing import rates, summary
+from workloads import aec_steps, batch_steps, moves_to_try, one_game
 
 BATCH = 1024
 
@@ -75,42 +76,29 @@ def jax_batch(name):
 
 
 def aec(env):
-    def play():
-        env.reset()
-        steps = 0
-        for _ in env.agent_iter():
-            seen, _, terminated, truncated, _ = env.last()
-            over = terminated or truncated
-            env.step(None if over else random.choice(seen["action_mask"].nonzero()[0].tolist()))
-            steps += not over
-        return steps
-
-    return play, int(np.prod(env.observation_space(env.possible_agents[0])["observation"].shape))
-
-
-def one_game(observation):
-    def play():
-        game, steps = Game(Rules()), 0
-        while not game.winners:
-            if moves := game.legal_moves():
-                observe(game, observation), game.action_mask()
-                game.play(random.choice(moves))
-                steps += 1
-            else:
-                game.pass_roll()
-        return steps
-
-    return play, len(observe(Game(), observation))
+    return aec_steps(env), int(np.prod(env.observation_space(env.possible_agents[0])["observation"].shape))
 
 
 def batch(observation):
-    games = GameBatch(Rules(), BATCH, seed=0)
+    return batch_steps(BATCH, observation), observation_size(Rules(), observation)
 
-    def play():
-        games.observe(observation), games.action_masks()
-        return len(games.step(games.random_actions()))
 
-    return play, games.observe(observation).shape[1]
+def our_nodes():
+    """A node of a search: the position after a move and the next die."""
+    edges = moves_to_try()
+    return lambda: len([game.child(move.action, 3) for game, move in edges])
+
+
+def maedn_nodes(with_die):
+    edges, state = [], pyspiel.load_game("maedn", {"players": 4}).new_initial_state()
+    while not state.is_terminal():
+        actions = state.legal_actions()
+        if not state.is_chance_node():
+            edges += [(state.clone(), action) for action in actions if not state.child(action).is_terminal()]
+        state.apply_action(random.choice(actions))
+    if with_die:
+        return lambda: len([state.child(action).child(2) for state, action in edges])
+    return lambda: len([state.child(action) for state, action in edges])
 
 
 def only_writing(size):
@@ -129,11 +117,11 @@ if __name__ == "__main__":
         "PettingZoo connect_four_v3": aec(pettingzoo.make("aec", "classic/connect_four_v3")),
         'GameBatch, "board"': batch("board"),
         'GameBatch, "moves"': batch("moves"),
-        'Game, "board"': one_game("board"),
+        'Game, "board"': (one_game, observation_size(Rules(), "board")),
         'raw_env, "board"': aec(aggravation_v0.raw_env(observation="board")),
         'env(), "moves"': aec(aggravation_v0.env()),
-        'only writing "board"': only_writing(len(observe(Game(), "board"))),
-        'only writing "moves"': only_writing(len(observe(Game(), "moves"))),
+        'only writing "board"': only_writing(observation_size(Rules(), "board")),
+        'only writing "moves"': only_writing(observation_size(Rules(), "moves")),
     }
     found = rates({name: play for name, (play, _) in contestants.items()})
     yardsticks = ["OpenSpiel maedn", "pgx connect_four", "PettingZoo connect_four_v3"]
@@ -141,3 +129,6 @@ if __name__ == "__main__":
     for name, values in found.items():
         ratios = (f"{statistics.median(values) / statistics.median(found[other]):.2f}" for other in yardsticks)
         print(f"| {name} | {contestants[name][1]} | {summary(values)} |", " | ".join(ratios), "|")
+    nodes = {"Game.child": our_nodes(), "maedn child": maedn_nodes(False), "maedn child and die": maedn_nodes(True)}
+    for name, values in rates(nodes).items():
+        print(f"{name}, nodes/s: {summary(values)}")

@@ -4,20 +4,19 @@ import time
 
 from ray.cluster_utils import Cluster
 
-from aggravation_agents.evaluation.matches import seat_players
-from aggravation_agents.evaluation.race import RaceEstimate
-from aggravation_agents.evaluation.scoring import STRETCH, Match, play_stretch
+from aggravation_agents.evaluation.lineup import lineup_of
+from aggravation_agents.evaluation.scoring import CHUNK, Match, play_chunk
 from aggravation_agents.ray_workers import loopback_only, ray_workers
-from aggravation_env import Rules
+from aggravation_env import Rules, make_player
 
 TASKS = 1000
 
 if __name__ == "__main__":
-    match = Match(seat_players("expert", "random", Rules()), 0, RaceEstimate(Rules()))
-    answer = play_stretch(match, range(STRETCH))
+    match = Match(lineup_of("expert", "random", Rules()), 0, make_player("race"))
+    answer = play_chunk(match, range(CHUNK))
     began = time.perf_counter()
-    play_stretch(match, range(STRETCH))
-    print(f"a task's work, {STRETCH} games: {1000 * (time.perf_counter() - began):.0f} ms")
+    play_chunk(match, range(CHUNK))
+    print(f"a task's work, {CHUNK} games: {1000 * (time.perf_counter() - began):.0f} ms")
     with loopback_only():
         node = {"num_cpus": 1, "node_ip_address": "127.0.0.1"}
         cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})

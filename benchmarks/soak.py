@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from aggravation_env import GameBatch, Rules
 from aggravation_env.engine.jit import helper, kernel
 from aggravation_env.engine.layout import NOBODY
-from aggravation_env.engine.moves import deal_next, only_action, play, random_action
+from aggravation_env.engine.moves import only_action, play, random_action, start_next_game
 from aggravation_env.engine.tables import tables_for
 
 FAULTS = ["", "a hole is off the board", "own marbles are unsorted or share a hole", "two players share a hole"]
@@ -55,7 +55,7 @@ def soak(tables, games, seats, rolls):
         if found > 0:
             return found
         if game.winner != NOBODY:
-            deal_next(tables[0], game)
+            start_next_game(tables[0], game)
     return 0
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aggravation_env import Game, Record, Rules, Turn, make_player
+from aggravation_env import Game, GameBatch, Record, Rules, Turn, make_player
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -65,6 +65,14 @@ def random_game(rules, seed):
         yield game
         moves = game.legal_moves()
         game.play(chooser.choice(moves)) if moves else game.pass_roll()
+
+
+def sampled_states(rules, count):
+    """Decisions from all stages of random games."""
+    batch = GameBatch(rules, count, seed=0)
+    for _ in range(150):
+        batch.step(batch.random_actions())
+    return batch.states
 
 
 def recorded_game(rules=None, seed=0, names=None, player="racer"):

@@ -53,7 +53,7 @@ def luck_judge(luck: Any, rules: Rules, games: int) -> ValuePlayer | None:
     if word is not None and not os.path.exists(luck):
         if is_import_path(luck):
             name, luck = luck, import_object(luck)
-        elif word.partition("@")[0] not in player_names() and not {"@", "~"} & set(word):
+        elif word.isalpha() and word not in player_names():
             known = ("auto", "race", "none", "champion", "perfect")
             raise InputError(f"Unknown luck estimate {luck!r}. {nearest(luck, known)}")
     player = load_player(luck, rules, name=name)

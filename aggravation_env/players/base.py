@@ -21,7 +21,7 @@ class Player(Protocol):
     """The simplest kind of player: anything with `choose`. See `load_player` for the faster kinds."""
 
     def choose(self, game: Game) -> Move:
-        """One of `game.legal_moves()`. It is asked only when there is one."""
+        """One of the `legal_moves()` of `game`. It is asked only when there is one."""
 
 
 class PlayerError(RuntimeError):

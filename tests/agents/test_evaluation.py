@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from aggravation_agents import compare, evaluate, evaluate_many, load_player
-from aggravation_agents.seeds import Use, derive_seed
-from aggravation_env import Game, PlayerError, Rules, read_record
+from aggravation_agents.seeds import Purpose, derive_seed
+from aggravation_env import Game, IllegalMoveError, PlayerError, Rules, read_record
 from support import first_legal
 
 TWO = Rules(players=2)
@@ -89,7 +89,7 @@ def test_memory_is_flat_in_the_number_of_games():
 
 
 def test_seeds_for_different_uses_are_far_apart():
-    seeds = sorted(derive_seed(seed, use) for seed in range(20) for use in Use)
+    seeds = sorted(derive_seed(seed, purpose) for seed in range(20) for purpose in Purpose)
     assert np.diff(seeds).min() > 10**10
 
 
@@ -229,3 +229,20 @@ def test_a_module_in_the_working_folder(cli, tmp_path):
     assert result["settings"][0]["observation"] == "holes"
     assert cli("evaluate", "my_agents:Mine", *common).json()["mean_rolls"] == result["mean_rolls"]
     assert cli("evaluate", "my_agents:act", *common).refused("my_agents:act", "--observation", "Game.from_position")
+
+
+@pytest.mark.parametrize("fault", [ValueError, FloatingPointError, IllegalMoveError, KeyError])
+def test_a_fault_of_ours_is_not_called_bad_input(cli, monkeypatch, fault):
+    def broken(*arguments):
+        raise fault("inside")
+
+    monkeypatch.setattr("aggravation_agents.evaluation.results.rate_interval", broken)
+    outcome = cli("evaluate", "expert", "--opponents", "random", "--games", 4, "--luck", "none")
+    assert outcome.code == 1
+    assert "Traceback" in outcome.err
+    assert "not in your input" in outcome.err
+
+
+def test_a_failing_luck_function_is_a_value_error():
+    with pytest.raises(ValueError, match=r"estimate <lambda> must return numbers of shape"):
+        evaluate("expert", rules=SHORT, games=2, luck=lambda marbles, player: player)

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from aggravation_agents.viewer.analysis import analyse, judge_for
-from aggravation_env import Rules, read_record
+from aggravation_env import Record, Rules, read_record
 from support import recorded_game
 
 ONE = Rules(players=2, marbles=1)
@@ -76,3 +76,23 @@ def test_quitting_keeps_the_record(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", Keyboard("1\n1\n"))
     assert "unfinished" in cli("play", "--players", 3, "--opponents", "racer+hunter").out
     assert read_record(next((tmp_path / "runs" / "games").iterdir())).players == ("you", "racer", "hunter")
+
+
+def test_any_value_player_judges_and_gives_hints(cli, tmp_path, monkeypatch):
+    (tmp_path / "my_judge.py").write_text(
+        "import numpy as np\nprint('chatter')\nclass Even:\n"
+        "    def values(self, states):\n        return np.tile([0.25, 0.75], (len(states), 1))\n"
+    )
+    recorded_game(ONE).save(tmp_path / "game.txt")
+    analysis = cli("replay", "game.txt", "--judge", "my_judge:Even", "--json").json()
+    assert (analysis["judge"], analysis["turns"][0]["chances"]) == ("my_judge:Even", [0.25, 0.75])
+    assert cli("replay", "game.txt", "--judge", "race", "--depth", 1, "--json").json()["judge"] == "race@1"
+    assert cli("replay", "game.txt", "--depth", 1, "--json").json()["judge"] == "perfect@1"
+    assert cli("replay", "game.txt", "--judge", "expert").refused("expert has no values")
+    monkeypatch.setattr("sys.stdin", Keyboard("h\n"))
+    assert "25.0% after Base to Start" in cli("play", "--players", 2, "--judge", "my_judge:Even", "--seed", 0).out
+
+
+def test_a_record_without_a_roll(cli, tmp_path):
+    Record(ONE, ["a", "b"], []).save(tmp_path / "game.txt")
+    assert cli("replay", "game.txt", "--json").json()["turns"] == []

@@ -92,7 +92,7 @@ def test_a_zip_is_read_without_unpickling(tmp_path, monkeypatch, policy_kwargs):
     batch = GameBatch(TWO, 50, 0)
     for _ in range(30):
         expected = model.predict(batch.observe("board"), deterministic=True, action_masks=batch.action_masks())[0]
-        assert np.array_equal(player._act(batch._games), expected)
+        assert np.array_equal(player.act(batch.states), expected)
         batch.step(expected)
 
 
@@ -145,7 +145,7 @@ def test_damaged_zips_are_refused_or_whole(tmp_path):
     for seed in range(150):
         try:
             player = load_player(with_weights(path, lambda data, seed=seed: next(damaged_copies(data, 1, seed))), TWO)
-            assert player._network.widths[-1] == 20
+            assert player._function.widths[-1] == 20
         except ValueError:
             refused += 1
     assert refused > 100

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from aggravation_agents import evaluate, evaluate_exact, load_player, solve
-from aggravation_agents.solver.solution import cache_path
 from aggravation_env import Game, Rules
-from aggravation_env.engine.hands import all_hands, hand_count, hand_index
 from aggravation_env.engine.layout import GAME
+from aggravation_env.engine.marble_sets import all_marble_sets, set_count, set_index
 from aggravation_env.engine.tables import tables_for
+from aggravation_env.solver.solution import cache_path
 from naive_rules import NaiveRules
 from support import random_game
 
@@ -85,12 +85,12 @@ def test_two_marbles_satisfy_bellmans_equation_under_the_naive_rules():
 
 def test_the_index_serves_three_marbles():
     rules = Rules(players=2, marbles=3)
-    hands, _ = all_hands(rules)
-    games = np.zeros(len(hands), GAME).view(np.recarray)
-    games.marbles[:, 0, :3] = hands
+    sets, _ = all_marble_sets(rules)
+    games = np.zeros(len(sets), GAME).view(np.recarray)
+    games.marbles[:, 0, :3] = sets
     tables = tables_for(rules).view(np.recarray)[0]
-    assert len(np.unique(hands, axis=0)) == hand_count(rules) == 39_711
-    assert [hand_index(tables, game, 0) for game in games[::37]] == list(range(0, len(hands), 37))
+    assert len(np.unique(sets, axis=0)) == set_count(rules) == 39_711
+    assert [set_index(tables, game, 0) for game in games[::37]] == list(range(0, len(sets), 37))
 
 
 def test_perfect_cannot_be_exploited_and_random_can():
@@ -136,14 +136,14 @@ def test_a_player_that_is_not_a_function_of_the_position_is_refused():
 
 def test_a_damaged_cache_is_recomputed_and_threads_do_not_matter(tmp_path, monkeypatch):
     monkeypatch.setenv("AGGRAVATION_CACHE", str(tmp_path))
-    values = solve(ONE, threads=1)._estimator.values
+    values = solve(ONE, threads=1)._table
     path = cache_path(ONE)
     whole, written = path.read_bytes(), path.stat().st_mtime_ns
     assert load_player("perfect", ONE).name == "perfect"
     assert path.stat().st_mtime_ns == written
     for damaged in (b"", whole[:-9], whole[:-2000] + b"\x3f" * 2000):
         path.write_bytes(damaged)
-        assert np.array_equal(solve(ONE, threads=3)._estimator.values, values)
+        assert np.array_equal(solve(ONE, threads=3)._table, values)
         assert path.read_bytes()[-4000:] == whole[-4000:]
 
 

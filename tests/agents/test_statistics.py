@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from aggravation_agents.evaluation.comparison import verdict_of
-from aggravation_agents.evaluation.matches import seat_players
-from aggravation_agents.evaluation.race import RaceEstimate
+from aggravation_agents.evaluation.lineup import lineup_of
 from aggravation_agents.evaluation.ratings import fit_ratings
-from aggravation_agents.evaluation.scoring import Match, play_stretch
+from aggravation_agents.evaluation.scoring import Match, play_chunk
 from aggravation_agents.evaluation.statistics import (
     Sums,
     adjusted_interval,
@@ -13,7 +12,7 @@ from aggravation_agents.evaluation.statistics import (
     rate_interval,
     sequential_interval,
 )
-from aggravation_env import Rules
+from aggravation_env import Rules, make_player
 
 REPEATS = 2000
 
@@ -45,11 +44,9 @@ def test_intervals_cover_players_that_rarely_differ(differing):
 
 def test_intervals_cover_the_truth_of_real_games():
     rules = Rules(players=2, marbles=2)
-    match = Match(seat_players("expert", "furthest", rules), 0, RaceEstimate(rules))
-    stretch = play_stretch(match, range(REPEATS * 200))
-    raw, adjusted = (
-        stretch.by_deal(scores)[0].reshape(REPEATS, -1) for scores in (stretch.won, stretch.won - stretch.luck)
-    )
+    match = Match(lineup_of("expert", "furthest", rules), 0, make_player("race", rules))
+    chunk = play_chunk(match, range(REPEATS * 200))
+    raw, adjusted = (chunk.by_deal(scores)[0].reshape(REPEATS, -1) for scores in (chunk.won, chunk.won - chunk.luck))
     truth = adjusted.mean() / 2  # far more precise than any one repeat
     assert 0.93 <= coverage(rate_interval, raw, 2, truth) <= 0.97
     assert 0.93 <= coverage(adjusted_interval, adjusted, 2, truth) <= 0.97

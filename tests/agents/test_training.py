@@ -19,7 +19,6 @@ from aggravation_agents.training.learner import Learner
 from aggravation_agents.training.run import Job
 from aggravation_env import GameBatch
 from aggravation_env.common.checkpoint import load_checkpoint
-from aggravation_env.networks.values import inputs_of
 from support import TINY_RUN, command, random_legal, settings
 
 TINY = settings(*TINY_RUN)
@@ -212,11 +211,19 @@ def test_checkpoints_play_without_torch_as_they_do_with_it(tmp_path, kind):
     with torch.no_grad():
         if kind == "ppo":
             assert np.array_equal(
-                player._act(batch._games), learner._model.policy(torch.tensor(batch.observe()), True)[0]
+                player.act(batch.states), learner._model.policy(torch.tensor(batch.observe()), True)[0]
             )
         else:
-            expected = learner.networks["value"](torch.tensor(inputs_of(config.rules, batch._games))).softmax(1).numpy()
+            expected = learner.networks["value"](torch.tensor(batch.observe("values"))).softmax(1).numpy()
             found = [
                 np.roll(player.win_chances(batch.game(row), before_roll=True), -batch.player[row]) for row in range(64)
             ]
             assert np.allclose(found, expected, atol=1e-6)
+
+
+def test_shaping_is_given_the_discount():
+    def rewards(gamma):
+        env = Job.load(load_config(find_config("two-player"), [*TINY_RUN, f"ppo.gamma={gamma}"])).learner()._env
+        return sum(env.step(env.action_masks().argmax(axis=1))[1] for _ in range(10))
+
+    assert not np.allclose(rewards(1), rewards(0.5), atol=1e-3)

@@ -79,7 +79,7 @@ def test_names_depths_and_other_rules():
     for _ in range(40):
         batch.step(batch.random_actions())
     players = [make_player(name, TWO) for name in ("champion", "Champion-v1")]
-    actions = [player._act(batch._games) for player in [*players, pickle.loads(pickle.dumps(players[0]))]]
+    actions = [player.act(batch.states) for player in [*players, pickle.loads(pickle.dumps(players[0]))]]
     assert np.array_equal(actions[0], actions[1])
     assert np.array_equal(actions[0], actions[2])
     assert make_player("champion", Rules(star_exit="home"), depth=1).name == "champion@1"

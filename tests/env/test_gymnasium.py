@@ -91,7 +91,7 @@ def assert_same_info(native, reference):
             "opponents": [FirstMove(), OpponentPool(["random", "racer"], [1, 2])],
         },
     ],
-    ids=["plain", "teams", "guests"],
+    ids=["plain", "teams", "python players"],
 )
 def test_the_native_vector_environment_matches_gymnasiums_own(mode, options):
     native = gymnasium.make_vec(ID, 7, autoreset_mode=mode, threads=2, **options)
@@ -126,7 +126,7 @@ def test_rewards_seats_and_winners():
         assert total == pytest.approx(1 if info["winners"] == (info["seat"],) else -1 / 3, abs=1e-6)
 
 
-def test_a_game_that_ends_before_the_learner_moves_is_dealt_again():
+def test_a_game_that_ends_before_the_learner_moves_is_replaced():
     position = {"marbles": [[55], [0]], "player": 0, "roll": 1}
     env = gymnasium.make(ID, players=2, marbles=1, seat=1)
     assert env.reset(seed=0, options={"position": position})[1]["action_mask"].any()
@@ -182,19 +182,19 @@ def test_a_failing_opponent_is_named_and_changes_nothing():
     env.reset(seed=0)
     with pytest.raises(PlayerError, match=r"Broken chose None.*Game\.from_position"):
         while True:
-            before = env._games.games.tobytes()
+            before = env._games._games.tobytes()
             env.step(first_legal(env.action_masks()))
-    assert env._games.games.tobytes() == before
+    assert env._games._games.tobytes() == before
 
 
 @pytest.mark.parametrize("actions", [[0, 3], [0, -1], [0, 20], [0.0, 0.0], [True, False], None, [0], [[0], [0]]])
 def test_bad_actions_leave_every_game_as_it_was(actions):
     env = gymnasium.make_vec(ID, 2, illegal_action="raise")
     env.reset(seed=[2**100, 3])
-    before = env._games.games.tobytes()
+    before = env._games._games.tobytes()
     with pytest.raises(ValueError, match="Action"):
         env.step(actions)
-    assert env._games.games.tobytes() == before
+    assert env._games._games.tobytes() == before
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from aggravation_env import Game, Rules, aggravation_v0, observe
+from aggravation_env import OBSERVATION_NAMES, Game, Rules, aggravation_v0, observe
 from aggravation_env.engine.tables import tables_for
 from support import TABLES, random_game
 
@@ -49,7 +49,7 @@ def test_uneven_seats_can_be_told_apart():
 
 
 @pytest.mark.parametrize("table", TABLES, ids=str)
-@pytest.mark.parametrize("observation", ["holes", "board", "moves"])
+@pytest.mark.parametrize("observation", OBSERVATION_NAMES)
 def test_observations_stay_in_their_space(table, observation):
     space = aggravation_v0.env(**table, observation=observation).observation_space("player_0")["observation"]
     for game in itertools.islice(random_game(Rules(**table), 0), 0, None, 3):

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from aggravation_agents import evaluate
-from aggravation_env import Game, IllegalMoveError, Rules, make_player
-from aggravation_env.players.scripted import SCRIPTED
+from aggravation_env import SCRIPTED_PLAYERS, Game, IllegalMoveError, Rules, make_player
 
 TWO = Rules(players=2)
 
@@ -55,7 +54,7 @@ def test_expert_beats_random(players, floor):
     assert evaluate("expert", "random", Rules(players), games=20_000, luck=None).interval[0] > floor
 
 
-@pytest.mark.parametrize("name", SCRIPTED)
+@pytest.mark.parametrize("name", SCRIPTED_PLAYERS)
 def test_a_player_refuses_other_rules_and_empty_choices(name):
     with pytest.raises(ValueError, match=r"players=2.*players=4"):
         make_player(name, TWO).choose(Game())

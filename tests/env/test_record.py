@@ -1,6 +1,6 @@
 import pytest
 
-from aggravation_env import Record, Rules, observe, read_record
+from aggravation_env import PASS, IllegalMoveError, Record, Rules, observe, read_record
 from support import damaged_copies, recorded_game
 
 TEXT = str(recorded_game())
@@ -101,3 +101,11 @@ def test_fuzzed_records_are_refused_or_legal(tmp_path):
         else:
             assert read(tmp_path, str(record)) == record
     assert refused > 800
+
+
+def test_a_record_from_numbers():
+    record = recorded_game()
+    rolls, actions = zip(*((turn.roll, turn.move.action if turn.move else PASS) for turn in record.turns), strict=True)
+    assert Record.from_actions(record.rules, record.players, record.turns[0].player, rolls, actions) == record
+    with pytest.raises(IllegalMoveError, match="for roll 0"):
+        Record.from_actions(record.rules, record.players, 0, [6], [PASS])

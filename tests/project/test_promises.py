@@ -1,5 +1,6 @@
 """What is released stays: names, arguments, flags, seeded games, and stored files. Add to these; never change them."""
 
+import functools
 import hashlib
 import inspect
 import json
@@ -14,11 +15,10 @@ import aggravation_agents
 import aggravation_env
 from aggravation_agents import evaluate, load_player, tournament
 from aggravation_agents.cli import app
-from aggravation_agents.solver.solution import read_solution
 from aggravation_agents.training.config_file import load_config
-from aggravation_env import GameBatch, Rules, read_record
+from aggravation_env import SCRIPTED_PLAYERS, GameBatch, Rules, read_record
 from aggravation_env.players.champion import WEIGHTS
-from aggravation_env.players.scripted import SCRIPTED
+from aggravation_env.solver.solution import read_solution
 from support import DATA, first_legal
 
 FORMATS = DATA / "formats"
@@ -40,6 +40,7 @@ def arguments(function):
     ]
 
 
+@functools.cache
 def public_surface():
     found = {}
     for package in (aggravation_env, aggravation_agents):
@@ -49,10 +50,14 @@ def public_surface():
                 found[name] = arguments(thing)
             elif inspect.ismodule(thing):
                 found[name] = thing.__all__
+            elif isinstance(thing, int | tuple):
+                found[name] = [repr(thing)]
             else:
-                members = {*dir(thing), *getattr(thing, "__dataclass_fields__", ())} - {*dir(tuple), *dir(Exception)}
+                bases = (base for base in thing.__mro__ if not base.__module__.startswith("aggravation_"))
+                inherited = {member for base in bases for member in dir(base)}
+                members = {*dir(thing), *getattr(thing, "__dataclass_fields__", ())} - inherited
                 found[name] = sorted(member for member in members if not member.startswith("_"))
-                if name in ("Rules", "Game", "GameBatch", "OpponentPool", "Record"):
+                if "Args:" in f"{thing.__doc__}{thing.__init__.__doc__}":
                     found[f"{name}()"] = arguments(thing)
     for name, command in typer.main.get_command(app).commands.items():
         found[f"aggravation {name}"] = [
@@ -70,7 +75,7 @@ def digests():
                 digest.update(array.tobytes())
             digest.update(batch.step(batch.random_actions()).tobytes())
         found[f"batch {name}"] = digest.hexdigest()[:16]
-    for opponent in SCRIPTED:
+    for opponent in SCRIPTED_PLAYERS:
         env, digest = (
             gymnasium.make_vec("Aggravation-v0", 16, opponents=opponent, observation="holes"),
             hashlib.sha256(),
@@ -97,7 +102,17 @@ def feature_sums():
 
 
 def test_public_names_arguments_and_flags():
-    assert public_surface() == PINNED["surface"]
+    assert public_surface() == json.loads((DATA / "surface.json").read_text())
+
+
+@pytest.mark.parametrize("name", PINNED["surface"])
+def test_the_first_releases_names_arguments_and_flags_remain(name):
+    released, now = PINNED["surface"][name], public_surface()[name]
+    assert [entry for entry in now if entry in released] == released
+    if name.endswith("()") or inspect.isfunction(
+        getattr(aggravation_agents, name, getattr(aggravation_env, name, None))
+    ):
+        assert all(entry.startswith("*") and "=" in entry for entry in now if entry not in released)
 
 
 def test_seeded_games_and_shipped_weights():

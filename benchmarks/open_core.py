@@ -1,0 +1,143 @@
+"""What users can do with public names, beside an earlier commit in the same run, on one thread.
+
+Usage: python benchmarks/open_core.py [COMMIT]. By default the first release, ad8430a.
+Each version runs in a process of its own, and the two take turns.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import aggravation_env as ours
+from aggravation_agents import evaluate
+from aggravation_env import Game, Rules, aggravation_v0, make_player
+from timing import ROUNDS, STARTS, rate, start_up, summary
+from workloads import FOUR, aec_steps, batch_steps, gymnasium_steps, mixed_batch, moves_to_try, one_game
+
+HAS_STATES = hasattr(ours, "States")
+
+
+def batched_expectimax(values, states, depth):
+    """What a user would write: each side's chance before the roll."""
+    if depth == 0:
+        return values(states)
+    rolled = states.with_every_roll()
+    parent, _, children = rolled.successors()
+    chances = batched_expectimax(values, children, depth - 1)
+    own = chances[np.arange(len(parent)), rolled.player[parent] % states.rules.sides]
+    best = np.lexsort((own, parent))[np.cumsum(np.bincount(parent)) - 1]
+    return chances[best].reshape(len(states), 6, -1).mean(axis=1)
+
+
+def searches():
+    games = [mixed_batch(8).game(row) for row in range(8)]
+    champion, deep = make_player("champion"), make_player("champion@3")
+    yield "built-in search to depth 3, positions", lambda: len([deep.win_chances(g, before_roll=True) for g in games])
+    if HAS_STATES:
+        each = list(ours.States.of(games))
+        assert np.allclose(batched_expectimax(champion.values, each[0], 3), deep.values(each[0]), atol=1e-5)
+        yield "a user's search, positions", lambda: len([batched_expectimax(champion.values, one, 3) for one in each])
+
+
+def decisions(players):
+    rules = Rules(players)
+    batch, champion = mixed_batch(4096, rules, skip_forced=True), make_player("champion", rules)
+    if HAS_STATES:
+        states = batch.states
+        return lambda: len(champion.act(states))
+    return lambda: len(champion._act(batch._games))  # the first release had no public way
+
+
+def nodes():
+    edges = moves_to_try()
+
+    def by_from_position(game, move, roll):
+        after = game.copy(0)
+        after.play(move)
+        return Game.from_position(FOUR, after.marbles, after.player, roll, 0)
+
+    def by_child(game, move, roll):
+        return game.child(move, roll)
+
+    make = by_child if HAS_STATES else by_from_position
+    return lambda: len([make(game, move, 3) for game, move in edges])
+
+
+def matches(player, opponent, games):
+    return lambda: evaluate(player, opponent, games=games, luck="race", threads=1).games
+
+
+def contestants():
+    found = dict(searches())
+    if HAS_STATES:
+        states = mixed_batch(4096).states
+        found["successors of 4,096 states, children"] = lambda: len(states.successors()[0])
+    policy = Path(__file__).parent.parent / "tests/data/formats/run-1"
+    return found | {
+        **{f"champion on 4,096 states of {players} players, decisions": decisions(players) for players in (2, 4, 6)},
+        "search nodes, by Game.child or else from_position": nodes(),
+        'Game, "board", steps': one_game,
+        'GameBatch of 1,024, "board", steps': batch_steps(1024, "board"),
+        'GameBatch of 1,024, "moves", steps': batch_steps(1024, "moves"),
+        'GameBatch of 100,000, "board", steps': batch_steps(100_000, "board"),
+        'raw_env, "board", steps': aec_steps(aggravation_v0.raw_env(observation="board")),
+        'env(), "moves", steps': aec_steps(aggravation_v0.env()),
+        'vector environment of 1,024, "holes", steps': gymnasium_steps(1024, "holes"),
+        'vector environment of 1, "moves", steps': gymnasium_steps(1, "moves"),
+        "evaluate expert against random, games": matches("expert", "random", 1920),
+        "evaluate a checkpoint against expert, games": matches(policy, "expert", 1920),
+    }
+
+
+def serve():
+    """Measure each contestant that is named on stdin."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    found = contestants()
+    for work in found.values():
+        work()  # compile and warm up
+    print(*found, sep="\t", flush=True)
+    for name in map(str.strip, sys.stdin):
+        print(rate(found[name]) if name in found else "", flush=True)
+
+
+def checked_out(commit, folder):
+    """The environment in which Python imports that commit."""
+    root = Path(__file__).parent.parent
+    archive = subprocess.run(["git", "archive", commit], cwd=root, check=True, capture_output=True).stdout
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    Path(folder, "agents").rename(Path(folder, "aggravation_agents"))
+    return {**os.environ, "PYTHONPATH": folder}
+
+
+def compare(environments):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    workers = [subprocess.Popen([sys.executable, __file__, "--serve"], env=env, **pipes) for env in environments]
+    names = [worker.stdout.readline().strip().split("\t") for worker in workers][-1]
+    found = {name: ([], []) for name in names}
+    for _ in range(ROUNDS):
+        for name in names:
+            for worker, rates in zip(workers, found[name], strict=True):
+                print(name, file=worker.stdin)
+                rates.extend(map(float, worker.stdout.readline().split()))
+    for worker in workers:
+        worker.communicate()
+    print("| each second | then | now | ratio |")
+    for name, (then, now) in found.items():
+        ratio = f"{statistics.median(new / old for old, new in zip(then, now, strict=True)):.2f}" if then else ""
+        print(f"| {name} | {summary(then) if then else ''} | {summary(now)} | {ratio} |", flush=True)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["--serve"]:
+        serve()
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            environments = checked_out(sys.argv[1] if sys.argv[1:] else "ad8430a", folder), dict(os.environ)
+            compare(environments)
+            for name in STARTS:
+                print(f"| start-up, {name} |", " | ".join(start_up(name, env) for env in environments), "| |")

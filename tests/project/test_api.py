@@ -1,0 +1,62 @@
+"""`help()` is enough to use every public name, and the reference page says the same."""
+
+import ast
+import dataclasses
+import inspect
+import re
+import runpy
+
+import pytest
+
+import aggravation_agents
+import aggravation_env
+from aggravation_env import InputError
+from support import ROOT
+
+make_api = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
+PUBLIC = {name: thing for _, name, thing in make_api["public_names"]()}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstrings_name_every_argument_and_field(name):
+    thing = PUBLIC[name]
+    members = make_api["members_of"](thing) if inspect.isclass(thing) else {}
+    for label, entry in {name: thing, **members}.items():
+        text = make_api["description"](entry)
+        assert text, label
+        words = [parameter.name for parameter in make_api["parameters"](entry) if parameter.name != "options"]
+        words += [field.name for field in dataclasses.fields(entry)] if dataclasses.is_dataclass(entry) else []
+        words += getattr(entry, "_fields", ())
+        assert [word for word in words if not re.search(rf"`{word}`|^ +{word}:", text, re.MULTILINE)] == [], label
+
+
+def test_constants_are_explained():
+    constants = [name for name in aggravation_env.__all__ if name.isupper()]
+    assert [name for name in constants if f"{name}:" in aggravation_env.__doc__] == constants != []
+
+
+def test_the_reference_is_up_to_date():
+    assert make_api["PAGE"].read_text(encoding="utf-8") == make_api["page"](), "Run `make docs`."
+
+
+@pytest.mark.parametrize("name", ["aggravation_v0.env", "AggravationEnv", "AggravationVectorEnv", "make_sb3_env"])
+def test_an_environment_takes_exactly_the_options_in_its_signature(name):
+    parameters = inspect.signature(PUBLIC[name]).parameters.values()
+    defaults = {entry.name: entry.default for entry in parameters if entry.default is not entry.empty}
+    assert {"players", "observation", "shaping", "discount", "max_cycles"} <= defaults.keys()
+    PUBLIC[name](**defaults).reset()
+    with pytest.raises(InputError, match="Did you mean 'shaping'"):
+        PUBLIC[name](shapeing=1)
+
+
+def test_both_packages_offer_the_same_resolver():
+    assert aggravation_agents.load_player is aggravation_env.load_player
+
+
+def test_the_examples_import_only_public_names():
+    sources = [path.read_text() for path in (ROOT / "examples").glob("*.py")]
+    imports = [node for text in sources for node in ast.walk(ast.parse(text)) if isinstance(node, ast.ImportFrom)]
+    ours = [(node.module, name.name) for node in imports for name in node.names if "aggravation" in node.module]
+    public = {(package.__name__, name) for package in (aggravation_env, aggravation_agents) for name in package.__all__}
+    assert ours
+    assert set(ours) <= public
