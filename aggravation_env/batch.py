@@ -31,7 +31,8 @@ class BatchStep(NamedTuple):
     """What one `GameBatch.play` did.
 
     Attributes:
-        rewards: float64 [n, players]: every player's reward for this step, as the environments give it.
+        rewards: float64 [n, players]: every player's reward for this step, as the environments give it. A
+            win is worth 1 and the losers share the opposite; before that there is only shaping.
         terminated: bool [n]: whether the game was won.
         truncated: bool [n]: whether it reached `max_cycles` instead.
         states: Each game's next decision or, if it ended, its last position and not the new game's first.
@@ -50,7 +51,8 @@ class GameBatch:
     Args:
         rules: The rules; by default four players. Also an attribute.
         size: The number of games, n.
-        seed: Game `i` takes `seed + i`, and depends on nothing else. By default the dice are unpredictable.
+        seed: Game `i` takes `seed + i`, and depends on nothing else. Batches with seeds 0 and 1 therefore share
+            all games but one, so space your seeds. By default the dice are unpredictable.
         skip_forced: Play the moves that offer no choice without asking, except each player's first of a game.
         threads: How many threads share the work. It pays from about 10,000 games.
         shaping: The weight of a reward for each change in a side's lead. It leaves the best policy as it is.
@@ -58,7 +60,8 @@ class GameBatch:
             potential-based, and nothing else reads it.
         max_cycles: Truncate a game after this many rounds of the table, but not before its first step.
         skip_passes: Pass unusable rolls without asking, so that every game always has a legal action. With
-            False, a step is one roll, and the action for an unusable roll is `PASS`.
+            False, a step is one roll, and the action for an unusable roll is `PASS`. A value function needs
+            that, to learn the positions in which a roll was passed too.
 
     Raises:
         InputError: An argument is not as described.

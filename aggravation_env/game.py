@@ -239,7 +239,8 @@ class Game:
         """
         action = self._action_of(move)
         if action is None:
-            raise IllegalMoveError(f"{shown(move)} cannot be played. {self._what_to_do()}")
+            fault = "cannot be played" if isinstance(move, Move) else "is not a Move, and play() takes nothing else"
+            raise IllegalMoveError(f"{shown(move)} {fault}. {self._what_to_do()}")
         self._advance(action, ROLLS, NO_LIMIT)
 
     def pass_roll(self) -> None:

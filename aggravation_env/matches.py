@@ -9,15 +9,14 @@ import numpy as np
 
 from .common.checks import MAX_BATCH, InputError, shown, whole_number
 from .engine.dice import keys_for
-from .engine.layout import GAME, NOBODY
+from .engine.layout import NOBODY
 from .engine.matches import play_logged, seated_games
+from .engine.roll_log import RollLog, empty_log, is_full
 from .engine.tables import tables_for
 from .players.choosers import Choosers
 from .players.loading import Resolver, rules_for
 from .rules import Rules
-from .states import States
-
-_LOG_LENGTH = 8192
+from .states import Moves, States
 
 
 class Rolls(NamedTuple):
@@ -26,12 +25,14 @@ class Rolls(NamedTuple):
     Attributes:
         states: The position of each roll, with its die cast.
         actions: int64 [m]: what was played there, or `PASS`.
+        moves: What each of those did, as `states.moves(actions)` tells it.
         game: int64 [m]: its game, as a row of the `PlayedGames`.
         seat: int64 [m]: the player number that the first of `players` has in that game.
     """
 
     states: States
     actions: np.ndarray
+    moves: Moves
     game: np.ndarray
     seat: np.ndarray
 
@@ -92,7 +93,7 @@ def play_games(
     first = None if seed is None else whole_number("seed", seed, 0) + int(dice[0])
     records = seated_games(rules, keys_for(first, int(dice[-1] - dice[0]) + 1)[dice - dice[0]], seat, choosers.lineup)
     beginner = records["player"].astype(np.int64)
-    _play_out(rules, records, choosers, seat, watch)
+    _play_out(rules, records, choosers, watch)
     offsets = (np.arange(rules.players) - seat[:, None]) % rules.players
     names = choosers.names[offsets, records["chooser"][:, : rules.players]]
     return PlayedGames(records["winner"].astype(np.int64), seat, beginner, names)
@@ -106,28 +107,20 @@ def _numbers(games: int | range) -> np.ndarray:
     return np.arange(games.start, games.stop)
 
 
-def _play_out(
-    rules: Rules, games: np.ndarray, choosers: Choosers, seat: np.ndarray, watch: Callable[[Rolls], object] | None
-) -> None:
-    tables, rows, count = tables_for(rules), np.arange(len(games)), np.zeros(1, np.int64)
+def _play_out(rules: Rules, games: np.ndarray, choosers: Choosers, watch: Callable[[Rolls], object] | None) -> None:
+    def hand_over(log: RollLog) -> None:
+        if watch and (used := log.used[0]):
+            states, moves = States._around(rules, log.positions[:used]), Moves(*log.moves[:, :used])
+            watch(Rolls(states, log.actions[:used], moves, log.rows[:used], log.seats[:used]))
 
-    def new_log() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        count[0] = 0
-        return np.empty(_LOG_LENGTH, GAME), np.empty(_LOG_LENGTH, np.int64), np.empty(_LOG_LENGTH, np.int64)
-
-    def hand_over() -> None:
-        if watch and count[0]:
-            positions, actions, logged_rows = (array[: count[0]] for array in log)
-            watch(Rolls(States._around(rules, positions), actions, logged_rows, seat.take(logged_rows)))
-
-    log = new_log()
+    tables, rows, log = tables_for(rules), np.arange(len(games)), empty_log()
     while len(rows):
         done = 0
         while done < len(rows):
-            done += play_logged(tables, games, rows[done:], *log, count)
-            if count[0] == _LOG_LENGTH:
-                hand_over()
-                log = new_log()
+            done += play_logged(tables, games, rows[done:], log)
+            if is_full(log):
+                hand_over(log)
+                log = empty_log()
         rows = rows[games["winner"][rows] == NOBODY]
         choosers.ask(games, rows)
-    hand_over()
+    hand_over(log)

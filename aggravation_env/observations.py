@@ -115,6 +115,23 @@ def observation_layout(rules: Rules, observation: str = DEFAULT_OBSERVATION) -> 
 
     For example, `observation_layout(rules)["moves"].of(observations)` is [n, actions, 16].
 
+    An observation is relative: its players come in turn order from the observer, each in its own numbering of the
+    holes. Rewards and `values` are not: they go by player number and by side.
+
+    - "holes" is the smallest. It has "marbles", each player's sorted holes; "roll"; "mover", the places from the
+      observer to the player to move; and "seat_spacing", which tells seats apart where they are not evenly spaced.
+    - "board" has "board", for each player a 1 on each hole that it holds and, for Base, the share of its marbles
+      there. "roll", "mover" and "seat_spacing" follow, each one-hot.
+    - "moves" is the easiest to learn a policy from. To the parts of "board" it adds "standings", each player's
+      progress and share at Home, and "moves", the features of each action, all zero if it is illegal. They run
+      from -1 to 1. A gain, a cost or a lead is in expected rolls to get Home. A danger is the chance of being hit
+      within a round, a risk is that times the rolls at stake, and a threat is the same for a rival's marbles.
+      "home_gap" counts the empty Home holes that the move shuts off, and "total_gain" also counts the blocking
+      among the mover's marbles.
+    - "values" is the champion's input, for valuing a position before the roll. It has no die. Its one part,
+      "players", has for each player a 1 on each hole that it holds and 0.5 for each marble in Base. Then come its
+      expected rolls to get Home and their square root, both centred and scaled, and its marbles' danger and risk.
+
     Args:
         rules: The rules.
         observation: "holes", "board", "moves" or "values".
@@ -165,7 +182,10 @@ def observations_of(
             raise InputError(f"At most {max_games(rules, name):,} games can be given this observation at once.")
         out = (out or Buffers()).floats(len(games), size)
     tables, write, rows_out = OBSERVATIONS[name].tables(rules), OBSERVATIONS[name].writer.many, out
-    in_slices(lambda rows: write(tables, games[rows], observer, rows_out[rows]), len(games), threads)
+    if threads == 1:  # for one game, making the slices would take longer than the work
+        write(tables, games, observer, out)
+    else:
+        in_slices(lambda rows: write(tables, games[rows], observer, rows_out[rows]), len(games), threads)
     return out
 
 

@@ -20,7 +20,7 @@ from .stepping import PLAIN_STEPS
 
 
 class Moves(NamedTuple):
-    """What one action in each of some states does. Each field is an int64 array [n].
+    """What one action in each of some states does. Each field is an int16 array [n].
 
     Attributes:
         owner: The player whose marble moves. It is the mover, or in a team game perhaps its partner.
@@ -187,7 +187,7 @@ class States:
 
     def moves(self, actions: Any) -> Moves:
         """What each of `actions` does: which marble goes where, and whom it hits. Takes and raises as `after` does."""
-        checked, described = self._legal_actions(actions), np.empty((len(Moves._fields), len(self)), np.int64)
+        checked, described = self._legal_actions(actions), np.empty((kernels.MOVE_FIELDS, len(self)), np.int16)
         kernels.describe_moves(tables_for(self._rules), self._games, checked, described)
         return Moves(*described)
 
@@ -197,6 +197,7 @@ class States:
         Returns:
             `parent`, `action` and `children`, each of length m: the row that a move is made in, its action or
             `PASS`, and its afterstate with roll 0. Every row is the parent of at least one child.
+            `ValuePlayer.successor_values` also values them, and picks the best of each parent.
 
         Raises:
             InputError: A die is not cast. The message names the row.
@@ -233,9 +234,9 @@ class States:
             raise InputError(f"The die of row {row} is not cast. Call with_roll() first.")
 
     def _legal_actions(self, actions: Any) -> np.ndarray:
-        self._require_rolled()
         checked = action_array(actions, len(self), self._rules.num_actions, PASS, "row")
         if (row := kernels.first_illegal(self._games, checked)) >= 0:
+            self._require_rolled()
             raise illegal_action_error(self.game(row, 0), int(checked[row]), f" in row {row}")
         return checked
 

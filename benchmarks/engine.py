@@ -71,7 +71,9 @@ if __name__ == "__main__":
     tracemalloc.start()
     million = GameBatch(size=1_000_000, seed=0)
     print(
-        "a million games: {:.0f} MB, {:.0f} MB while starting them".format(*np.array(tracemalloc.get_traced_memory()) / 1e6)
+        "a million games: {:.0f} MB, {:.0f} MB while starting them".format(
+            *np.array(tracemalloc.get_traced_memory()) / 1e6
+        )
     )
     for name in STARTS:
         print(f"start-up, {name}:", start_up(name))

@@ -15,7 +15,7 @@ from aggravation_env import GameBatch, Rules, States, observation_size
 
 RULES = Rules(players=2)
 GAMES, ROLLOUT, LAMBDA, LEARNING_RATE = 256, 16, 0.7, 3e-3
-EVALUATION_SEED = 1_000_000  # Game i takes seed + i, so stay far from the seeds of training.
+EVALUATION_SEED = 1_000_000
 
 
 class Agent:

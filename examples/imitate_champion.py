@@ -18,7 +18,7 @@ RULES = Rules(players=2)
 LAYOUT = observation_layout(RULES, "moves")
 CONTEXT = [LAYOUT[name] for name in ("board", "roll", "standings")]
 GAMES, EPOCHS, WIDTH, LEARNING_RATE = 256, 4, 64, 5e-3
-EVALUATION_SEED = 1_000_000  # Game i takes seed + i, so stay far from the seeds of training.
+EVALUATION_SEED = 1_000_000
 
 
 class Student(nn.Module):

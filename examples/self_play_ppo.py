@@ -17,7 +17,7 @@ from aggravation_env import GameBatch, PolicyPlayer, Rules, observation_layout, 
 RULES = Rules(players=2)
 MOVES = observation_layout(RULES)["moves"]
 GAMES, EPOCHS, LAMBDA, CLIP, ENTROPY, LEARNING_RATE = 128, 2, 0.8, 0.2, 0.01, 5e-3
-EVALUATION_SEED = 1_000_000  # Game i takes seed + i, so stay far from the seeds of training.
+EVALUATION_SEED = 1_000_000
 
 torch.manual_seed(0)
 # The actor scores each move by its features, so what it learns about one marble holds for them all.

@@ -105,14 +105,17 @@ def evaluate(
     ray: bool | str = False,
     progress: bool = False,
 ) -> MatchResult:
-    """Measure a player's win rate. Each set of dice is played once from every seat, and luck is taken out.
+    """Measure a player's win rate. Each set of dice is played once from every seat.
+
+    The result has the plain `win_rate`, and an `adjusted_win_rate` from which the luck of the dice is taken out.
 
     Args:
         player: Anything that `load_player` takes.
         opponents: The same, for all other sides; or a list with one for each other side, or for each other seat.
         rules: The rules; by default those of `rules_for`, so that a checkpoint brings its own.
         games: How many games to play.
-        seed: Fixes the dice and all random choices.
+        seed: Fixes the dice and all random choices. It is hashed, so two seeds share no games with each other, nor
+            with a `GameBatch` or an environment that was given the same number.
         luck: Whose values judge the luck: any value player, "auto" for champion in short matches and else race,
             None for no adjustment, or a function from marbles [n, players, marbles] and who is to roll [n] to
             chances [n, sides].

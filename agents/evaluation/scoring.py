@@ -60,10 +60,11 @@ def chunks(games: int) -> Iterator[range]:
 
 
 def _counts(rolls: Rolls) -> list[int]:
-    rules, moves = rolls.states.rules, rolls.states.moves(rolls.actions)
+    rules, moves = rolls.states.rules, rolls.moves
+    side_of = np.arange(rules.players) % rules.sides
 
     def of_judged_side(players: np.ndarray, rows: np.ndarray) -> int:
-        return int(np.count_nonzero((players[rows] - rolls.seat[rows]) % rules.sides == 0))
+        return int(np.count_nonzero(side_of.take(players.take(rows)) == side_of.take(rolls.seat.take(rows))))
 
     hits, hops, centers = map(
         np.flatnonzero, (moves.aggravates >= 0, moves.hops > 0, moves.target == Board(rules).center)

@@ -76,8 +76,13 @@ def whole_numbers(name: str, values: Any, low: int, high: int, row_word: str = "
     """`values` as a new int64 array within bounds, in the one layout that kernels take. An error names the row."""
     array = _as_array(name, values)
     if array.dtype.kind in "iu":
-        if not array.size or (low <= int(array.min()) and int(array.max()) <= high):
-            return array.astype(np.int64, order="C")
+        checked = array.astype(np.int64, order="C")
+        if low == 0:  # as unsigned numbers, negative ones are the largest, so one pass finds both faults
+            fits = not array.size or checked.view(np.uint64).max() <= high
+        else:
+            fits = not array.size or (low <= int(array.min()) and int(array.max()) <= high)
+        if fits:
+            return checked
         first = int(np.argmax((array < low) | (array > high)))
     else:
         items = array.ravel().tolist()

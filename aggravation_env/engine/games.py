@@ -6,8 +6,8 @@ import numpy as np
 
 from ..rules import Rules
 from .dice import CHILDREN, cast_die, draw, forget_dice
-from .jit import kernel
-from .layout import GAME, NOBODY, PASS
+from .jit import helper, kernel
+from .layout import GAME, NOBODY, PASS, GameRecord, Tables
 from .loop import NO_LIMIT, hand_in, play_until_asked
 from .moves import endpoints, int64, occupant, random_action, show_roll, start_game, start_next_game, use_roll
 from .tables import tables_for
@@ -15,14 +15,20 @@ from .tables import tables_for
 _POSITION_FIELDS = ("marbles", "player", "owner", "roll", "legal", "winner")
 
 
+@helper
+def _start(tables: Tables, game: GameRecord, following: bool) -> None:
+    # A function is compiled once for kernels and once for helpers, so only helpers call the large `start_game`.
+    if following:
+        start_next_game(tables, game)
+    else:
+        start_game(tables, game)
+
+
 @kernel
 def start_games(tables: np.ndarray, games: np.ndarray, following: bool) -> None:
     """Begin the game that each key stands for, or the one that follows it."""
     for game in games:
-        if following:
-            start_next_game(tables[0], game)
-        else:
-            start_game(tables[0], game)
+        _start(tables[0], game, following)
 
 
 def new_games(rules: Rules, keys: np.ndarray) -> np.ndarray:

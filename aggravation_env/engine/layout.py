@@ -57,7 +57,7 @@ TABLES = np.dtype(
         ("route_of", "u1", MAX_MARBLES * MAX_ROUTES),  # [action]
         ("is_star", "i1", MAX_HOLES),
         ("is_home", "i1", MAX_HOLES),
-        ("open_routes", "i1", (7, MAX_HOLES, MAX_HOLES)),  # [roll, hole, own marble]: a bit for each route
+        ("open_routes", "i8", (MAX_HOLES, MAX_HOLES)),  # [hole, own marble]: a byte for each roll, a bit for each route
         ("target", "u1", (7, MAX_HOLES, MAX_ROUTES)),  # [roll, hole, route]
         ("seen_by", "i1", (MAX_PLAYERS, MAX_HOLES, MAX_PLAYERS)),  # [player, hole, other]: other's number
         ("rolls_left", "f4", MAX_HOLES),  # for a lone marble, with best play

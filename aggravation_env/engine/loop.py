@@ -7,6 +7,7 @@ from typing import Any
 from .jit import helper
 from .layout import NOBODY, PASS, UNDECIDED, GameRecord, Tables
 from .moves import has_choice, int64, only_action, play
+from .roll_log import is_full, log_roll
 
 NO_LIMIT = 1 << 62
 
@@ -44,12 +45,12 @@ def play_until_asked(
 
     With `answered`, the roll on the table is played in any case, as the caller has just handed in its action.
     `scripted` is the function that moves for scripted players, or None if the caller plays every seat.
-    `log` is None, or arrays for the games, for the actions, and for the count, of the rolls that are played.
+    `log` is None, or a `RollLog` that gets each roll that is played.
     A None compiles its branch away.
     """
     while game.winner == NOBODY and (answered or game.turns < max_turns):
         if log is not None:  # noqa: SIM102  (the compiler prunes only a plain test for None)
-            if log[2][0] == len(log[0]):
+            if is_full(log):
                 return LOG_FULL
         action, chooser = int64(game.chosen), int64(CALLER)
         if scripted is not None:
@@ -65,7 +66,6 @@ def play_until_asked(
                 action = scripted(tables, game, chooser)
         game.chosen, answered = UNDECIDED, False
         if log is not None:
-            log[0][log[2][0]], log[1][log[2][0]] = game, action
-            log[2][0] += 1
+            log_roll(tables, game, action, log)
         play(tables, game, action)
     return ENDED

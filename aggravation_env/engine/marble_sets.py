@@ -12,7 +12,7 @@ from ..board import BASE, Board
 from ..rules import Rules
 from .jit import helper, kernel, lowest_bit
 from .layout import GAME, GameRecord, Tables
-from .moves import endpoints, int64, is_finished, legal_actions
+from .moves import endpoints, holes_after, in_order, int64, is_finished, legal_actions, unblocked_routes
 from .tables import tables_for
 from .tactics import rolls_left
 
@@ -20,11 +20,9 @@ from .tactics import rolls_left
 @helper
 def _index(tables: Tables, first: int, second: int, third: int, fourth: int) -> int:
     """The rank of a multiset of holes. Unused slots hold 0, sort first, and have no rank terms."""
-    a, b, c, d = tables.order[first], tables.order[second], tables.order[third], tables.order[fourth]
-    a, b, c, d = min(a, b), max(a, b), min(c, d), max(c, d)
-    a, b, c, d = min(a, c), min(b, d), max(a, c), max(b, d)
-    terms = tables.rank_term
-    return terms[0, a] + terms[1, min(b, c)] + terms[2, max(b, c)] + terms[3, d]
+    order, terms = tables.order, tables.rank_term
+    a, b, c, d = in_order(int64(order[first]), int64(order[second]), int64(order[third]), int64(order[fourth]))
+    return terms[0, np.uint64(a)] + terms[1, np.uint64(b)] + terms[2, np.uint64(c)] + terms[3, np.uint64(d)]
 
 
 @helper
@@ -36,20 +34,8 @@ def set_index(tables: Tables, game: GameRecord, player: int) -> int:
 @helper
 def set_index_after(tables: Tables, game: GameRecord, player: int, source: int, target: int) -> int:
     """The index of a player's marble set once its marble on `source` is on `target`."""
-    holes = game.marbles
-    a, b, c, d = (
-        int64(holes[player, 0]),
-        int64(holes[player, 1]),
-        int64(holes[player, 2]),
-        int64(holes[player, 3]),
-    )
-    return _index(
-        tables,
-        target if a == source else a,
-        target if b == source and a != source else b,
-        target if c == source and b != source and a != source else c,
-        target if d == source and c != source and b != source and a != source else d,
-    )
+    a, b, c, d = holes_after(game, player, source, target)
+    return _index(tables, np.uint8(a), np.uint8(b), np.uint8(c), np.uint8(d))  # type: ignore[arg-type]
 
 
 @helper
@@ -106,9 +92,9 @@ def _sweep_solitaire(
         for index in range(len(sets) - 1, -1, -1):
             if possible[index] and left[index] > 0:
                 load_set(tables, game, player, sets, index)
-                total, usable = 6.0, 0
+                total, usable, routes = 6.0, 0, unblocked_routes(tables, game, player)
                 for roll in range(1, 7):
-                    legal, best = legal_actions(tables, game, player, roll), np.inf
+                    legal, best = legal_actions(tables, game, player, routes, roll), np.inf
                     usable += legal != 0
                     while legal:
                         source, target = endpoints(tables, game, player, roll, lowest_bit(legal))
@@ -121,6 +107,7 @@ def _sweep_solitaire(
 _SOLITAIRE_LOCK = threading.Lock()
 
 
+@functools.lru_cache(maxsize=64)
 def racing_tables(rules: Rules) -> np.ndarray:
     """The tables with `solitaire` filled in: the rolls that each marble set needs alone on the board, with good play.
 

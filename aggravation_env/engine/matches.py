@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ..rules import Rules
-from .dice import forget_dice, mix
+from .dice import mix
 from .games import new_games
 from .jit import kernel
 from .loop import CHOICES, LOG_FULL, NO_LIMIT, play_until_asked
 from .moves import int64
+from .roll_log import RollLog
 from .scripted import scripted_action
 from .seating import seat_players
 from .tables import tables_for
@@ -31,28 +32,16 @@ def _seat_all(tables: np.ndarray, games: np.ndarray, lineup: np.ndarray) -> None
 
 
 @kernel
-def play_logged(
-    tables: np.ndarray,
-    games: np.ndarray,
-    rows: np.ndarray,
-    positions: np.ndarray,
-    actions: np.ndarray,
-    logged_rows: np.ndarray,
-    count: np.ndarray,
-) -> int:
+def play_logged(tables: np.ndarray, games: np.ndarray, rows: np.ndarray, log: RollLog) -> int:
     """Play each of the games `rows` until it ends or waits for a Python player, or until the log is full.
 
-    Returns how many of `rows` got there. `count[0]` is how much of the log is used.
+    Returns how many of `rows` got there.
     """
-    log = (positions, actions, count)
     for index in range(len(rows)):
-        first = count[0]
-        stop = play_until_asked(
-            tables[0], games[rows[index]], False, int64(CHOICES), int64(NO_LIMIT), scripted_action, log
-        )
-        for at in range(first, count[0]):
-            logged_rows[at] = rows[index]
-            forget_dice(positions[at])
+        row, first = rows[index], log.used[0]
+        stop = play_until_asked(tables[0], games[row], False, int64(CHOICES), int64(NO_LIMIT), scripted_action, log)
+        for at in range(first, log.used[0]):
+            log.rows[at] = row
         if stop == LOG_FULL:
             return index
     return len(rows)

@@ -12,6 +12,7 @@ from .jit import count_bits, helper, lowest_bit, subroutine
 from .layout import MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, UNDECIDED, GameRecord, Tables
 
 int64: Any = np.int64  # helpers take 64-bit numbers only, so each is compiled once
+_EACH_BYTE = 0x01010101
 
 
 @helper
@@ -19,10 +20,12 @@ def occupant(tables: Tables, game: GameRecord, owner: int, hole: int) -> int:
     """The other player whose marble is on `owner`'s hole, or NOBODY."""
     found = NOBODY
     for other in range(tables.players):
-        theirs, there = tables.seen_by[owner, hole, other], False
+        slots = 0
         for slot in range(MAX_MARBLES):
-            there |= game.marbles[other, slot] == theirs
-        found = other if there else found
+            slots |= int64(game.marbles[other, slot]) << 8 * slot
+        # All four slots are compared at once: a byte that matches becomes zero, and borrows when 1 is taken off.
+        differences = slots ^ (tables.seen_by[owner, hole, other] & 0xFF) * _EACH_BYTE
+        found = other if (differences - _EACH_BYTE) & ~differences & _EACH_BYTE << 7 else found
     return found
 
 
@@ -38,16 +41,32 @@ def rolls_again(tables: Tables, roll: int, moved: bool) -> bool:
 
 
 @helper
-def legal_actions(tables: Tables, game: GameRecord, owner: int, roll: int) -> int:
-    """One bit for each action with which `owner`'s marbles can use `roll`."""
+def _unblocked(tables: Tables, game: GameRecord, owner: int, marble: int) -> int:
+    hole = game.marbles[owner, marble]
+    # Only the first marble in Base has a move. Unused slots look like later ones, so they have none.
+    routes = -1 if marble == 0 or hole != BASE else 0
+    for slot in range(MAX_MARBLES):
+        routes &= tables.open_routes[hole, game.marbles[owner, slot]]
+    return routes
+
+
+@helper
+def unblocked_routes(tables: Tables, game: GameRecord, owner: int) -> tuple[int, int, int, int]:
+    """For each marble, the routes that `owner`'s own marbles leave open: a byte for each roll."""
+    return (
+        _unblocked(tables, game, owner, int64(0)),
+        _unblocked(tables, game, owner, int64(1)),
+        _unblocked(tables, game, owner, int64(2)),
+        _unblocked(tables, game, owner, int64(3)),
+    )
+
+
+@helper
+def legal_actions(tables: Tables, game: GameRecord, owner: int, routes: tuple[int, int, int, int], roll: int) -> int:
+    """One bit for each action with which `owner`'s marbles can use `roll`, given their `unblocked_routes`."""
     legal = 0
     for marble in range(MAX_MARBLES):
-        hole = game.marbles[owner, marble]
-        # Only the first marble in Base has a move. Unused slots look like later ones, so they have none.
-        routes = -1 if marble == 0 or hole != BASE else 0
-        for slot in range(MAX_MARBLES):
-            routes &= tables.open_routes[roll, hole, game.marbles[owner, slot]]
-        legal |= routes << (marble * tables.routes)
+        legal |= (routes[marble] >> 8 * roll & 0xFF) << (marble * tables.routes)
     unchecked = legal if tables.safe_stars else 0
     while unchecked:
         action = lowest_bit(unchecked)
@@ -66,18 +85,34 @@ def endpoints(tables: Tables, game: GameRecord, owner: int, roll: int, action: i
 
 
 @helper
+def holes_after(game: GameRecord, player: int, source: int, target: int) -> tuple[int, int, int, int]:
+    """A player's four slots once its first marble on `source` is on `target`."""
+    holes = game.marbles
+    a, b, c, d = int64(holes[player, 0]), int64(holes[player, 1]), int64(holes[player, 2]), int64(holes[player, 3])
+    in_a, in_b, in_c = a == source, b == source, c == source
+    return (
+        a + (target - a) * in_a,
+        b + (target - b) * (in_b & ~in_a),
+        c + (target - c) * (in_c & ~(in_a | in_b)),
+        d + (target - d) * ~(in_a | in_b | in_c),
+    )
+
+
+@helper
+def in_order(a: int, b: int, c: int, d: int) -> tuple[int, int, int, int]:
+    a, b, c, d = min(a, b), max(a, b), min(c, d), max(c, d)
+    a, b, c, d = min(a, c), min(b, d), max(a, c), max(b, d)
+    return a, min(b, c), max(b, c), d
+
+
+@helper
 def relocate(tables: Tables, game: GameRecord, owner: int, source: int, target: int) -> None:
-    """Put one marble on another hole, keeping the marbles sorted."""
-    slot = 0
-    while game.marbles[owner, slot] != source:
-        slot += 1
-    while slot + 1 < tables.marbles and game.marbles[owner, slot + 1] < target:
-        game.marbles[owner, slot] = game.marbles[owner, slot + 1]
-        slot += 1
-    while slot > 0 and game.marbles[owner, slot - 1] > target:
-        game.marbles[owner, slot] = game.marbles[owner, slot - 1]
-        slot -= 1
-    game.marbles[owner, slot] = target
+    """Put one marble on another hole, keeping the marbles sorted. It has no branch, as none could be predicted."""
+    a, b, c, d = holes_after(game, owner, source, target)
+    # Unused slots count as 256, so that they stay last. In a byte that is 0 again.
+    b, c, d = b + 256 * (tables.marbles < 2), c + 256 * (tables.marbles < 3), d + 256 * (tables.marbles < 4)
+    holes = game.marbles
+    holes[owner, 0], holes[owner, 1], holes[owner, 2], holes[owner, 3] = in_order(a, b, c, d)
 
 
 @helper
@@ -120,8 +155,8 @@ def use_roll(tables: Tables, game: GameRecord, action: int) -> None:
 
 @helper
 def show_roll(tables: Tables, game: GameRecord, roll: int) -> None:
-    game.roll = roll
-    game.legal = legal_actions(tables, game, int64(game.owner), roll)
+    game.roll, owner = roll, int64(game.owner)
+    game.legal = legal_actions(tables, game, owner, unblocked_routes(tables, game, owner), roll)
 
 
 @helper

@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from ..rules import Rules
-from .jit import count_bits, kernel, lowest_bit
-from .layout import GAME, MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, UNDECIDED, copy_of
+from .jit import count_bits, helper, kernel, lowest_bit
+from .layout import GAME, MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, UNDECIDED, GameRecord, Tables, copy_of
 from .moves import endpoints, int64, is_finished, is_legal, occupant, only_action, owner_for, show_roll, use_roll
 from .tables import tables_for
 
 KEY_BYTES = MAX_PLAYERS * MAX_MARBLES + 2
+MOVE_FIELDS = 5
 
 
 def positions_from(rules: Rules, marbles: np.ndarray, player: np.ndarray, roll: np.ndarray) -> np.ndarray:
@@ -75,8 +76,10 @@ def first_unrolled(games: np.ndarray) -> int:
 
 @kernel
 def first_illegal(games: np.ndarray, actions: np.ndarray) -> int:
+    """The first game that does not allow its action. Before the roll, none is allowed."""
     for row in range(len(games)):
-        if not is_legal(games[row], actions[row]):
+        game = games[row]
+        if not is_legal(game, actions[row]) or (game.roll == 0 and game.winner == NOBODY):
             return row
     return -1
 
@@ -124,16 +127,20 @@ def pick_best(tables: np.ndarray, games: np.ndarray, parents: np.ndarray, values
             best[row] = child
 
 
+@helper
+def describe_move(tables: Tables, game: GameRecord, action: int, out: np.ndarray, column: int) -> None:
+    """Fill a column of `out` with the move's owner, source, target, victim and number of star hops."""
+    owner, hops = int64(game.owner), 0
+    source = target = victim = NOBODY
+    if action != PASS:
+        source, target = endpoints(tables, game, owner, int64(game.roll), action)
+        victim = occupant(tables, game, owner, target)
+        hops = int64(tables.route_of[action]) * (max(source, target) != tables.center)
+    at = np.uint64(column)
+    out[0, at], out[1, at], out[2, at], out[3, at], out[4, at] = owner, source, target, victim, hops
+
+
 @kernel
-def describe_moves(tables_array: np.ndarray, games: np.ndarray, actions: np.ndarray, out: np.ndarray) -> None:
-    """Fill the rows of `out` with each move's owner, source, target, victim and number of star hops."""
-    tables = tables_array[0]
+def describe_moves(tables: np.ndarray, games: np.ndarray, actions: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(games)):
-        game, action, owner = games[row], actions[row], int64(games[row].owner)
-        source = target = victim = NOBODY
-        hops = 0
-        if action != PASS:
-            source, target = endpoints(tables, game, owner, int64(game.roll), action)
-            victim = occupant(tables, game, owner, target)
-            hops = int64(tables.route_of[action]) if max(source, target) != tables.center else 0
-        out[0, row], out[1, row], out[2, row], out[3, row], out[4, row] = owner, source, target, victim, hops
+        describe_move(tables[0], games[row], actions[row], out, row)

@@ -6,6 +6,7 @@ the die. Its chance is its share of all strengths.
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..rules import Rules
 from .jit import helper, kernel, lowest_bit
 from .layout import MAX_HOLES, MAX_PLAYERS, GameRecord, Tables
 from .marble_sets import solo_rolls, solo_rolls_after
-from .moves import endpoints, int64, legal_actions, rolls_again
+from .moves import endpoints, int64, legal_actions, rolls_again, unblocked_routes
 
 _STEPS_PER_ROLL, _STEPS = 16, 4096
 _ROLLS_PER_TURN = 1.2
@@ -105,9 +106,9 @@ def race_luck(
             for slot in range(tables.marbles):  # holes that the mover cannot reach are -1: the spare last entry
                 race.occupant[tables.seen_by[player, game.marbles[player, slot], owner]] = player + 1
         total_again, total_next = _total_strength(tables, race, side), _total_strength(tables, race, following)
-        luck = 0.0
+        luck, routes = 0.0, unblocked_routes(tables, game, owner)
         for roll in range(1, 7):
-            legal = legal_actions(tables, game, owner, roll)
+            legal = legal_actions(tables, game, owner, routes, roll)
             to_roll, total = (side, total_again) if rolls_again(tables, roll, legal != 0) else (following, total_next)
             gain, loss, loser = _best_move(tables, game, race, roll, legal)
             left = race.left[side] - gain
@@ -123,6 +124,7 @@ def race_luck(
         out[row] = luck
 
 
+@functools.lru_cache(maxsize=8)
 def race_record(rules: Rules) -> np.ndarray:
     """The strengths, and room for the kernels' sums. Each call of a kernel needs a copy of its own."""
     waits = np.arange(MAX_PLAYERS)[:, None] * _ROLLS_PER_TURN / rules.sides

@@ -46,8 +46,8 @@ def _fill_paths(tables: Tables, board: Board) -> None:
         for hole in board.holes:
             for route, path in board.paths(hole, roll):
                 target[roll, hole, route] = path[-1]
-                open_routes[roll, hole] |= 1 << route
-                open_routes[roll, hole, list(path)] &= ~(1 << route)
+                open_routes[hole] |= (bit := 1 << 8 * roll + route)
+                open_routes[hole, list(path)] &= ~bit
 
 
 def _fill_seen_by(tables: Tables, board: Board) -> None:

@@ -78,7 +78,7 @@ class AggravationVectorEnv(VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = spaces.MultiDiscrete(np.full(self.num_envs, self.rules.num_actions))
         self._screen = Screen(self.render_mode, RENDER_FPS)
-        self._seats = np.zeros(self.num_envs, np.int64)
+        self._seats, self._everywhere = np.zeros(self.num_envs, np.int64), np.ones(self.num_envs, bool)
 
     @property
     def states(self) -> States:
@@ -174,7 +174,7 @@ class AggravationVectorEnv(VectorEnv):
             "seat": self._seats.copy(),
             "illegal_action": step.events[ILLEGAL],
         }
-        return _present(columns, np.ones(self.num_envs, bool))
+        return _present(columns, self._everywhere)
 
     def _add_results(self, info: dict[str, Any], step: Step, seats: np.ndarray, ended: np.ndarray) -> None:
         won = step.events[FIRST_WINNER:]

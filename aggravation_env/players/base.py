@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -101,6 +101,12 @@ class LoadedPlayer(abc.ABC):
     def _own(self, states: States) -> States:
         self._require_rules(require_states(states).rules)
         return states
+
+    if not TYPE_CHECKING:  # with it, a type checker would accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            advice = " Only a ValuePlayer, such as champion or race, has that." if "values" in name.split("_") else ""
+            raise AttributeError(f"This player has no {name!r}.{advice}", name=name, obj=self)
 
     def __repr__(self) -> str:
         return f"<player {self.name} for {self.rules!r}>"

@@ -40,7 +40,7 @@ def load_player(
     - A path: a run folder, a checkpoint, or a Stable-Baselines3 `.zip`.
     - "module:name" of an object, a class or a function of the kinds below.
     - A function from observations [n, size] and int8 masks [n, actions] to actions [n].
-    - An `OpponentPool`, or a player that is already loaded.
+    - An `OpponentPool`, or a player that is already loaded. `PolicyPlayer` makes one of a function to logits.
     - An object with any of the following methods. It moves by the first of them that it has.
         - `act(states)` returns actions [n].
         - `choose(game)` returns a `Move`.

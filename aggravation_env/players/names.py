@@ -31,7 +31,16 @@ NAMED: dict[str, Named] = {
 
 
 def player_names(rules: Rules | None = None) -> tuple[str, ...]:
-    """The names of the built-in players; with `rules`, only of those that can play them without a long wait."""
+    """The names of the built-in players; with `rules`, only of those that can play them without a long wait.
+
+    - "random" plays any legal move, and "furthest" the marble nearest Home.
+    - "racer" leaves itself the fewest rolls. "hunter" also hits whenever it can, "careful" avoids being hit, and
+      "expert" weighs both. These six are scripted, and by far the quickest.
+    - "race" is a cheap `ValuePlayer` for any rules. It compares the rolls that the sides need, and ignores danger.
+    - "champion", also "champion-v1", is a trained `ValuePlayer` and the strongest. It plays with four marbles on
+      the default board: 2, 4 or 6 players, or two teams of two.
+    - "perfect" is the exact `ValuePlayer` for two players with few marbles.
+    """
     return tuple(name for name, named in NAMED.items() if rules is None or named.plays(require_rules(rules)))
 
 

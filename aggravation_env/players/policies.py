@@ -24,7 +24,8 @@ class PolicyPlayer(LoadedPlayer):
     In environments and matches it samples from each game's own seed, so results do not depend on the batch.
 
     Args:
-        logits: A `Network`, or any function, from observations [n, size] to logits [n, actions].
+        logits: A `Network`, or any function, from observations [n, size] to logits [n, actions]. Each call
+            gets a new NumPy array, which it may keep or change.
         rules: The rules.
         observation: What it is shown: "holes", "board", "moves" or "values".
         name: What results call it.

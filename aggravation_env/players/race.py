@@ -14,16 +14,15 @@ from .values import CompiledValuePlayer
 class RacePlayer(CompiledValuePlayer):
     def __init__(self, rules: Rules) -> None:
         super().__init__("race", rules)
-        self._race = race_record(rules)
 
     def _estimate(self, states: States) -> np.ndarray:
         values = np.empty((len(states), self.rules.sides), np.float32)
-        race_values(racing_tables(self.rules), states._games, self._race.copy(), values)
+        race_values(racing_tables(self.rules), states._games, race_record(self.rules).copy(), values)
         return values
 
     def _luck(self, states: States, sides: np.ndarray) -> np.ndarray:
         if self.depth:
             return super()._luck(states, sides)
         luck = np.empty(len(states))
-        race_luck(racing_tables(self.rules), states._games, sides, self._race.copy(), luck)
+        race_luck(racing_tables(self.rules), states._games, sides, race_record(self.rules).copy(), luck)
         return luck

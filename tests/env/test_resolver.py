@@ -190,6 +190,8 @@ def test_loading_again_changes_only_the_copy():
     assert load_player(champion) is champion
     assert (load_player(champion, depth=1, name="deep").settings["name"], champion.name) == ("deep", "champion")
     assert champion.depth == 0
+    with pytest.raises(AttributeError, match="Only a ValuePlayer"):
+        load_player("expert").values  # noqa: B018
 
 
 def test_a_run_that_is_called_race_still_loads(tmp_path, monkeypatch):
@@ -230,6 +232,7 @@ def test_a_watcher_sees_every_roll_in_order():
     states = States.concatenate([rolls.states for rolls in seen])
     actions, game = (np.concatenate([getattr(rolls, name) for rolls in seen]) for name in ("actions", "game"))
     assert len(seen) > 1
+    assert all(np.array_equal(rolls.moves, rolls.states.moves(rolls.actions)) for rolls in seen)
     assert not states._games["key"].any()
     for number in range(120):
         own = states[game == number]

@@ -16,7 +16,7 @@ from ...rules import Rules
 from ..jit import kernel, lowest_bit
 from ..layout import GAME, NOBODY
 from ..marble_sets import all_marble_sets, load_set, set_index, set_index_after
-from ..moves import endpoints, int64, is_protected, legal_actions, show_roll
+from ..moves import endpoints, int64, is_protected, legal_actions, show_roll, unblocked_routes
 from ..tables import tables_for
 
 FORBIDDEN = -1
@@ -48,7 +48,7 @@ def _list_moves(
     for marble_set in range(len(sets)):
         load_set(tables, game, player, sets, marble_set)
         for roll in range(1, 7):
-            legal = legal_actions(tables, game, player, roll)
+            legal = legal_actions(tables, game, player, unblocked_routes(tables, game, player), roll)
             while legal:
                 move, action = moves[count], lowest_bit(legal)
                 legal &= legal - 1
