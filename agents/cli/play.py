@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,8 @@ from .options import (
     with_rule_flags,
 )
 
+PORT = 8765
+
 
 @with_rule_flags
 def play(
@@ -24,7 +27,7 @@ def play(
     seat: Annotated[int, number_option("Your player number.")] = 0,
     seed: Annotated[int | None, number_option("Fixes the dice.")] = None,
     web: Annotated[bool, Option("--web", help="Play in the browser.")] = False,
-    port: Annotated[int, number_option("The port for --web, on loopback; 0 takes a free one.")] = 8765,
+    port: Annotated[int | None, number_option(f"The port for --web, on loopback: {PORT}, or 0 for a free one.")] = None,
     record: Annotated[Path, Option(help="The folder for the games' records.")] = Path("runs/games"),
     sample: Sample = False,
     observation: Observation = None,
@@ -40,6 +43,8 @@ def play(
 
     if web:
         require_extra("web", "Playing in the browser", "flask", "waitress")
+    elif port is not None:
+        print("Warning: --port has no effect without --web.", file=sys.stderr)
     names = [name for part in split_players(opponents, "+") for name in split_players(part, ",")] if opponents else []
     rules = rules_for([*names, judge], **rule_options)
     strongest = strongest_judge(rules)
@@ -55,7 +60,7 @@ def play(
     if web:
         from ..viewer.server import serve
 
-        serve(human, port)
+        serve(human, PORT if port is None else port)
     else:
         from ..viewer.terminal import play_in_terminal
 

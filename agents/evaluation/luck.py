@@ -31,13 +31,16 @@ class _FunctionValues(ValuePlayer):
     """From marbles [position, player, marble] and who is to roll [position] to chances [position, side]."""
 
     def __init__(self, function: Callable[[np.ndarray, np.ndarray], Any], rules: Rules, name: str) -> None:
-        super().__init__(lambda states: function(states.marbles, states.player), rules, name=name)
+        super().__init__(lambda states: function(states.marbles, states.player), rules, name=name, check_range=False)
 
     def luck(self, states: States, side: Any) -> np.ndarray:
         try:
             return super().luck(states, side)
         except PlayerError as error:  # it is an argument and no player, so callers expect a ValueError
-            raise InputError(f"The estimate {error}") from error
+            raise InputError(
+                f"The estimate {error}\nA function is called with marbles and who is to roll. If it takes States, "
+                "pass ValuePlayer(function, rules), or an object with a values(states) method."
+            ) from error
 
 
 def luck_judge(luck: Any, rules: Rules, games: int) -> ValuePlayer | None:

@@ -30,7 +30,7 @@ def import_object(spec: str) -> Any:
     except Exception as error:
         raise InputError(
             f"Cannot import {module_name!r} for {spec}: {error!r}. The module must be installed "
-            "or in the working folder."
+            "or in the working folder, and is named without .py."
         ) from error
     imported_modules.add(module_name)
     for part in name.split("."):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.checks import whole_number
+from ..common.checks import InputError, whole_number
 from ..common.threads import in_slices, thread_count
 from ..engine.buffers import Buffers
 from ..engine.episodes import DRAWN, FIRST_WINNER, OVER, READY, SETTINGS, UNSEATED, first_refused, run_episodes
@@ -23,6 +23,8 @@ from ..players.seating import fill_seats
 from ..saved_games import require_all, restored, saved
 from ..states import States, illegal_action_error
 from .options import RAISE, REPLACE, EnvOptions
+
+_RETRIES = 200
 
 
 class Step(NamedTuple):
@@ -57,23 +59,46 @@ class LearnerGames:
         self._started = False
         self._masks = np.zeros((self.size, self.rules.num_actions), bool)
 
-    def reset(self, rows: np.ndarray, keys: np.ndarray, seeded: np.ndarray, states: States | None) -> Step:
-        """Begin games in `rows`: from `keys` where `seeded` or never begun, and else the game that follows."""
-        tables, games = tables_for(self.rules), self._games.take(rows)
+    def reset(
+        self, rows: np.ndarray, keys: np.ndarray, seeded: np.ndarray, states: States | None, retry: bool = False
+    ) -> Step:
+        """Begin games in `rows`: from `keys` where `seeded` or never begun, and else the game that follows.
+
+        A game that ends before the learner has moved gives way to one from the opening or, with `retry`, to one from
+        the same position. If that fails, or an opponent does, no game changes.
+        """
+        before, masks = (self._games.take(rows), self._masks), self._masks.astype(np.int8)  # other games keep theirs
+        games = copy_of(before[0])
         if self._started:
-            start_games(tables, games, True)
+            start_games(tables_for(self.rules), games, True)
         games["key"] = np.where(seeded | (not self._started), keys, games["key"])
-        start_games(tables, games, False)
+        try:
+            replaced = self._begin(rows, games, states, masks)
+            for _ in range(_RETRIES if retry else 0):
+                if len(replaced):
+                    replaced = self._begin(replaced, self._games.take(replaced), states, masks)
+            if retry and len(replaced):
+                raise InputError(
+                    f"From the position for game {replaced[0]}, the game ended before the learner's first move in "
+                    f"{_RETRIES} tries. Begin from a position in which the learner still gets to move."
+                )
+        except BaseException:
+            self._games[rows], self._masks = before
+            raise
+        self._started = True
+        return Step(self.observations(), masks, *self._no_events())
+
+    def _begin(self, rows: np.ndarray, games: np.ndarray, states: States | None, masks: np.ndarray) -> np.ndarray:
+        """Put `games` in `rows`, begun from their keys. Returns the rows whose game ended before the learner moved."""
+        start_games(tables_for(self.rules), games, False)
         games["phase"], games["seat"] = UNSEATED, self._seat
         if states is not None:
             move_to_positions(self.rules, games, (states if len(states) == 1 else states[rows])._games)
             if self._seat == DRAWN:
                 games["seat"] = games["player"]
         self._games[rows] = games
-        masks = self._masks.astype(np.int8)  # the other games keep theirs
-        step = self._run(rows.copy(), np.zeros(self.size, np.int64), masks)
-        self._started = True
-        return step
+        self._run(rows.copy(), np.zeros(self.size, np.int64), masks)
+        return rows[self._games["key"][rows] != games["key"]]
 
     def step(self, actions: np.ndarray) -> Step:
         """Play checked actions. If one is refused or an opponent fails, no game changes."""
@@ -81,14 +106,19 @@ class LearnerGames:
         if self.options.illegal_action == RAISE and (row := first_refused(self._games, actions)) >= 0:
             raise illegal_action_error(self.game(row), int(actions[row]), f" in game {row}")
         before = copy_of(self._games) if self._choosers.python_players else self._games
+        masks = np.empty(self._masks.shape, np.int8)
         try:
-            return self._run(np.arange(self.size), actions, np.empty(self._masks.shape, np.int8))
+            rewards, events = self._run(np.arange(self.size), actions, masks)
         except BaseException:
             self._games = before
             raise
+        return Step(self.observations(), masks, rewards, events)
 
-    def _run(self, rows: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> Step:
-        rewards, events = np.zeros(self.size), np.zeros((FIRST_WINNER + self.rules.sides, self.size), bool)
+    def _no_events(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros(self.size), np.zeros((FIRST_WINNER + self.rules.sides, self.size), bool)
+
+    def _run(self, rows: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rewards, events = self._no_events()
         inputs = tables_for(self.rules), self._settings, self._choosers.lineup, self._games
         waiting: dict[int, np.ndarray] = {}
 
@@ -103,7 +133,7 @@ class LearnerGames:
             self._choosers.ask(self._games, rows)
             run(slice(0, len(rows)))
         self._masks = masks.astype(bool)
-        return Step(self.observations(), masks, rewards, events)
+        return rewards, events
 
     def observations(self) -> np.ndarray:
         return observations_of(self.rules, self._games, self.options.observation, SEAT, self._buffers, self._threads)

@@ -88,6 +88,11 @@ def starting_states(rules: Rules, options: Mapping[str, Any] | None, games: int 
     return states
 
 
+def retries_start(options: Mapping[str, Any] | None) -> bool:
+    """Whether a game that ends before the learner moves is tried again. From a "position", v0 never did that."""
+    return options is not None and options.get("states") is not None
+
+
 def _states_of_position(rules: Rules, position: Any) -> States:
     keys = ("marbles", "player", "roll")
     if isinstance(position, Mapping):

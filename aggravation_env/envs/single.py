@@ -14,7 +14,15 @@ from ..engine.episodes import ILLEGAL, TERMINATED, TRUNCATED
 from ..game import Game
 from ..render.screen import Screen
 from .learner_games import LearnerGames, Step
-from .options import OPTION_SOURCES, RENDER_FPS, RENDER_MODES, observation_space, parse_options, starting_states
+from .options import (
+    OPTION_SOURCES,
+    RENDER_FPS,
+    RENDER_MODES,
+    observation_space,
+    parse_options,
+    retries_start,
+    starting_states,
+)
 
 
 class AggravationEnv(gymnasium.Env):
@@ -62,11 +70,14 @@ class AggravationEnv(gymnasium.Env):
         Args:
             seed: Fixes the dice, the seating and the opponents' random choices, of this game and those that follow.
             options: `{"states": states}` begins at the one position in a `States`, and `{"position": {"marbles":
-                ..., "player": ..., "roll": ...}}` at that one. Unless `seat` is set, the learner is its mover.
+                ..., "player": ..., "roll": ...}}` at that one. Unless `seat` is set, the learner is its mover. If
+                the game ends before the learner has moved, another begins: from "states" at the same position, and
+                from "position" at the opening.
         """
         states, keys = starting_states(self.rules, options), keys_for(seed)
         super().reset(seed=None if seed is None else int(seed))
-        step = self._games.reset(np.zeros(1, np.int64), keys, np.array([seed is not None]), states)
+        rows, seeded = np.zeros(1, np.int64), np.array([seed is not None])
+        step = self._games.reset(rows, keys, seeded, states, retries_start(options))
         self._over = False
         if self.render_mode:
             self._screen.show(self.game)

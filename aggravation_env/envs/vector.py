@@ -19,7 +19,7 @@ from ..render.screen import Screen
 from ..rules import members
 from ..states import States
 from .learner_games import LearnerGames, Step
-from .options import OPTION_SOURCES, RENDER_FPS, observation_space, parse_options, starting_states
+from .options import OPTION_SOURCES, RENDER_FPS, observation_space, parse_options, retries_start, starting_states
 
 _MODES = {mode.name.lower(): mode for mode in AutoresetMode}
 
@@ -119,10 +119,13 @@ class AggravationVectorEnv(VectorEnv):
             seed: Game `i` takes `seed + i`, or its entry of a list.
             options: `{"states": states}` begins each game at its row of a `States`, or all at a single position.
                 A game casts the die if that is still to do. Unless `seat` is set, the learner is the mover there.
+                One that ends before the learner has moved is tried again with other dice. The games that follow
+                these begin from the opening.
                 "position" is as in `AggravationEnv`. "reset_mask", bool [n], resets only some of the games.
 
         Raises:
-            InputError: The states have other rules or another length, or a game in them is finished.
+            InputError: The states have other rules or another length, or a game in them is finished or gives the
+                learner no move. No game changes.
         """
         states, rows = starting_states(self.rules, options, self.num_envs), self._rows_to_reset(options)
         if isinstance(seed, list | tuple):
@@ -133,7 +136,7 @@ class AggravationVectorEnv(VectorEnv):
         else:
             keys, seeded = keys_for(seed, self.num_envs), np.full(self.num_envs, seed is not None)
             super().reset(seed=None if seed is None else whole_number("seed", seed, 0))
-        step = self._games.reset(rows, keys[rows], seeded[rows], states)
+        step = self._games.reset(rows, keys[rows], seeded[rows], states, retries_start(options))
         return step.observations, self._info(step)
 
     def _rows_to_reset(self, options: dict[str, Any] | None) -> np.ndarray:

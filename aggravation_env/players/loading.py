@@ -45,8 +45,9 @@ def load_player(
         - `act(states)` returns actions [n].
         - `choose(game)` returns a `Move`.
         - `action_values(states)` returns [n, actions]; the legal action with the highest is played.
-        - `values(states)` returns each side's chance of winning [n, sides], before the roll. This makes it a
-          `ValuePlayer`, which can search, adjust for luck, give hints and judge replays.
+        - `values(states)` returns each side's chance of winning [n, sides], from 0 to 1, before the roll. This
+          makes it a `ValuePlayer`, which can search, adjust for luck, give hints and judge replays. With a `depth`,
+          it moves by that search, whatever other methods it has.
 
     An object that has `choose`, or is itself a function of observations and masks, may use the other method
     names for its own ends. They then count only if their argument is called `states`. Your code is called from

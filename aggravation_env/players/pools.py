@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..common.checks import InputError, finite_number, shown
+from ..engine.seating import SHARES
 from ..rules import Rules
 from ..states import States
 from .base import LoadedPlayer
@@ -32,6 +34,8 @@ class OpponentPool:
         self.weights = [finite_number("A weight", weight) for weight in given]
         if len(self.weights) != len(players) or min(self.weights) < 0 or not sum(self.weights):
             raise InputError("A pool needs one weight for each player, none negative and not all zero.")
+        if any(0 < weight < sum(self.weights) / SHARES for weight in self.weights):
+            warnings.warn(f"A player with less than 1/{SHARES} of a pool's weight may never be drawn.", stacklevel=2)
 
 
 class LoadedPool(LoadedPlayer):

@@ -23,6 +23,7 @@ from .base import LoadedPlayer
 from .user_code import answer_of, checked_numbers, require_rows
 
 MAX_DEPTH = 4
+_ROUNDING = 1e-4  # how far a user's chance may lie outside 0 to 1
 _CHUNK = 1024  # positions expanded at once, which bounds the memory of any depth
 
 
@@ -52,12 +53,14 @@ class ValuePlayer(LoadedPlayer):
     ahead, and raise `InputError` for states of other rules.
 
     Args:
-        values: A function from `States` to each side's chance of winning, [n, sides]. It is asked only about
-            unfinished positions before the roll.
+        values: A function from `States` to each side's chance of winning, [n, sides], from 0 to 1. It is asked
+            only about unfinished positions before the roll.
         rules: The rules.
         name: What results call it; by default the function's name.
         depth: How many rolls it searches ahead, from 0 to 4. Each costs about twelve times the one before.
         thread_safe: Whether several threads may call `values` at once.
+        check_range: Raise `PlayerError` for a value below 0 or above 1. A finished game is worth 0 or 1, so on
+            another scale an estimate could outrank a win, and hints and grades would not be chances.
     """
 
     _mover: LoadedPlayer | None = None  # the user's own way of choosing, if its object has one beside `values`
@@ -70,11 +73,13 @@ class ValuePlayer(LoadedPlayer):
         name: str | None = None,
         depth: int = 0,
         thread_safe: bool = False,
+        check_range: bool = True,
     ) -> None:
         if not callable(values):
             raise InputError(f"values must be a function of States, not {shown(values)}.")
         super().__init__(name or str(getattr(values, "__name__", type(values).__name__)), rules)
         self._function, self.thread_safe = values, flag("thread_safe", thread_safe)
+        self._check_range = flag("check_range", check_range)
         self._set_depth(depth)
 
     def _set_depth(self, depth: int) -> None:
@@ -95,8 +100,14 @@ class ValuePlayer(LoadedPlayer):
             asked = asked.before_roll() if asked.roll.any() else asked
             answer = answer_of(self.name, self._function, asked)
             values[rows] = checked_numbers(self.name, answer, asked, self.rules.sides, "side")
-            require_rows(self.name, np.isfinite(values[rows]), asked, "a value that is not finite")
+            self._check(values[rows], asked)
         return values
+
+    def _check(self, values: np.ndarray, states: States) -> None:
+        require_rows(self.name, np.isfinite(values), states, "a value that is not finite")
+        if self._check_range:
+            fault = "a value that is not a chance from 0 to 1 (clip it, or rescale it)"
+            require_rows(self.name, np.abs(values - 0.5) <= 0.5 + _ROUNDING, states, fault)
 
     def _values(self, states: States, depth: int) -> np.ndarray:
         winner = states._games["winner"]

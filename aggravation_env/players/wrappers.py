@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -60,11 +61,19 @@ class _Function(_Wrapper):
     observation: str
 
     def _act(self, states: States) -> np.ndarray:
-        advice = (
+        return checked_actions(self.name, answer_of(self.name, self._call, states, self._advice), states)
+
+    @functools.cached_property
+    def _advice(self) -> str:
+        if not _takes(self._function, 2):
+            return (
+                "\nA function is called with observations and masks. If it takes States, make it the act(states) or "
+                "values(states) method of an object, or pass ValuePlayer(function, rules)."
+            )
+        return (
             f'\nIt was given "{self.observation}" observations of {observation_size(self.rules, self.observation)} '
             "numbers. If it expects others, give its rules and --observation."
         )
-        return checked_actions(self.name, answer_of(self.name, self._call, states, advice), states)
 
     def _call(self, states: States) -> Any:
         return self._function(states.observe(self.observation), states.action_masks())
@@ -83,7 +92,8 @@ def wrap(agent: Any, name: str | None, rules: Rules, observation: str | None) ->
     if not has_method and not callable(agent):
         raise InputError(
             f"{name or shown(agent)} is neither a Player nor a function of observations and masks. A player has "
-            "one of the methods choose(game), act(states), values(states) and action_values(states)."
+            "one of the methods choose(game), act(states), values(states) and action_values(states). For a "
+            "Stable-Baselines3 model, save it and pass the path of its .zip."
         )
     name = name or str(getattr(agent, "name" if has_method else "__name__", type(agent).__name__))
     thread_safe, mover = getattr(agent, "thread_safe", False) is True, None

@@ -75,6 +75,7 @@ def test_a_game_in_the_terminal(cli, tmp_path, monkeypatch):
 def test_quitting_keeps_the_record(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", Keyboard("1\n1\n"))
     assert "unfinished" in cli("play", "--players", 3, "--opponents", "racer+hunter").out
+    assert "--port has no effect" in cli("play", "--port", 9000).err
     assert read_record(next((tmp_path / "runs" / "games").iterdir())).players == ("you", "racer", "hunter")
 
 

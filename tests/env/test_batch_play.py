@@ -111,6 +111,31 @@ def test_environments_are_reset_to_states():
             env.reset(options={"states": wrong})
 
 
+def test_a_game_from_states_that_ends_before_the_learner_moves_is_tried_again():
+    rules = Rules(players=2)
+    ending = States.from_arrays(rules, [[[0, 57, 58, 59], [55, 57, 58, 59]]], player=0)
+    env, single = gymnasium.make_vec(ID, 200, rules=rules), gymnasium.make(ID, rules=rules).unwrapped
+    observations, info = env.reset(seed=0, options={"states": ending})
+    assert not info["seat"].any()
+    assert (env.states.marbles[:, 0] == ending.marbles[0, 0]).all()
+    assert np.array_equal(info["action_mask"], env.states.action_masks())
+    for seed in range(20):
+        assert np.array_equal(single.reset(seed=seed, options={"states": ending})[0], observations[seed])
+
+
+def test_a_position_that_gives_the_learner_no_move_is_refused():
+    rules = Rules(players=2, marbles=1)
+    lost, env = States.from_arrays(rules, [[[0], [55]]], 1, roll=2), gymnasium.make_vec(ID, 2, rules=rules, seat=0)
+    assert lost.successors()[2].winner.tolist() == [1]
+    env.reset(seed=0)
+    before = env.states, env.action_masks().tolist()
+    with pytest.raises(InputError, match="game 1, the game ended before the learner's first move"):
+        env.reset(seed=5, options={"states": States.concatenate([env.states[0], lost])})
+    assert (env.states, env.action_masks().tolist()) == before
+    env.reset(seed=0, options={"position": {"marbles": [[0], [55]], "player": 1, "roll": 2}})
+    assert (env.states.marbles[:, 0] == 0).all()  # as in the first release: a game from the opening
+
+
 def test_saved_games_go_on_exactly():
     def make(seed):
         env = gymnasium.make_vec(ID, 8, rules=SHORT, shaping=1.0)

@@ -303,3 +303,31 @@ def test_a_fault_of_the_batch_is_not_blamed_on_a_position():
     with pytest.raises(PlayerError, match="no single one is the cause") as failure:
         evaluate(small, rules=TWO, games=200, luck=None)
     assert "from_position" not in str(failure.value)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(2, 0), (2, -1)])
+def test_values_on_another_scale_are_refused(scale, shift):
+    def values(states):
+        return scale * make_player("champion", TWO).values(states) + shift
+
+    states = sampled_states(TWO, 40)
+    with pytest.raises(PlayerError, match="not a chance from 0 to 1"):
+        ValuePlayer(values, TWO).values(states)
+    assert np.array_equal(ValuePlayer(values, TWO, check_range=False).values(states), values(states))
+
+
+def test_a_luck_function_may_have_any_scale():
+    result = evaluate("expert", "racer", ONE, games=20, luck=lambda marbles, player: marbles.sum(axis=2) / 10)
+    assert result.adjusted_win_rate != result.win_rate
+
+
+def test_a_bare_function_of_states_is_pointed_to_value_player():
+    with pytest.raises(PlayerError, match=r"pass ValuePlayer\(function, rules\)"):
+        evaluate(Values().values, "expert", TWO, games=2)
+    with pytest.raises(InputError, match=r"pass ValuePlayer\(function, rules\)"):
+        evaluate("expert", "expert", TWO, games=2, luck=Values().values)
+
+
+def test_a_weight_too_small_to_be_drawn_warns():
+    with pytest.warns(UserWarning, match="may never be drawn"):
+        OpponentPool(["expert", "random"], [1e4, 1])
