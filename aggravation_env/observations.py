@@ -176,17 +176,22 @@ def observations_of(
     threads: int = 1,
 ) -> np.ndarray:
     """A row for each game, in `out` if that is an array."""
+    write, tables, size = _writing(rules, name)
     if not isinstance(out, np.ndarray):
-        size = _size(rules, name)
         if 4 * size * len(games) > MAX_BYTES:
             raise InputError(f"At most {max_games(rules, name):,} games can be given this observation at once.")
         out = (out or Buffers()).floats(len(games), size)
-    tables, write, rows_out = OBSERVATIONS[name].tables(rules), OBSERVATIONS[name].writer.many, out
     if threads == 1:  # for one game, making the slices would take longer than the work
         write(tables, games, observer, out)
     else:
-        in_slices(lambda rows: write(tables, games[rows], observer, rows_out[rows]), len(games), threads)
+        in_slices(lambda rows: write(tables, games[rows], observer, out[rows]), len(games), threads)
     return out
+
+
+@functools.lru_cache(maxsize=8)
+def _writing(rules: Rules, name: str) -> tuple[Any, np.ndarray, int]:
+    """The kernel, its tables and the observation's size, in one look-up."""
+    return OBSERVATIONS[name].writer.many, OBSERVATIONS[name].tables(rules), _size(rules, name)
 
 
 def masks_of(rules: Rules, games: np.ndarray, threads: int = 1) -> np.ndarray:

@@ -17,7 +17,7 @@ import aggravation_env as ours
 from aggravation_agents import evaluate
 from aggravation_env import Game, Rules, aggravation_v0, make_player
 from timing import ROUNDS, STARTS, rate, start_up, summary
-from workloads import FOUR, aec_steps, batch_steps, gymnasium_steps, mixed_batch, moves_to_try, one_game
+from workloads import FOUR, aec_steps, batch_steps, gymnasium_steps, mixed_batch, moves_to_try, one_game, single_steps
 
 HAS_STATES = hasattr(ours, "States")
 
@@ -89,6 +89,7 @@ def contestants():
         'env(), "moves", steps': aec_steps(aggravation_v0.env()),
         'vector environment of 1,024, "holes", steps': gymnasium_steps(1024, "holes"),
         'vector environment of 1, "moves", steps': gymnasium_steps(1, "moves"),
+        'Gymnasium environment, "moves", steps': single_steps(),
         "evaluate expert against random, games": matches("expert", "random", 1920),
         "evaluate a checkpoint against expert, games": matches(policy, "expert", 1920),
     }

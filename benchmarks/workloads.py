@@ -64,6 +64,19 @@ def gymnasium_steps(size, observation):
     return work
 
 
+def single_steps():
+    env = gymnasium.make("Aggravation-v0")
+
+    def work():
+        info, steps, over = env.reset()[1], 0, False
+        while not over:
+            _, _, over, _, info = env.step(info["action_mask"].argmax())
+            steps += 1
+        return steps
+
+    return work
+
+
 def moves_to_try():
     """Positions from all stages of a game, each with one of its legal moves."""
     batch = mixed_batch(64)

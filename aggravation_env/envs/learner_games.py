@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,8 @@ from ..saved_games import require_all, restored, saved
 from ..states import States, illegal_action_error
 from .options import RAISE, REPLACE, EnvOptions
 
-_RETRIES = 200
+_TRIES = 200
+_Outcome = tuple[np.ndarray, np.ndarray]  # rewards and events, as in a Step
 
 
 class Step(NamedTuple):
@@ -67,38 +68,43 @@ class LearnerGames:
         A game that ends before the learner has moved gives way to one from the opening or, with `retry`, to one from
         the same position. If that fails, or an opponent does, no game changes.
         """
-        before, masks = (self._games.take(rows), self._masks), self._masks.astype(np.int8)  # other games keep theirs
-        games = copy_of(before[0])
+        before, games = (self._games.take(rows), self._masks), self._games.take(rows)
         if self._started:
             start_games(tables_for(self.rules), games, True)
         games["key"] = np.where(seeded | (not self._started), keys, games["key"])
+        masks = self._masks.astype(np.int8)  # the other games keep theirs
         try:
-            replaced = self._begin(rows, games, states, masks)
-            for _ in range(_RETRIES if retry else 0):
-                if len(replaced):
-                    replaced = self._begin(replaced, self._games.take(replaced), states, masks)
-            if retry and len(replaced):
-                raise InputError(
-                    f"From the position for game {replaced[0]}, the game ended before the learner's first move in "
-                    f"{_RETRIES} tries. Begin from a position in which the learner still gets to move."
-                )
+            rewards, events = self._begin(rows, games, states, masks)
+            if retry:
+                self._retry(rows, games, states, masks)
         except BaseException:
             self._games[rows], self._masks = before
             raise
         self._started = True
-        return Step(self.observations(), masks, *self._no_events())
+        return Step(self.observations(), masks, rewards, events)
 
-    def _begin(self, rows: np.ndarray, games: np.ndarray, states: States | None, masks: np.ndarray) -> np.ndarray:
-        """Put `games` in `rows`, begun from their keys. Returns the rows whose game ended before the learner moved."""
+    def _begin(self, rows: np.ndarray, games: np.ndarray, states: States | None, masks: np.ndarray) -> _Outcome:
+        """Put `games` in `rows`, begun from their keys, and play them to the learner's first move."""
         start_games(tables_for(self.rules), games, False)
         games["phase"], games["seat"] = UNSEATED, self._seat
         if states is not None:
             move_to_positions(self.rules, games, (states if len(states) == 1 else states[rows])._games)
             if self._seat == DRAWN:
                 games["seat"] = games["player"]
-        self._games[rows] = games
-        self._run(rows.copy(), np.zeros(self.size, np.int64), masks)
-        return rows[self._games["key"][rows] != games["key"]]
+        self._games.put(rows, games)
+        return self._run(rows.copy(), np.zeros(self.size, np.int64), masks)
+
+    def _retry(self, rows: np.ndarray, begun: np.ndarray, states: States | None, masks: np.ndarray) -> None:
+        """Begin again, with the key that it has now, each game in `rows` that is no longer the one `begun`."""
+        for _ in range(_TRIES):
+            rows = rows[self._games["key"][rows] != begun["key"]]
+            if not len(rows):
+                return
+            self._begin(rows, begun := self._games.take(rows), states, masks)
+        raise InputError(
+            f"From the position for game {rows[0]}, the game ended before the learner's first move in {_TRIES} "
+            "tries. Begin from a position in which the learner still gets to move."
+        )
 
     def step(self, actions: np.ndarray) -> Step:
         """Play checked actions. If one is refused or an opponent fails, no game changes."""
@@ -114,24 +120,18 @@ class LearnerGames:
             raise
         return Step(self.observations(), masks, rewards, events)
 
-    def _no_events(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.zeros(self.size), np.zeros((FIRST_WINNER + self.rules.sides, self.size), bool)
-
-    def _run(self, rows: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rewards, events = self._no_events()
+    def _run(self, rows: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> _Outcome:
+        rewards, events = np.zeros(self.size), np.zeros((FIRST_WINNER + self.rules.sides, self.size), bool)
         inputs = tables_for(self.rules), self._settings, self._choosers.lineup, self._games
-        waiting: dict[int, np.ndarray] = {}
-
-        def run(part: slice) -> None:
-            mine = rows[part]
-            if count := run_episodes(*inputs, mine, actions, masks, rewards, events, self._final_games):
-                waiting[part.start] = mine[:count]
-
-        in_slices(run, len(rows), self._threads)
+        outputs = masks, rewards, events, self._final_games
+        if self._threads == 1:  # for one game, making the slices would take longer than the work
+            waiting = run_episodes(*inputs, rows, actions, *outputs)
+        else:
+            rows = _those_waiting(lambda part: run_episodes(*inputs, part, actions, *outputs), rows, self._threads)
+            waiting = len(rows)
         while waiting:
-            rows = np.concatenate([waiting.pop(start) for start in sorted(waiting)])
-            self._choosers.ask(self._games, rows)
-            run(slice(0, len(rows)))
+            self._choosers.ask(self._games, rows[:waiting])
+            waiting = run_episodes(*inputs, rows[:waiting], actions, *outputs)
         self._masks = masks.astype(bool)
         return rewards, events
 
@@ -148,6 +148,9 @@ class LearnerGames:
 
     def seats(self) -> np.ndarray:
         return self._games["seat"].astype(np.int64)
+
+    def seat(self, row: int) -> int:
+        return int(self._games["seat"][row])
 
     def ended(self) -> np.ndarray:
         return self._games["phase"] == OVER
@@ -176,3 +179,14 @@ class LearnerGames:
     def require_started(self) -> None:
         if not self._started:
             raise RuntimeError("Call reset() before using the environment.")
+
+
+def _those_waiting(run: Callable[[np.ndarray], int], rows: np.ndarray, threads: int) -> np.ndarray:
+    """Share `rows` among threads. `run` moves those that wait to the front of its part, and returns how many."""
+    waiting: dict[int, np.ndarray] = {}
+
+    def work(part: slice) -> None:
+        waiting[part.start] = rows[part][: run(rows[part])]
+
+    in_slices(work, len(rows), threads)
+    return np.concatenate([waiting[start] for start in sorted(waiting)])

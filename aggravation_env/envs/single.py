@@ -111,7 +111,7 @@ class AggravationEnv(gymnasium.Env):
     def _info(self, step: Step) -> dict[str, Any]:
         return {
             "action_mask": step.masks[0],
-            "seat": int(self._games.seats()[0]),
+            "seat": self._games.seat(0),
             "illegal_action": bool(step.events[ILLEGAL, 0]),
         }
 
