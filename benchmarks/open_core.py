@@ -20,6 +20,7 @@ from timing import ROUNDS, STARTS, rate, start_up, summary
 from workloads import FOUR, aec_steps, batch_steps, gymnasium_steps, mixed_batch, moves_to_try, one_game, single_steps
 
 HAS_STATES = hasattr(ours, "States")
+BUILT_IN_SEARCH, USERS_SEARCH = "built-in search to depth 3, positions", "a user's search, positions"
 
 
 def batched_expectimax(values, states, depth):
@@ -37,11 +38,11 @@ def batched_expectimax(values, states, depth):
 def searches():
     games = [mixed_batch(8).game(row) for row in range(8)]
     champion, deep = make_player("champion"), make_player("champion@3")
-    yield "built-in search to depth 3, positions", lambda: len([deep.win_chances(g, before_roll=True) for g in games])
+    yield BUILT_IN_SEARCH, lambda: len([deep.win_chances(g, before_roll=True) for g in games])
     if HAS_STATES:
         each = list(ours.States.of(games))
         assert np.allclose(batched_expectimax(champion.values, each[0], 3), deep.values(each[0]), atol=1e-5)
-        yield "a user's search, positions", lambda: len([batched_expectimax(champion.values, one, 3) for one in each])
+        yield USERS_SEARCH, lambda: len([batched_expectimax(champion.values, one, 3) for one in each])
 
 
 def decisions(players):
@@ -115,6 +116,11 @@ def checked_out(commit, folder):
     return {**os.environ, "PYTHONPATH": folder}
 
 
+def ratio(rates, others):
+    """Taken round by round, since the machine's speed changes more between rounds than within one."""
+    return f"{statistics.median(one / other for one, other in zip(rates, others, strict=True)):.2f}"
+
+
 def compare(environments):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     workers = [subprocess.Popen([sys.executable, __file__, "--serve"], env=env, **pipes) for env in environments]
@@ -129,8 +135,9 @@ def compare(environments):
         worker.communicate()
     print("| each second | then | now | ratio |")
     for name, (then, now) in found.items():
-        ratio = f"{statistics.median(new / old for old, new in zip(then, now, strict=True)):.2f}" if then else ""
-        print(f"| {name} | {summary(then) if then else ''} | {summary(now)} | {ratio} |", flush=True)
+        print(f"| {name} | {summary(then) if then else ''} | {summary(now)} | {ratio(now, then) if then else ''} |")
+    slower = ratio(found[BUILT_IN_SEARCH][1], found[USERS_SEARCH][1])
+    print(f"| a user's search, times the built-in one's time | | {slower} | |", flush=True)
 
 
 if __name__ == "__main__":
