@@ -75,7 +75,6 @@ def test_a_game_in_the_terminal(cli, tmp_path, monkeypatch):
 def test_quitting_keeps_the_record(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", Keyboard("1\n1\n"))
     assert "unfinished" in cli("play", "--players", 3, "--opponents", "racer+hunter").out
-    assert "--port has no effect" in cli("play", "--port", 9000).err
     assert read_record(next((tmp_path / "runs" / "games").iterdir())).players == ("you", "racer", "hunter")
 
 
@@ -97,3 +96,8 @@ def test_any_value_player_judges_and_gives_hints(cli, tmp_path, monkeypatch):
 def test_a_record_without_a_roll(cli, tmp_path):
     Record(ONE, ["a", "b"], []).save(tmp_path / "game.txt")
     assert cli("replay", "game.txt", "--json").json()["turns"] == []
+
+
+def test_a_port_without_the_browser_warns(cli):
+    assert "--port has no effect" in cli("play", "--port", 9000).err
+    assert "--port" not in cli("play").err
