@@ -19,7 +19,7 @@ from .engine.positions import first_illegal, positions_of
 from .engine.tables import tables_for
 from .game import Game
 from .observations import DEFAULT_OBSERVATION, masks_of, observation_name, observations_of
-from .rules import Rules, require_rules
+from .rules import Rules, rules_or_default
 from .saved_games import require_all, restored, saved
 from .states import States, illegal_action_error, require_states, require_unfinished
 from .stepping import stepping_for
@@ -80,7 +80,7 @@ class GameBatch:
         max_cycles: int | None = None,
         skip_passes: bool = True,
     ) -> None:
-        self.rules = Rules() if rules is None else require_rules(rules)
+        self.rules = rules_or_default(rules)
         self._stepping = stepping_for(self.rules, skip_forced, shaping, discount, max_cycles)
         if not flag("skip_passes", skip_passes):
             if skip_forced:

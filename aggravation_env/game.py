@@ -19,7 +19,7 @@ from .engine.tables import tables_for
 from .observations import DEFAULT_OBSERVATION, OBSERVATIONS, observation_name, observation_size
 from .positions import checked_position
 from .render import draw_svg, draw_text
-from .rules import Rules, members, require_rules
+from .rules import Rules, members, rules_or_default
 
 _MARBLES, _PLAYER, _ROLL, _WINNER = map(field_offset, ("marbles", "player", "roll", "winner"))
 _ALL_MARBLES = slice(_MARBLES, _MARBLES + MAX_PLAYERS * MAX_MARBLES)
@@ -115,7 +115,7 @@ class Game:
     """
 
     def __init__(self, rules: Rules | None = None, seed: int | None = None) -> None:
-        rules = Rules() if rules is None else require_rules(rules)
+        rules = rules_or_default(rules)
         self._attach(_shared(rules), kernels.new_games(rules, keys_for(seed)).tobytes())
 
     def _attach(self, shared: _Shared, record: bytes | bytearray) -> None:
@@ -153,7 +153,7 @@ class Game:
         Raises:
             InputError: The position cannot exist. The message says why.
         """
-        rules = Rules() if rules is None else require_rules(rules)
+        rules = rules_or_default(rules)
         return cls._at_position(rules, checked_position(rules, marbles, player, roll), seed)
 
     @property

@@ -131,6 +131,10 @@ def require_rules(rules: object) -> Rules:
     return rules
 
 
+def rules_or_default(rules: object) -> Rules:
+    return Rules() if rules is None else require_rules(rules)
+
+
 def members(rules: Rules, side: int) -> tuple[int, ...]:
     """The players of a side; none for the side -1, which stands for no winner."""
     return tuple(range(side, rules.players, rules.sides)) if side >= 0 else ()

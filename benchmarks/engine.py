@@ -9,7 +9,7 @@ from aggravation_env import GameBatch, Rules, aggravation_v0, make_player
 from aggravation_env.common.threads import in_slices
 from aggravation_env.engine.jit import kernel
 from aggravation_env.engine.layout import NOBODY
-from aggravation_env.engine.moves import only_action, play, random_action, start_next_game
+from aggravation_env.engine.moves import has_choice, only_action, play, random_action, start_next_game
 from aggravation_env.engine.tables import tables_for
 from timing import STARTS, rates, start_up, summary
 from workloads import batch_steps, gymnasium_steps
@@ -21,7 +21,7 @@ def random_playouts(tables, games):
     for game in games:
         start_next_game(tables[0], game)
         while game.winner == NOBODY:
-            play(tables[0], game, random_action(game) if game.legal & (game.legal - 1) else only_action(game))
+            play(tables[0], game, random_action(game) if has_choice(game) else only_action(game))
             rolls += 1
     return rolls
 
@@ -30,9 +30,7 @@ def playouts(threads):
     games = GameBatch(size=2000, seed=0)._games
 
     def work():
-        counts = []
-        in_slices(lambda rows: counts.append(random_playouts(tables_for(Rules()), games[rows])), len(games), threads)
-        return sum(counts)
+        return sum(in_slices(lambda rows: random_playouts(tables_for(Rules()), games[rows]), len(games), threads))
 
     return work
 

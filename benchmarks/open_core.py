@@ -36,7 +36,7 @@ def batched_expectimax(values, states, depth):
 
 
 def searches():
-    games = [mixed_batch(8).game(row) for row in range(8)]
+    games = list(map(mixed_batch(8).game, range(8)))
     champion, deep = make_player("champion"), make_player("champion@3")
     yield BUILT_IN_SEARCH, lambda: len([deep.win_chances(g, before_roll=True) for g in games])
     if HAS_STATES:

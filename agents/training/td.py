@@ -15,7 +15,7 @@ from torch import nn
 from aggravation_env import GameBatch, Network, States, ValueNetwork, observation_size
 from aggravation_env.common.checkpoint import VALUE
 from aggravation_env.common.tensor_file import Tensors
-from aggravation_env.common.threads import in_slices
+from aggravation_env.common.threads import even_slices, in_slices
 
 from ..seeds import Purpose, derive_seed
 from .config import Config
@@ -32,11 +32,10 @@ class TDLearner(Learner):
         self.networks = nn.ModuleDict({VALUE: self._mlp}).to(self.device)
         self.optimizer = torch.optim.Adam(self.networks.parameters(), fused=True)
         # Each thread plays a batch of its own. Game `i` takes `seed + i`, so the split changes no game.
-        threads, seed = min(config.threads, config.td.games), derive_seed(config.seed, Purpose.TRAINING)
-        edges = [config.td.games * thread // threads for thread in range(threads + 1)]
+        seed = derive_seed(config.seed, Purpose.TRAINING)
         self._batches = [
-            (slice(start, stop), GameBatch(self._rules, stop - start, seed + start, skip_passes=False))
-            for start, stop in itertools.pairwise(edges)
+            (games, GameBatch(self._rules, games.stop - games.start, seed + games.start, skip_passes=False))
+            for games in even_slices(config.td.games, config.threads)
         ]
 
     def _save_games(self) -> Tensors:
@@ -69,14 +68,13 @@ class TDLearner(Learner):
         """The positions that self-play meets, by step and then by game, and their targets [position, side]."""
         player = ValueNetwork(Network(self._mlp.arrays()), self._rules)
         chance = np.random.random((self._settings.rollout, self._settings.games))
-        targets, met = np.empty((*chance.shape, self._rules.sides), np.float32), {}
+        targets = np.empty((*chance.shape, self._rules.sides), np.float32)
 
-        def play(thread: slice) -> None:
+        def play(thread: slice) -> list[States]:
             games, batch = self._batches[thread.start]
-            met[thread.start] = self._self_play(player, batch, chance[:, games], targets[:, games])
+            return self._self_play(player, batch, chance[:, games], targets[:, games])
 
-        in_slices(play, len(self._batches), len(self._batches))
-        steps = zip(*(met[thread] for thread in sorted(met)), strict=True)
+        steps = zip(*in_slices(play, len(self._batches), len(self._batches)), strict=True)
         return States.concatenate(itertools.chain(*steps)), targets.reshape(-1, self._rules.sides)
 
     def _self_play(

@@ -6,9 +6,11 @@ import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
 
 from .checks import whole_number
 
+T = TypeVar("T")
 MAX_THREADS = 1024
 
 
@@ -24,17 +26,20 @@ def _pool(_process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_THREADS)  # a forked child has no threads, so each process has its own
 
 
-def in_slices(work: Callable[[slice], object], size: int, threads: int) -> None:
-    """Call `work` on even slices of `range(size)`, side by side."""
-    threads = min(threads, size)
-    if threads <= 1:
-        work(slice(0, size))
-        return
-    slices = [slice(size * part // threads, size * (part + 1) // threads) for part in range(threads)]
-    others = [_pool(os.getpid()).submit(work, rows) for rows in slices[1:]]
+def even_slices(size: int, parts: int) -> list[slice]:
+    """`range(size)` cut into `parts`, or into fewer if some would be empty."""
+    parts = min(parts, size)
+    return [slice(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
+
+
+def in_slices(work: Callable[[slice], T], size: int, threads: int) -> list[T]:
+    """Call `work` on even slices of `range(size)`, side by side. Returns its results in order."""
+    if min(threads, size) <= 1:
+        return [work(slice(0, size))]
+    first, *rest = even_slices(size, threads)
+    others = [_pool(os.getpid()).submit(work, rows) for rows in rest]
     try:
-        work(slices[0])
+        own = work(first)
     finally:
         wait(others)
-    for other in others:
-        other.result()
+    return [own, *(other.result() for other in others)]

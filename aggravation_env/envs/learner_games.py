@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,7 +127,11 @@ class LearnerGames:
         if self._threads == 1:  # for one game, making the slices would take longer than the work
             waiting = run_episodes(*inputs, rows, actions, *outputs)
         else:
-            rows = _those_waiting(lambda part: run_episodes(*inputs, part, actions, *outputs), rows, self._threads)
+
+            def those_waiting(part: slice) -> np.ndarray:
+                return rows[part][: run_episodes(*inputs, rows[part], actions, *outputs)]
+
+            rows = np.concatenate(in_slices(those_waiting, len(rows), self._threads))
             waiting = len(rows)
         while waiting:
             self._choosers.ask(self._games, rows[:waiting])
@@ -179,14 +183,3 @@ class LearnerGames:
     def require_started(self) -> None:
         if not self._started:
             raise RuntimeError("Call reset() before using the environment.")
-
-
-def _those_waiting(run: Callable[[np.ndarray], int], rows: np.ndarray, threads: int) -> np.ndarray:
-    """Share `rows` among threads. `run` moves those that wait to the front of its part, and returns how many."""
-    waiting: dict[int, np.ndarray] = {}
-
-    def work(part: slice) -> None:
-        waiting[part.start] = rows[part][: run(rows[part])]
-
-    in_slices(work, len(rows), threads)
-    return np.concatenate([waiting[start] for start in sorted(waiting)])

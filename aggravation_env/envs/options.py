@@ -13,7 +13,7 @@ from gymnasium import spaces
 from ..common.checks import InputError, known_keys, one_of, shown
 from ..observations import DEFAULT_OBSERVATION, observation_bounds, observation_name
 from ..positions import checked_position
-from ..rules import RULE_OPTIONS, Rules, require_rules
+from ..rules import RULE_OPTIONS, Rules, rules_or_default
 from ..states import States, require_states, require_unfinished
 from ..stepping import Stepping, stepping_for
 
@@ -47,7 +47,7 @@ def _own_options(
         render_mode: None, "ansi", "rgb_array" or, except in a vector environment, "human".
     """
     return (
-        Rules() if rules is None else require_rules(rules),
+        rules_or_default(rules),
         observation_name(observation),
         one_of("illegal_action", illegal_action, ILLEGAL_ACTIONS),
         None if render_mode is None else one_of("render_mode", render_mode, RENDER_MODES),

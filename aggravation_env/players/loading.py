@@ -14,7 +14,7 @@ from ..common.checks import InputError, flag, nearest, one_of, shown, whole_numb
 from ..common.imports import import_object, is_import_path
 from ..engine.dice import keys_for
 from ..observations import observation_name
-from ..rules import Rules, require_rules
+from ..rules import Rules, require_rules, rules_or_default
 from .base import LoadedPlayer
 from .model_files import checkpoint_player, loader_for
 from .names import NAMED, split_depth
@@ -122,7 +122,7 @@ def make_player(
         InputError: The name is unknown, or that player cannot play the rules or cannot search.
     """
     stem, named_depth = split_depth(name) if isinstance(name, str) else (name, None)
-    player = NAMED[one_of("player", stem, NAMED)].make(Rules() if rules is None else require_rules(rules))
+    player = NAMED[one_of("player", stem, NAMED)].make(rules_or_default(rules))
     return _adjusted(_searching(player, named_depth, depth), seed)
 
 

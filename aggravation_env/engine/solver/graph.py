@@ -16,7 +16,7 @@ from ...rules import Rules
 from ..jit import kernel, lowest_bit
 from ..layout import GAME, NOBODY
 from ..marble_sets import all_marble_sets, load_set, set_index, set_index_after
-from ..moves import endpoints, int64, is_protected, legal_actions, show_roll, unblocked_routes
+from ..moves import endpoints, has_choice, int64, is_protected, legal_actions, show_roll, unblocked_routes
 from ..tables import tables_for
 
 FORBIDDEN = -1
@@ -95,7 +95,7 @@ def _list_decisions(
                 load_set(tables[0], game, int64(1), sets, other)
                 show_roll(tables[0], game, roll)
                 game.winner, where[count] = NOBODY, 6 * pair + roll - 1
-                count += game.legal & (game.legal - 1) != 0
+                count += has_choice(game)
         pair += 1
     return pair, count
 
