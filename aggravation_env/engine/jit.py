@@ -6,7 +6,6 @@ with one set of argument types: processes that cache different signatures at onc
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import hashlib
 import importlib.util
@@ -17,12 +16,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import FunctionCache
+from llvmlite import ir
 from numba.extending import intrinsic, register_jitable
+
+from .numba_private import NO_ALLOCATION, array_data, cache_on_disk, machine_code
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", **NO_ALLOCATION}
 _PROJECT_IMPORT = re.compile(r"^from (\.[\w.]*|aggravation_[\w.]+) import", re.MULTILINE)
 
 
@@ -41,8 +42,7 @@ def kernel(function: F) -> F:
     # Numba names cache files after the function, and by itself notices edits to that one file only.
     function.__qualname__ += "_" + _fingerprint(function.__module__)
     compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
-        compiled._cache = _ForgivingCache(function)
+    cache_on_disk(compiled, function)
     return compiled
 
 
@@ -51,23 +51,7 @@ def for_arguments_like(compiled: Any, *examples: Any) -> Any:
 
     Calling it skips Numba's search for the right version, which takes longer than a roll does.
     """
-    return compiled.compile(tuple(map(numba.typeof, examples)))
-
-
-class _ForgivingCache(FunctionCache):
-    """A damaged cache file or a full disk costs a compilation, not the run."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(sig, target_context)
-        except Exception:
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(sig, data)
+    return machine_code(compiled, tuple(map(numba.typeof, examples)))
 
 
 @functools.cache
@@ -94,7 +78,24 @@ def _count_bits(_context: Any, bits: Any) -> Any:
     return numba.int64(numba.int64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
+@intrinsic
+def _prefetch(_context: Any, array: Any, index: Any) -> Any:
+    """Ask the processor to bring `array[index]` into its cache, without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = builder.gep(array_data(context, builder, signature.args[0], args[0]), [args[1]])
+        address, number = builder.bitcast(element, ir.IntType(8).as_pointer()), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        for_reading, to_keep, as_data = number(0), number(3), number(1)
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, for_reading, to_keep, as_data])
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.uint64), generate
+
+
 # Typed for callers: an intrinsic takes its first argument from the compiler.
+prefetch: Callable[[Any, int], None] = _prefetch  # type: ignore[assignment]
 count_bits: Callable[[int], int] = _count_bits  # type: ignore[assignment]
 
 

@@ -1,7 +1,8 @@
-"""Fully connected layers, one input row at a time.
+"""Fully connected layers that skip zeros.
 
-Inputs are mostly zero and ReLU zeroes much of the rest, so skipping zeros beats a matrix library. It also
-makes each row's result independent of the batch that it came in, to the last bit.
+Inputs are mostly zero and ReLU zeroes much of the rest, so skipping zeros beats a matrix library. The first layer
+takes one row at a time. The others take a group of rows, which share each load of a weight. A unit that is zero in a
+row adds nothing to it, so each row's result is independent of the batch that it came in, to the last bit.
 """
 
 from __future__ import annotations
@@ -12,93 +13,127 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
+from llvmlite import binding, ir
 from numba.extending import intrinsic
 
-from .jit import helper, kernel, lowest_bit
+from .jit import helper, kernel, lowest_bit, subroutine
+from .numba_private import array_data, for_range, stack_variable
 
 BLOCK = 64  # outputs summed at once; they fit in the vector registers
-
-_VECTOR = ir.VectorType(ir.FloatType(), BLOCK)
-
-
-def _block(builder: Any, array: Any, offset: Any) -> Any:
-    return builder.bitcast(builder.gep(array, [offset]), _VECTOR.as_pointer())
+GROUP = 4  # rows that pass the later layers together
+_NARROW = 16
+# A whole block of sums for each row of a group fits only in the registers of AVX-512.
+_WIDE = BLOCK if binding.get_host_cpu_features().get("avx512f") else _NARROW
 
 
-@intrinsic
-def _sum_block(_context: Any, weights: Any, at: Any, columns: Any, values: Any, count: Any, out: Any, to: Any) -> Any:
-    """out[to:][:BLOCK] = the bias at weights[at:], plus each value times the BLOCK weights of its column.
+def _floats(builder: Any, array: Any, offset: Any, lanes: int) -> Any:
+    return builder.bitcast(builder.gep(array, [offset]), ir.VectorType(ir.FloatType(), lanes).as_pointer())
 
+
+def _summing(rows: int, lanes: int) -> Any:
+    """A function of (weights, at, columns, count, inputs, out, stride). For each row it fills `lanes` of `out` with
+    the biases at weights[at:], plus the input of each of `count` columns times that column's weights.
+
+    One row's inputs are listed as `columns` are. Those of a group are whole rows, `stride` apart, as `out` is.
     Written as vector code because the compiler would keep the sums in memory.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        weights, columns, values, out = (
-            context.make_array(signature.args[index])(context, builder, args[index]).data for index in (0, 2, 3, 5)
-        )
-        lanes = ir.VectorType(ir.IntType(32), BLOCK)
-        total = cgutils.alloca_once_value(builder, builder.load(_block(builder, weights, args[1]), align=4))
-        with cgutils.for_range(builder, args[4]) as loop:
-            column = builder.sext(builder.load(builder.gep(columns, [loop.index])), args[1].type)
-            offset = builder.mul(builder.add(column, column.type(1)), column.type(BLOCK))
-            row = builder.load(_block(builder, weights, builder.add(args[1], offset)), align=4)
-            value = builder.load(builder.gep(values, [loop.index]))
-            first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
-            product = builder.fmul(row, builder.shuffle_vector(first, first, lanes(None)), flags=("contract",))
-            builder.store(builder.fadd(builder.load(total), product, flags=("contract",)), total)
-        builder.store(builder.load(total), _block(builder, out, args[6]), align=4)
+        weights, columns, inputs, out = (array_data(context, builder, signature.args[i], args[i]) for i in (0, 2, 4, 5))
+        at, count, stride = args[1], args[3], args[6]
+        starts = [builder.mul(stride, stride.type(row)) for row in range(rows)]
+        biases = builder.load(_floats(builder, weights, at, lanes), align=4)
+        totals = [stack_variable(builder, biases) for _ in starts]
+        with for_range(builder, count) as loop:
+            column = builder.sext(builder.load(builder.gep(columns, [loop.index])), at.type)
+            offset = builder.add(at, builder.mul(builder.add(column, at.type(1)), at.type(BLOCK)))
+            factors = builder.load(_floats(builder, weights, offset, lanes), align=4)
+            for start, total in zip(starts, totals, strict=True):
+                value = builder.load(builder.gep(inputs, [loop.index if rows == 1 else builder.add(start, column)]))
+                first = builder.insert_element(factors.type(ir.Undefined), value, ir.IntType(32)(0))
+                spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
+                product = builder.fmul(factors, spread, flags=("contract",))
+                builder.store(builder.fadd(builder.load(total), product, flags=("contract",)), total)
+        for start, total in zip(starts, totals, strict=True):
+            builder.store(builder.load(total), _floats(builder, out, start, lanes), align=4)
         return context.get_dummy_value()
 
-    return numba.void(weights, numba.int64, columns, values, numba.int64, out, numba.int64), generate
+    @intrinsic
+    def add_up(_context: Any, weights: Any, at: Any, columns: Any, count: Any, inputs: Any, out: Any, stride: Any) -> Any:
+        return numba.void(weights, numba.int64, columns, numba.int64, inputs, out, numba.int64), generate
+
+    return add_up
 
 
 @intrinsic
-def _positive_bits(_context: Any, array: Any, at: Any) -> Any:
-    """One bit for each of array[at:][:BLOCK] that is above zero."""
+def _rectify(_context: Any, array: Any, at: Any) -> Any:
+    """Apply ReLU to array[at:][:BLOCK]. Returns one bit for each number that is above zero."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        block = builder.load(_block(builder, data, args[1]), align=4)
-        return builder.bitcast(builder.fcmp_ordered(">", block, _VECTOR(None)), ir.IntType(BLOCK))
+        place = _floats(builder, array_data(context, builder, signature.args[0], args[0]), args[1], BLOCK)
+        block = builder.load(place, align=4)
+        positive = builder.fcmp_ordered(">", block, block.type(None))
+        builder.store(builder.select(positive, block, block.type(None)), place, align=4)
+        return builder.bitcast(positive, ir.IntType(BLOCK))
 
     return numba.int64(array, numba.int64), generate
 
 
-sum_block: Any = _sum_block
-positive_bits: Any = _positive_bits
+rectify: Any = _rectify
+_sum_row, _sum_wide, _sum_narrow = _summing(1, BLOCK), _summing(GROUP, _WIDE), _summing(GROUP, _NARROW)
 
 
 @helper
-def run_layers(
-    weights: np.ndarray,
-    widths: np.ndarray,
-    tanh: bool,
-    columns: np.ndarray,
-    values: np.ndarray,
-    count: int,
-    out: np.ndarray,
+def first_layer(
+    weights: np.ndarray, widths: np.ndarray, columns: np.ndarray, values: np.ndarray, count: int, out: np.ndarray
 ) -> None:
-    """Leave in `out` the outputs for the `count` inputs in `columns` and `values`, which are overwritten."""
-    at = 0
-    for layer in range(1, len(widths)):
-        if layer > 1 and tanh:
-            count = widths[layer - 1]
-            for unit in range(count):
-                columns[unit], values[unit] = unit, math.tanh(out[unit])
-        elif layer > 1:
-            count = 0
-            for first in range(0, widths[layer - 1], BLOCK):
-                active = positive_bits(out, first)  # a block's padding is zero, so never active
-                while active:
-                    unit, slot = first + lowest_bit(active), np.uint64(count)
-                    columns[slot], values[slot] = unit, out[np.uint64(unit)]
-                    active &= active - 1
-                    count += 1
-        for to in range(0, widths[layer], BLOCK):
-            sum_block(weights, at, columns, values, count, out, to)
-            at += (widths[layer - 1] + 1) * BLOCK
+    """Fill `out`, one row of `work[0]`, from the `count` inputs in `columns` and `values`."""
+    for to in range(0, widths[1], BLOCK):
+        _sum_row(weights, (widths[0] + 1) * to, columns, count, values, out[to:], 0)
+
+
+@helper
+def _activate(units: np.ndarray, rows: int, width: int, tanh: bool, columns: np.ndarray) -> int:
+    """Apply the activation in place. Lists in `columns` the units that any row needs, and returns how many."""
+    if tanh:
+        for unit in range(width):
+            columns[unit] = unit
+            for row in range(rows):
+                units[row, unit] = math.tanh(units[row, unit])
+        return width
+    count = 0
+    for first in range(0, width, BLOCK):
+        active = 0
+        for row in range(rows):
+            active |= rectify(units[row], first)
+        if width - first < BLOCK:
+            active &= (1 << width - first) - 1
+        while active:
+            columns[np.uint64(count)] = first + lowest_bit(active)
+            active &= active - 1
+            count += 1
+    return count
+
+
+@subroutine
+def later_layers(
+    weights: np.ndarray, widths: np.ndarray, tanh: bool, columns: np.ndarray, work: np.ndarray, rows: int
+) -> int:
+    """Take the first `rows` of `work[0]` through the other layers. Returns which half of `work` has the outputs."""
+    at = half = 0
+    for layer in range(2, len(widths)):
+        at += (widths[layer - 2] + 1) * ((widths[layer - 1] + BLOCK - 1) // BLOCK * BLOCK)
+        inputs, width, to = work[half], widths[layer - 1], 0
+        count, half = _activate(inputs, rows, width, tanh, columns), 1 - half
+        while to < widths[layer]:
+            first = at + (width + 1) * (to - to % BLOCK) + to % BLOCK
+            if widths[layer] - to > 2 * _NARROW:
+                _sum_wide(weights, first, columns, count, inputs, work[half, 0, to:], work.shape[2])
+                to += _WIDE
+            else:
+                _sum_narrow(weights, first, columns, count, inputs, work[half, 0, to:], work.shape[2])
+                to += _NARROW
+    return half
 
 
 @kernel
@@ -112,18 +147,22 @@ def run_rows(
     inputs: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for row in range(len(inputs)):
-        count = 0
-        for column in range(widths[0]):
-            columns[count], values[count] = column, inputs[row, column]
-            count += inputs[row, column] != 0
-        run_layers(weights, widths, tanh, columns, values, count, work)
-        for unit in range(widths[-1]):
-            out[row, unit] = work[unit]
+    for first in range(0, len(inputs), GROUP):
+        rows = min(GROUP, len(inputs) - first)
+        for row in range(rows):
+            count, given = 0, inputs[first + row]
+            for column in range(widths[0]):
+                columns[np.uint64(count)], values[np.uint64(count)] = column, given[column]
+                count += given[column] != 0
+            first_layer(weights, widths, columns, values, count, work[0, row])
+        half = later_layers(weights, widths, tanh, columns, work, rows)
+        for row in range(rows):
+            for unit in range(widths[-1]):
+                out[first + row, unit] = work[half, row, unit]
 
 
 def packed(layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """The weights as `run_layers` reads them: for each BLOCK of outputs, its biases and then each input's weights."""
+    """The weights as the layers read them: for each BLOCK of outputs, its biases and then each input's weights."""
     blocks = []
     for weight, bias in layers:
         padded = np.zeros((1 + weight.shape[1], -(-len(bias) // BLOCK) * BLOCK), np.float32)
@@ -133,14 +172,15 @@ def packed(layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
 
 
 def scratch_for(widths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Fresh `columns`, `values` and `out` for `run_layers`."""
-    size = int(widths.max()) + BLOCK
-    return np.empty(size, np.int32), np.empty(size, np.float32), np.empty(size, np.float32)
+    """Fresh `columns`, `values` and `work`, whose two halves hold a layer's inputs and outputs for a group."""
+    size = (int(widths.max()) // BLOCK + 2) * BLOCK
+    work = _aligned(np.zeros(2 * GROUP * size, np.float32)).reshape(2, GROUP, size)
+    return np.empty(size, np.int32), np.empty(size, np.float32), work
 
 
 def _aligned(weights: np.ndarray) -> np.ndarray:
     """A copy that begins on a cache line, so that no vector load straddles two."""
     room = np.empty(len(weights) + 16, np.float32)
-    start = -room.ctypes.data % 64 // 4
+    start = -room.__array_interface__["data"][0] % 64 // 4
     room[start : start + len(weights)] = weights
     return room[start : start + len(weights)]

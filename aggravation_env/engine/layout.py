@@ -60,9 +60,13 @@ TABLES = np.dtype(
         ("open_routes", "i8", (MAX_HOLES, MAX_HOLES)),  # [hole, own marble]: a byte for each roll, a bit for each route
         ("target", "u1", (7, MAX_HOLES, MAX_ROUTES)),  # [roll, hole, route]
         ("seen_by", "i1", (MAX_PLAYERS, MAX_HOLES, MAX_PLAYERS)),  # [player, hole, other]: other's number
+        # As `seen_by` for a rival, and else Base. Nobody can land there, so it adds no danger and needs no branch.
+        ("seen_by_rival", "u1", (MAX_PLAYERS, MAX_HOLES, MAX_PLAYERS)),
         ("rolls_left", "f4", MAX_HOLES),  # for a lone marble, with best play
+        ("stake", "f4", MAX_HOLES),  # how many more a marble needs once it is sent to Base
         ("reach", "u2", (MAX_HOLES, MAX_HOLES)),  # [target, hole]: 6 bits of rolls, 6 of rolls after a six
         ("hit_chance", "f4", 1 << 12),  # [reach]
+        ("lone_hit_chance", "f4", (MAX_HOLES, MAX_HOLES)),  # [hole, target]: the hit chance of one marble
         ("order", "u1", MAX_HOLES),  # holes ranked so that good moves go up
         ("rank_term", "i4", (MAX_MARBLES, MAX_HOLES)),  # [sorted slot, order]: a marble set's index is their sum
         (

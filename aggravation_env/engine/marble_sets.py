@@ -27,8 +27,8 @@ def _index(tables: Tables, first: int, second: int, third: int, fourth: int) -> 
 
 @helper
 def set_index(tables: Tables, game: GameRecord, player: int) -> int:
-    holes = game.marbles
-    return _index(tables, holes[player, 0], holes[player, 1], holes[player, 2], holes[player, 3])
+    holes = game.marbles[np.uint64(player)]
+    return _index(tables, holes[0], holes[1], holes[2], holes[3])
 
 
 @helper
@@ -40,12 +40,12 @@ def set_index_after(tables: Tables, game: GameRecord, player: int, source: int, 
 
 @helper
 def solo_rolls(tables: Tables, game: GameRecord, player: int) -> float:
-    return tables.solitaire[set_index(tables, game, player)]
+    return tables.solitaire[np.uint64(set_index(tables, game, player))]
 
 
 @helper
 def solo_rolls_after(tables: Tables, game: GameRecord, player: int, source: int, target: int) -> float:
-    return tables.solitaire[set_index_after(tables, game, player, source, target)]
+    return tables.solitaire[np.uint64(set_index_after(tables, game, player, source, target))]
 
 
 def set_count(rules: Rules) -> int:

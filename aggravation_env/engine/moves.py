@@ -12,6 +12,7 @@ from .jit import count_bits, helper, lowest_bit, subroutine
 from .layout import MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, UNDECIDED, GameRecord, Tables
 
 int64: Any = np.int64  # helpers take 64-bit numbers only, so each is compiled once
+uint64: Any = np.uint64  # for an index, which then needs no test for being negative
 _EACH_BYTE = 0x01010101
 
 
@@ -24,7 +25,7 @@ def occupant(tables: Tables, game: GameRecord, owner: int, hole: int) -> int:
         for slot in range(MAX_MARBLES):
             slots |= int64(game.marbles[other, slot]) << 8 * slot
         # All four slots are compared at once: a byte that matches becomes zero, and borrows when 1 is taken off.
-        differences = slots ^ (tables.seen_by[owner, hole, other] & 0xFF) * _EACH_BYTE
+        differences = slots ^ (tables.seen_by[uint64(owner), uint64(hole), other] & 0xFF) * _EACH_BYTE
         found = other if (differences - _EACH_BYTE) & ~differences & _EACH_BYTE << 7 else found
     return found
 
@@ -80,8 +81,8 @@ def legal_actions(tables: Tables, game: GameRecord, owner: int, routes: tuple[in
 @helper
 def endpoints(tables: Tables, game: GameRecord, owner: int, roll: int, action: int) -> tuple[int, int]:
     """The source and the target of a legal action."""
-    source = int64(game.marbles[owner, tables.marble_of[action]])
-    return source, int64(tables.target[roll, source, tables.route_of[action]])
+    source = int64(game.marbles[uint64(owner), tables.marble_of[uint64(action)]])
+    return source, int64(tables.target[uint64(roll), source, tables.route_of[uint64(action)]])
 
 
 @helper

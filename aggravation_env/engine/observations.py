@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..board import BASE
-from .jit import helper, kernel, lowest_bit, subroutine
+from .jit import helper, kernel, lowest_bit, prefetch
 from .layout import MAX_MARBLES, NOBODY, GameRecord, Tables
-from .marble_sets import solo_rolls, solo_rolls_after
-from .moves import endpoints, int64, occupant, owner_for
-from .tactics import danger, gain, home_gap, stake, threat_change
+from .marble_sets import set_index_after, solo_rolls, solo_rolls_after
+from .moves import endpoints, int64, occupant, owner_for, uint64
+from .tactics import exposure, gain, home_gap, stake
 from .values import list_inputs
 
 STANDINGS = 2
@@ -85,10 +85,10 @@ def _write_board(tables: Tables, game: GameRecord, observer: int, out: np.ndarra
     for _ in range(tables.players):
         in_base = tables.marbles - MAX_MARBLES  # unused slots look like marbles in Base
         for slot in range(MAX_MARBLES):
-            hole = int64(game.marbles[player, slot])
-            out[np.uint64(at + hole)] = 1
+            hole = int64(game.marbles[uint64(player), slot])
+            out[uint64(at + hole)] = 1
             in_base += hole == BASE
-        out[np.uint64(at)] = np.float32(in_base) / np.float32(tables.marbles)
+        out[uint64(at)] = np.float32(in_base) / np.float32(tables.marbles)
         at += tables.center + 1
         player = player + 1 if player + 1 < tables.players else 0
     if game.roll:
@@ -103,10 +103,11 @@ def _write_moves(tables: Tables, game: GameRecord, observer: int, out: np.ndarra
     at = tables.players * (tables.center + 1) + 6 + tables.players + tables.seat_spacings
     _write_standings(tables, game, owner_for(tables, game, observer), out, at)
     legal = int64(game.legal) if observer == game.player else 0
+    left = solo_rolls(tables, game, int64(game.owner))
     while legal:
         action = lowest_bit(legal)
         legal &= legal - 1
-        _write_move(tables, game, action, out, at + tables.players * STANDINGS + action * MOVE_FEATURES)
+        _write_move(tables, game, action, left, out[at + tables.players * STANDINGS + action * MOVE_FEATURES :])
 
 
 @helper
@@ -131,41 +132,44 @@ def _clip(value: float) -> float:
 def _write_standings(tables: Tables, game: GameRecord, player: int, out: np.ndarray, at: int) -> None:
     for _ in range(tables.players):
         at_home = 0
-        for slot in range(tables.marbles):
-            at_home += tables.is_home[game.marbles[player, slot]]
-        out[at] = _clip(1.0 - 2.0 * solo_rolls(tables, game, player) / tables.solitaire[0])
-        out[at + 1] = at_home / tables.marbles
+        for slot in range(MAX_MARBLES):
+            at_home += tables.is_home[game.marbles[uint64(player), slot]]
+        out[uint64(at)] = _clip(1.0 - 2.0 * solo_rolls(tables, game, player) / tables.solitaire[0])
+        out[uint64(at + 1)] = at_home / tables.marbles
         at += STANDINGS
         player = player + 1 if player + 1 < tables.players else 0
 
 
-@subroutine
-def _write_move(tables: Tables, game: GameRecord, action: int, out: np.ndarray, at: int) -> None:
+@helper
+def _write_move(tables: Tables, game: GameRecord, action: int, left: float, out: np.ndarray) -> None:
     owner = int64(game.owner)
     source, target = endpoints(tables, game, owner, int64(game.roll), action)
-    scale, left = 1.0 / tables.rolls_left[BASE], solo_rolls(tables, game, owner)
-    danger_left, danger_entered = danger(tables, game, owner, source), danger(tables, game, owner, target)
+    scale = 1.0 / tables.rolls_left[BASE]
+    # The table of marble sets is too large for the cache. This entry arrives while the rest is worked out.
+    set_after = uint64(set_index_after(tables, game, owner, source, target))
+    prefetch(tables.solitaire, set_after)
+    danger_left, danger_entered, threat_change = exposure(tables, game, owner, source, target)
     risk_change = danger_entered * stake(tables, target) - danger_left * stake(tables, source)
-    out[at] = 1
-    out[at + 1] = _clip(1.5 * scale * gain(tables, source, target))
-    out[at + 2] = _clip(scale * stake(tables, target))
-    out[at + 3] = source == BASE
-    out[at + 4] = tables.is_home[target] and not tables.is_home[source]
-    out[at + 5] = home_gap(tables, game, owner, target) / 3
-    out[at + 6] = tables.is_star[target]
-    out[at + 7] = target == tables.center
+    out[0] = 1
+    out[1] = _clip(1.5 * scale * gain(tables, source, target))
+    out[2] = _clip(scale * stake(tables, target))
+    out[3] = source == BASE
+    out[4] = tables.is_home[target] > tables.is_home[source]
+    out[5] = home_gap(tables, game, owner, target) / 3
+    out[6] = tables.is_star[target]
+    out[7] = target == tables.center
     victim = occupant(tables, game, owner, target)
     if victim != NOBODY:
         theirs, before = int64(tables.seen_by[owner, target, victim]), solo_rolls(tables, game, victim)
         sign = -1 if tables.side[victim] == tables.side[owner] else 1
-        out[at + 8] = sign
-        out[at + 9] = sign * _clip(scale * (solo_rolls_after(tables, game, victim, theirs, int64(BASE)) - before))
-        out[at + 10] = _clip(2.0 * (left - before) / tables.solitaire[0])
-    out[at + 11] = danger_left
-    out[at + 12] = danger_entered
-    out[at + 13] = _clip(3.0 * scale * risk_change)
-    out[at + 14] = _clip(3.0 * scale * threat_change(tables, game, owner, source, target))
-    out[at + 15] = _clip(1.5 * scale * (left - solo_rolls_after(tables, game, owner, source, target)))
+        out[8] = sign
+        out[9] = sign * _clip(scale * (solo_rolls_after(tables, game, victim, theirs, int64(BASE)) - before))
+        out[10] = _clip(2.0 * (left - before) / tables.solitaire[0])
+    out[11] = danger_left
+    out[12] = danger_entered
+    out[13] = _clip(3.0 * scale * risk_change)
+    out[14] = _clip(3.0 * scale * threat_change)
+    out[15] = _clip(1.5 * scale * (left - tables.solitaire[set_after]))
 
 
 HOLES, BOARD, MOVES, VALUES = map(_writer, (_write_holes, _write_board, _write_moves, _write_values))

@@ -13,7 +13,7 @@ import numpy as np
 from .jit import helper, kernel, lowest_bit, subroutine
 from .layout import GameRecord, Tables
 from .moves import endpoints, int64, random_action
-from .tactics import damage, danger, finishes, gain, home_gap, stake
+from .tactics import damage, exposure, finishes, gain, home_gap, stake
 
 Score = Callable[[Tables, GameRecord, int, int, int], float]
 
@@ -51,8 +51,8 @@ def hunter(tables: Tables, game: GameRecord, owner: int, source: int, target: in
 @scripted
 def careful(tables: Tables, game: GameRecord, owner: int, source: int, target: int) -> float:
     """Races, less the chance of being hit times the rolls that a hit would cost."""
-    risk_left = danger(tables, game, owner, source) * stake(tables, source)
-    risk_entered = danger(tables, game, owner, target) * stake(tables, target)
+    danger_left, danger_entered, _ = exposure(tables, game, owner, source, target)
+    risk_left, risk_entered = danger_left * stake(tables, source), danger_entered * stake(tables, target)
     return racer(tables, game, owner, source, target) + risk_left - risk_entered
 
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ..board import ROLLS, Board, translate_holes
+from ..board import BASE, ROLLS, Board, translate_holes
 from ..rules import Rules
 from .layout import MAX_MARBLES, TABLES, Tables
 
@@ -57,6 +57,8 @@ def _fill_seen_by(tables: Tables, board: Board) -> None:
     translated = translate_holes(board.rules, holes[:, None], players[:, None, None], players)
     translated[players, :, players] = -1  # nobody meets its own marbles
     seen_by[: len(players), : len(holes), : len(players)] = translated
+    rivals = tables["side"][:, None, None] != tables["side"]
+    tables["seen_by_rival"] = np.where(rivals & (seen_by >= 0), seen_by, BASE)
 
 
 def _fill_rolls_left(tables: Tables, board: Board) -> None:
@@ -71,6 +73,7 @@ def _fill_rolls_left(tables: Tables, board: Board) -> None:
         updated = racing * (1 + left[target].min(axis=0).mean(axis=0))
         left, change = updated, np.abs(updated - left).max()
     tables["rolls_left"][board.holes] = left
+    tables["stake"] = tables["rolls_left"][BASE] - tables["rolls_left"]
 
 
 def _fill_reach(tables: Tables, board: Board) -> None:
@@ -87,6 +90,7 @@ def _fill_reach(tables: Tables, board: Board) -> None:
     bits = np.arange(len(tables["hit_chance"]))
     now, after_six = bits & 63, (bits | bits >> 6) & 63
     tables["hit_chance"] = np.bitwise_count(now) / 6 + (now < 32) * np.bitwise_count(after_six) / 36
+    tables["lone_hit_chance"] = tables["hit_chance"][reach.T]
 
 
 def _fill_ranks(tables: Tables, board: Board) -> None:

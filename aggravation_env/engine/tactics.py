@@ -8,38 +8,56 @@ from __future__ import annotations
 from ..board import BASE
 from .jit import helper
 from .layout import MAX_MARBLES, NOBODY, GameRecord, Tables
-from .moves import int64, occupant
+from .moves import int64, occupant, uint64
 
 
 @helper
 def gain(tables: Tables, source: int, target: int) -> float:
-    return tables.rolls_left[source] - tables.rolls_left[target]
+    return tables.rolls_left[uint64(source)] - tables.rolls_left[uint64(target)]
 
 
 @helper
 def stake(tables: Tables, hole: int) -> float:
     """The rolls that a marble loses if it is sent to Base."""
-    return tables.rolls_left[BASE] - tables.rolls_left[hole]
+    return tables.stake[uint64(hole)]
+
+
+@helper
+def other_player(player: int, count: int) -> int:
+    """The players but `player`, counted in their order. A loop over them has no branch that depends on `player`."""
+    return uint64(count + (count >= player))
 
 
 @helper
 def hit_chance(tables: Tables, game: GameRecord, player: int, hole: int) -> float:
     """The chance that `player` can land on its `hole` in one turn."""
     reach = 0
-    for slot in range(MAX_MARBLES):  # a fixed count unrolls; unused slots repeat the first marble
-        reach |= int64(tables.reach[hole, game.marbles[player, slot if slot < tables.marbles else 0]])
-    return tables.hit_chance[reach]
+    for slot in range(MAX_MARBLES):  # a fixed count unrolls, and the test is the same at every call
+        if slot == 0 or slot < tables.marbles:
+            reach |= int64(tables.reach[hole, game.marbles[player, slot]])
+    return tables.hit_chance[uint64(reach)]
 
 
 @helper
-def danger(tables: Tables, game: GameRecord, owner: int, hole: int) -> float:
-    """The chance that some rival can hit `owner`'s marble on `hole` in one round."""
-    safe = 1.0
-    for rival in range(tables.players):
-        theirs = tables.seen_by[owner, hole, rival]
-        if theirs >= 0 and tables.side[rival] != tables.side[owner]:
-            safe *= 1.0 - hit_chance(tables, game, rival, int64(theirs))
-    return 1.0 - safe
+def exposure(tables: Tables, game: GameRecord, owner: int, source: int, target: int) -> tuple[float, float, float]:
+    """The danger on `source`, the danger on `target`, and the change in threat from the one to the other.
+
+    A danger is the chance that some rival can hit the marble in one round. A threat is the damage that the marble
+    can expect to do in its next turn. One pass over the rivals' marbles serves all three.
+    """
+    safe_before = safe_after = 1.0
+    threat, viewer, start, end = 0.0, uint64(owner), uint64(source), uint64(target)
+    for count in range(tables.players - 1):
+        other = other_player(owner, count)
+        safe_before *= 1.0 - hit_chance(tables, game, other, uint64(tables.seen_by_rival[viewer, start, other]))
+        safe_after *= 1.0 - hit_chance(tables, game, other, uint64(tables.seen_by_rival[viewer, end, other]))
+        for slot in range(MAX_MARBLES):
+            theirs = game.marbles[other, slot]
+            hole = tables.seen_by_rival[other, theirs, viewer]
+            if hole != end:
+                change = tables.lone_hit_chance[end, hole] - tables.lone_hit_chance[start, hole]
+                threat += change * stake(tables, int64(theirs))
+    return 1.0 - safe_before, 1.0 - safe_after, threat
 
 
 @helper
@@ -53,29 +71,12 @@ def damage(tables: Tables, game: GameRecord, owner: int, target: int) -> float:
 
 
 @helper
-def threat_change(tables: Tables, game: GameRecord, owner: int, source: int, target: int) -> float:
-    """How much more damage a marble can expect to do next turn from `target` than from `source`."""
-    change = 0.0
-    for rival in range(tables.players):
-        if tables.side[rival] != tables.side[owner]:
-            for slot in range(tables.marbles):
-                theirs = int64(game.marbles[rival, slot])
-                hole = tables.seen_by[rival, theirs, owner]
-                if hole >= 0 and hole != target:
-                    after, before = tables.reach[hole, target], tables.reach[hole, source]
-                    change += (tables.hit_chance[after] - tables.hit_chance[before]) * stake(tables, theirs)
-    return change
-
-
-@helper
 def home_gap(tables: Tables, game: GameRecord, owner: int, hole: int) -> int:
     """The empty Home holes that a marble on `hole` shuts off from those to come."""
-    if not tables.is_home[hole]:
-        return 0
     gap = tables.center - 1 - hole
     for slot in range(MAX_MARBLES):
-        gap -= hole < game.marbles[owner, slot] < tables.center
-    return gap
+        gap -= (hole < game.marbles[owner, slot]) & (game.marbles[owner, slot] < tables.center)
+    return gap * tables.is_home[hole]
 
 
 @helper

@@ -12,11 +12,11 @@ import numpy as np
 
 from ..board import BASE
 from .jit import helper, kernel
-from .layers import run_layers
+from .layers import GROUP, first_layer, later_layers
 from .layout import GameRecord, Tables
 from .marble_sets import solo_rolls, solo_rolls_after
-from .moves import int64
-from .tactics import hit_chance
+from .moves import int64, uint64
+from .tactics import hit_chance, other_player
 
 SUMMARY = 6
 
@@ -38,12 +38,11 @@ def list_inputs(tables: Tables, game: GameRecord, player: int, put: Any, into: A
             if hole == BASE or tables.is_home[hole]:
                 continue
             safe, hit_now = 1.0, 0.0
-            for rival in range(tables.players):
-                theirs = tables.seen_by[player, hole, rival]
-                if theirs >= 0 and tables.side[rival] != tables.side[player]:
-                    chance = hit_chance(tables, game, rival, int64(theirs))
-                    safe *= 1.0 - chance
-                    hit_now = chance if rival == game.player else hit_now
+            for others in range(tables.players - 1):
+                other = other_player(player, others)
+                chance = hit_chance(tables, game, other, uint64(tables.seen_by_rival[player, hole, other]))
+                safe *= 1.0 - chance
+                hit_now = chance if other == game.player else hit_now
             if safe < 1.0:
                 loss = (solo_rolls_after(tables, game, player, hole, int64(BASE)) - left) * per_marble
                 dangers += 1.0 - safe
@@ -72,6 +71,20 @@ def _append_input(lists: tuple[np.ndarray, np.ndarray], count: int, column: int,
     return count + (value != 0)
 
 
+@helper
+def _write_chances(tables: Tables, game: GameRecord, logits: np.ndarray, out: np.ndarray) -> None:
+    top, total = logits[0], np.float32(0)
+    for offset in range(1, tables.sides):
+        top = max(top, logits[offset])
+    for offset in range(tables.sides):
+        logits[offset] = math.exp(logits[offset] - top)
+        total += logits[offset]
+    side = int64(tables.side[game.player])
+    for offset in range(tables.sides):
+        out[side] = logits[offset] / total
+        side = side + 1 if side + 1 < tables.sides else 0
+
+
 @kernel
 def network_values(
     weights: np.ndarray,
@@ -79,22 +92,18 @@ def network_values(
     tanh: bool,
     columns: np.ndarray,
     values: np.ndarray,
-    logits: np.ndarray,
+    work: np.ndarray,
     tables_array: np.ndarray,
     games: np.ndarray,
     out: np.ndarray,
 ) -> None:
     tables = tables_array[0]
-    for row in range(len(games)):
-        count = list_inputs(tables, games[row], int64(games[row].player), _append_input, (columns, values))
-        run_layers(weights, widths, tanh, columns, values, count, logits)
-        top, total = logits[0], np.float32(0)
-        for offset in range(1, tables.sides):
-            top = max(top, logits[offset])
-        for offset in range(tables.sides):
-            logits[offset] = math.exp(logits[offset] - top)
-            total += logits[offset]
-        side = int64(tables.side[games[row].player])
-        for offset in range(tables.sides):
-            out[row, side] = logits[offset] / total
-            side = side + 1 if side + 1 < tables.sides else 0
+    for first in range(0, len(games), GROUP):
+        rows = min(GROUP, len(games) - first)
+        for row in range(rows):
+            game = games[first + row]
+            count = list_inputs(tables, game, int64(game.player), _append_input, (columns, values))
+            first_layer(weights, widths, columns, values, count, work[0, row])
+        half = later_layers(weights, widths, tanh, columns, work, rows)
+        for row in range(rows):
+            _write_chances(tables, games[first + row], work[half, row], out[first + row])
