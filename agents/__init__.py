@@ -25,12 +25,18 @@ if TYPE_CHECKING:
     from .evaluation.matches import evaluate, evaluate_many
     from .evaluation.results import MatchResult
     from .evaluation.tournament import TournamentResult, tournament
+    from .training.algorithm import Algorithm, AlgorithmSettings, PolicySettings, Update
+    from .training.results import Progress, Run
+    from .training.run import train
 
 _MODULES = {
     ".evaluation.comparison": ("Comparison", "compare"),
     ".evaluation.matches": ("evaluate", "evaluate_many"),
     ".evaluation.results": ("MatchResult",),
     ".evaluation.tournament": ("TournamentResult", "tournament"),
+    ".training.algorithm": ("Algorithm", "AlgorithmSettings", "PolicySettings", "Update"),
+    ".training.results": ("Progress", "Run"),
+    ".training.run": ("train",),
     ".adapters": (
         "configure_rllib",
         "local_ray",
@@ -43,11 +49,17 @@ _MODULES = {
 }
 
 __all__ = [
+    "Algorithm",
+    "AlgorithmSettings",
     "Comparison",
     "ExactResult",
     "MatchResult",
+    "PolicySettings",
+    "Progress",
+    "Run",
     "Solution",
     "TournamentResult",
+    "Update",
     "compare",
     "configure_rllib",
     "evaluate",
@@ -61,6 +73,7 @@ __all__ = [
     "solve",
     "split_tianshou_seats",
     "tournament",
+    "train",
 ]
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
 
 from aggravation_env import InputError
+from aggravation_env.common.checkpoint import LATEST
 from aggravation_env.common.files import PARTIAL_SUFFIX
 
 RUNS = Path("runs")
@@ -22,22 +24,46 @@ def is_unused(folder: Path) -> bool:
     return folder.is_dir() and all(path.name == _LOCK or path.suffix == PARTIAL_SUFFIX for path in folder.iterdir())
 
 
-def numbered(name: str) -> Iterator[Path]:
-    """runs/name, runs/name-2, ..."""
-    return (RUNS / (name if count == 1 else f"{name}-{count}") for count in itertools.count(1))
+def new_numbered(name: str) -> Path:
+    """Make the first of runs/name, runs/name-2, ... that is free. Two processes never get the same."""
+    for count in itertools.count(1):
+        folder = RUNS / (name if count == 1 else f"{name}-{count}")
+        with _writing_to(folder):
+            RUNS.mkdir(exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir()
+                break
+    return folder
+
+
+def newest_numbered(name: str) -> list[Path]:
+    """The folders that `new_numbered` may have made, beginning with the one that was trained in last."""
+    pattern = re.compile(rf"{re.escape(name)}(?:-(\d+))?")
+    numbers = {path: int(match[1] or 1) for path in RUNS.glob("*/") if (match := pattern.fullmatch(path.name))}
+
+    def last_saved(folder: Path) -> tuple[float, int]:
+        return max(path.stat().st_mtime for path in [*folder.rglob(LATEST)] or [folder]), numbers[folder]
+
+    return sorted(numbers, key=last_saved, reverse=True)
+
+
+@contextlib.contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except filelock.Timeout:
+        raise InputError(f"{folder} is in use by another run. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
 
 
 @contextlib.contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Make the folder and hold its lock. The system frees the lock however the process ends."""
-    lock = filelock.FileLock(folder / _LOCK, timeout=0)
-    try:
+    lock = filelock.FileLock(folder.absolute() / _LOCK, timeout=0)
+    with _writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"{folder} is in use by another run. Wait for it, or choose another --out.") from None
-    except OSError as error:
-        raise OSError(error.errno, f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
     try:
         for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()

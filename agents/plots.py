@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,28 @@ def plot_learning_curve(history: Sequence[dict[str, Any]], opponent: str, equal_
     _save(figure, path)
 
 
+def plot_merged_curves(rows: Sequence[dict[str, Any]], path: Path) -> None:
+    """A line for each combination of settings, with a band where it has several seeds."""
+    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    axes: Any = figure.subplots()
+    _over_steps(axes, [], [], "luck-adjusted win rate, with its 95% interval over seeds")
+    for settings, group in itertools.groupby(rows, lambda row: row["settings"]):
+        curve = list(group)
+        steps, rates, low, high = ([row[key] for row in curve] for key in ("steps", "win_rate", "low", "high"))
+        label = f" {settings[:60]} against {curve[0]['opponent'][-30:]}, seeds: {curve[0]['seeds']}"
+        (line,) = axes.plot(steps, rates, "o-", markersize=4, label=label)
+        if low[0] is not None:
+            axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _legend_of_names(axes)
+    _save(figure, path)
+
+
+def _legend_of_names(axes: Any) -> None:
+    for text in axes.legend(loc="lower right").get_texts():
+        text.set_parse_math(False)
+
+
 def plot_ratings(ratings: Sequence[Any], path: Path) -> None:
     figure = Figure(figsize=(7, 1.2 + 0.32 * len(ratings)), layout="constrained")
     axes, rows = figure.subplots(), range(len(ratings))
@@ -73,6 +96,5 @@ def plot_strength(runs: dict[str, list[Any]], path: Path) -> None:
             color=line.get_color(),
             alpha=0.2,
         )
-    for text in axes.legend(loc="lower right").get_texts():
-        text.set_parse_math(False)
+    _legend_of_names(axes)
     _save(figure, path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import logging
 import os
 import socket
@@ -12,6 +13,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
 
 from aggravation_env import InputError
+from aggravation_env.common.extras import MissingExtraError
 from aggravation_env.common.imports import imported_modules
 
 from .workers import in_order
@@ -79,12 +81,29 @@ def _require_listener(address: str) -> None:
         raise InputError(f"No Ray cluster answers at {address} ({error}). Give HOST:PORT, or no address.") from None
 
 
+def _private_modules() -> tuple[Any, Any]:
+    """The only parts of Ray that we use and it does not promise. Without them a local Ray is not started at all."""
+    import ray
+
+    try:
+        from ray._private import ray_constants, services
+
+        _ = ray_constants.ENABLE_RAY_CLUSTER, services.start_api_server
+        if "_node_ip_address" not in (inspect.getdoc(ray.init) or ""):
+            raise AttributeError("ray.init has no _node_ip_address")
+    except (ImportError, AttributeError) as error:
+        raise MissingExtraError(
+            f"Ray {ray.__version__} has changed a part that keeps a local Ray on this machine ({error}). Start Ray "
+            "yourself and give its address, or install a version that works: pip install 'ray==2.61.*'"
+        ) from error
+    return ray_constants, services
+
+
 @contextlib.contextmanager
 def loopback_only() -> Iterator[None]:
     """Ray nodes that are started inside this stay on loopback and contact nobody."""
     os.environ.update(_LOCAL_ONLY)
-    from ray._private import ray_constants, services
-
+    ray_constants, services = _private_modules()
     # With the dashboard off, its process still starts for the usage statistics alone, and asks the cloud
     # providers' metadata addresses where it is even when those are off too. So it is not started.
     start_api_server = services.start_api_server

@@ -17,6 +17,8 @@ class Purpose(enum.IntEnum):
     PLAYOFF = 4
     REPORT = 5
     TOURNAMENT = 6
+    NETWORK = 7
+    RUNNING_RATE = 8
 
 
 def derive_seed(seed: int, purpose: Purpose, *more: int) -> int:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 
+CALLS = ("step_wait", "env_method")  # of the SB3 adapter
 COMMANDS = [
     "--help",
     "train quick",
@@ -25,15 +26,19 @@ COMMANDS = [
 def environment_share():
     """The share of PPO's training time that goes into the environment, its adapter included."""
     from aggravation_agents.training.config_file import find_config, load_config
-    from aggravation_agents.training.run import Job
+    from aggravation_agents.training.job import Job
+    from aggravation_agents.training.learner import Learner
 
-    learner = Job.load(load_config(find_config("quick"))).learner()
+    learner = Learner(Job.load(load_config(find_config("quick"))))
     learner.iterate()
     with cProfile.Profile() as profile:
         for _ in range(20):
             learner.iterate()
-    stats = pstats.Stats(profile).get_stats_profile()
-    return sum(stats.func_profiles[name].cumtime for name in ("step_wait", "env_method")) / stats.total_tt
+    stats = pstats.Stats(profile)
+    in_adapter = [
+        times[3] for (file, _, name), times in stats.stats.items() if file.endswith("sb3.py") and name in CALLS
+    ]
+    return sum(in_adapter) / stats.total_tt
 
 
 if __name__ == "__main__":

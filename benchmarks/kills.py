@@ -10,14 +10,18 @@ from pathlib import Path
 
 import torch._dynamo  # noqa: F401  (optimizers import it; once here is quicker than once for each kill)
 
-from aggravation_agents.training.config_file import find_config, load_config
-from aggravation_agents.training.run import Job, train
+from aggravation_agents import train
 from aggravation_env.common.checkpoint import load_checkpoint
 
 KILLS = 50
 # Most of such a run is spent saving, which is where a kill can do harm.
-SETTINGS = ["steps=16384", "threads=1", "ppo.games=32", "td.games=32", "evaluation.checkpoints=16"]
-SETTINGS += ["evaluation.games=20", "evaluation.final_games=20"]
+SETTINGS = ["steps=16384", "threads=1", "evaluation.checkpoints=16"]
+SETTINGS += ["evaluation.games=20", "evaluation.final_games=20", "rules.players=2"]
+CONFIGS = [{"ppo": {"games": 32, "opponents": "self,expert"}}, {"algorithm": "td", "td": {"games": 32}}]
+
+
+def go_on(config, folder):
+    train(config, settings=SETTINGS, out=folder, resume=(folder / "run.json").exists())
 
 
 def outcome(folder):
@@ -31,16 +35,12 @@ def outcome(folder):
 if __name__ == "__main__":
     chooser, kills, runs = random.Random(0), 0, 0
     with tempfile.TemporaryDirectory() as scratch:
-        jobs = [Job.load(load_config(find_config(name), SETTINGS)) for name in ("two-player", "champion-two")]
-        for number, job in enumerate(jobs):
-            train(job, Path(scratch, f"whole-{number}"), progress=False)
+        for number, config in enumerate(CONFIGS):
+            go_on(config, Path(scratch, f"whole-{number}"))
         while kills < KILLS:
             folder, number, runs = Path(scratch, f"killed-{runs}"), runs % 2, runs + 1
             while True:
-                options = {"resume": True, "progress": False}
-                process = multiprocessing.get_context("fork").Process(
-                    target=train, args=(jobs[number], folder), kwargs=options
-                )
+                process = multiprocessing.get_context("fork").Process(target=go_on, args=(CONFIGS[number], folder))
                 process.start()
                 time.sleep(chooser.uniform(0, 1.5))
                 process.kill()

@@ -1,4 +1,6 @@
 import os
+import sys
+import textwrap
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -28,6 +30,24 @@ def cli(capsys, tmp_path, monkeypatch):
         return Outcome(stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def write_module(tmp_path, monkeypatch):
+    """Writes a user's module into an empty working folder. It is forgotten again after the test."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    names = set()
+
+    def write(name, text):
+        (tmp_path / f"{name}.py").write_text(textwrap.dedent(text))
+        sys.modules.pop(name, None)
+        names.add(name)
+
+    yield write
+    for name in names:
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture(scope="session")

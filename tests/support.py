@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from aggravation_env import Game, GameBatch, Record, Rules, Turn, make_player
+from aggravation_env.common.checkpoint import load_checkpoint
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -38,12 +39,44 @@ TINY_RUN = [
     "threads=1",
     "ppo.games=32",
     "ppo.batch_size=256",
+    "ppo.rollout=32",
     "td.games=32",
     "td.batch_size=256",
     "evaluation.checkpoints=2",
     "evaluation.games=40",
     "evaluation.final_games=40",
+    "evaluation.playoff_games=40",
 ]
+
+
+def tiny(algorithm="ppo", **changes):
+    """The same as a dict for `train`, for two players. In a keyword, __ stands for a dot."""
+    pairs = (setting.split("=") for setting in TINY_RUN)
+    own = {key: int(value) for key, value in pairs if key.partition(".")[0] not in {"ppo", "td"} - {algorithm}}
+    changed = {key.replace("__", "."): value for key, value in changes.items()}
+    return {"algorithm": algorithm, "rules.players": 2, "evaluation.report": "random", **own, **changed}
+
+
+def tiny_learner(algorithm="ppo", **changes):
+    from aggravation_agents.training.config_file import config_from, overrides_from
+    from aggravation_agents.training.job import Job
+    from aggravation_agents.training.learner import Learner
+
+    return Learner(Job.load(config_from({}, "a test", overrides_from(tiny(algorithm, **changes)))))
+
+
+def stored_tensors(folder, name="latest.safetensors"):
+    return {key: tensor.tobytes() for key, tensor in load_checkpoint(Path(folder, name)).tensors.items()}
+
+
+def files_in(folder):
+    """To show that nothing has changed, not even a file's date."""
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def stop_at(steps):
+    """A callback for `train`."""
+    return lambda progress: progress.steps < steps
 
 
 def settings(*overrides):

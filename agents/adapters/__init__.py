@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 def make_sb3_env(num_envs: int = 512, *, seed: int | None = None, **options: Any) -> AggravationVecEnv:
     """The native vector environment as an SB3 VecEnv with masks. A bad option raises `InputError`.
 
+    Its attribute `native` is the `AggravationVectorEnv` inside, which has `states` and `state_dict`.
+
     Args:
         num_envs: The number of games.
         seed: Game `i` takes `seed + i`.

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib.metadata
 import io
 import os
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -48,8 +51,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 2 for bad input, and with 1 if the machine, the training or this program fails."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold letters that the terminal lacks
         sys.stdout.reconfigure(errors="backslashreplace")
+    if (
+        arguments is None
+    ):  # the process is ours. Torch's million objects need no search for cycles, least of all at exit
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
-        app(_with_ray_address(sys.argv[1:] if arguments is None else arguments), prog_name="aggravation")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            app(_with_ray_address(sys.argv[1:] if arguments is None else arguments), prog_name="aggravation")
     except Exception as error:
         if os.environ.get("AGGRAVATION_TRACEBACK"):
             raise

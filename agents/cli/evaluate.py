@@ -8,6 +8,7 @@ from ..viewer.words import printable
 from .options import (
     PLAYER_HELP,
     Json,
+    Networks,
     Observation,
     Ray,
     Sample,
@@ -41,6 +42,7 @@ def evaluate(
     threads: Threads = None,
     ray: Ray = None,
     as_json: Json = False,
+    network: Networks = None,
 ) -> None:
     """Measure a player's win rate, with duplicate dice and luck adjustment."""
     import aggravation_agents as agents
@@ -62,7 +64,7 @@ def evaluate(
         others = list(dict.fromkeys([*([against] if against else []), *(name for table in tables for name in table)]))
         rules = rules_for([player, *others], **rule_options)
         judged, *rest = load_players(
-            [player, *others], rules, sample=sample, observation=observation, trust_pickle=trust_pickle
+            [player, *others], rules, sample=sample, observation=observation, trust_pickle=trust_pickle, network=network
         )
         if judged.depth and depth not in (None, judged.depth):
             raise InputError(f"{judged.name} does not go with --depth {depth}. Leave one of them out.")

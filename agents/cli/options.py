@@ -33,6 +33,12 @@ Ray = Annotated[str | None, Option(metavar="[ADDRESS]", help="Run on Ray: a loca
 Sample = Annotated[bool, Option("--sample", help="Policy networks sample their moves instead of playing the best.")]
 Observation = Annotated[str | None, Option(help="What a function or a .zip is shown: holes, board, moves or values.")]
 TrustPickle = Annotated[bool, Option("--trust-pickle", help="Unpickle a .zip if need be. That can run any code.")]
+Networks = Annotated[
+    list[str] | None,
+    Option(
+        "--network", metavar="MODULE:NAME", help="Builds your own network, for a checkpoint that was trained with it."
+    ),
+]
 
 PLAYER_HELP = "A scripted name, champion, perfect, a run folder, a checkpoint, an SB3 .zip or module:name."
 Judge = Annotated[

@@ -7,6 +7,7 @@ from typer import Option
 from .options import (
     PLAYER_HELP,
     Judge,
+    Networks,
     Observation,
     Sample,
     TrustPickle,
@@ -33,6 +34,7 @@ def play(
     observation: Observation = None,
     trust_pickle: TrustPickle = False,
     judge: Judge = None,
+    network: Networks = None,
 ) -> None:
     """Play a game yourself, in the terminal or in the browser."""
     from aggravation_env import load_players, rules_for
@@ -48,15 +50,18 @@ def play(
     names = [name for part in split_players(opponents, "+") for name in split_players(part, ",")] if opponents else []
     rules = rules_for([*names, judge], **rule_options)
     strongest = strongest_judge(rules)
-    players = load_players(
-        names or ["expert" if strongest == "race" else strongest],
+    names = names or ["expert" if strongest == "race" else strongest]
+    loaded = load_players(
+        names if judge is None else [*names, judge],
         rules,
         seed=None if seed is None else seed + 1,
         sample=sample,
         observation=observation,
         trust_pickle=trust_pickle,
+        network=network,
     )
-    human = HumanGame(rules, players, seat, seed, judge_for(rules, judge=judge), record)
+    hints = judge_for(rules, judge=None if judge is None else loaded[-1])
+    human = HumanGame(rules, loaded[: len(names)], seat, seed, hints, record)
     if web:
         from ..viewer.server import serve
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import Json, Judge, number_option
+from .options import Json, Judge, Networks, number_option
 from .output import only_results_on_stdout, print_json
 
 
@@ -14,9 +14,10 @@ def replay(
     depth: Annotated[int | None, number_option("Rolls that the judge searches ahead.")] = None,
     as_json: Json = False,
     judge: Judge = None,
+    network: Networks = None,
 ) -> None:
     """Step through a recorded game, with every decision graded."""
-    from aggravation_env import read_record
+    from aggravation_env import InputError, load_player, read_record
     from aggravation_env.common.files import require_new, write_atomically
 
     from ..viewer.analysis import analyse, judge_for
@@ -26,9 +27,14 @@ def replay(
 
     for path in filter(None, (html, gif)):
         require_new(path)
+    if network and judge is None:
+        raise InputError(
+            "--network is for a --judge that is a checkpoint of your own network. Name one, or leave it out."
+        )
     record = read_record(game)
     with only_results_on_stdout():
-        analysis = analyse(record, judge_for(record.rules, depth, judge))
+        loaded = None if judge is None else load_player(judge, record.rules, network=network)
+        analysis = analyse(record, judge_for(record.rules, depth, loaded))
     if html:
         write_atomically(html, replay_page(record, analysis), replace=False)
     if gif:

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from .options import (
     PLAYER_HELP,
     Json,
+    Networks,
     Observation,
     Ray,
     Sample,
@@ -35,6 +36,7 @@ def tournament(
     threads: Threads = None,
     ray: Ray = None,
     as_json: Json = False,
+    network: Networks = None,
 ) -> None:
     """Rate players in a round robin. The same command goes on where it stopped."""
     from aggravation_env import rules_for
@@ -45,7 +47,14 @@ def tournament(
     with only_results_on_stdout():
         rules = rules_for(entrants, **rule_options)
         plan = RoundRobin.gather(
-            entrants, rules, games, seed, sample=sample, observation=observation, trust_pickle=trust_pickle
+            entrants,
+            rules,
+            games,
+            seed,
+            sample=sample,
+            observation=observation,
+            trust_pickle=trust_pickle,
+            network=network,
         )
         out = out or RUNS / f"tournament-{plan.digest()}"
         result = play_tournament(plan, out, threads, ray or False, progress=True)

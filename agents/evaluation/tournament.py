@@ -155,6 +155,7 @@ def tournament(
     threads: int | None = None,
     ray: bool | str = False,
     progress: bool = False,
+    network: Any = None,
 ) -> TournamentResult:
     """Rate players in a round robin, in which each meets a table of copies of each other.
 
@@ -167,14 +168,14 @@ def tournament(
         threads: How many threads to use; by default one for each core. They never change a result.
         ray: True to run on a local Ray, or the address of a cluster.
         progress: Show a progress bar on stderr.
+        network: As in `load_player`, for checkpoints of your own network.
 
     Raises:
         InputError: An argument is not as described, or a player does not fit the rules.
         PlayerError: A user's player failed or chose an illegal action.
     """
-    return play_tournament(
-        RoundRobin.gather(players, rules, games, seed), None if out is None else Path(out), threads, ray, progress
-    )
+    plan = RoundRobin.gather(players, rules, games, seed, network=network)
+    return play_tournament(plan, None if out is None else Path(out), threads, ray, progress)
 
 
 def play_tournament(

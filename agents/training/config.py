@@ -1,180 +1,136 @@
-"""Every setting of a training run."""
+"""The settings that every run has. An algorithm's own are in its file."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-from typing import Annotated, Any, Literal
+import importlib
+import inspect
+import pkgutil
+from typing import Annotated, Any, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    field_serializer,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
-from aggravation_env import InputError, Rules
-from aggravation_env.common.checks import known_keys
+from aggravation_env import OBSERVATION_NAMES, InputError, Rules
+from aggravation_env.common.checkpoint import POLICY, VALUE
+from aggravation_env.common.checks import known_keys, nearest, one_of, shown
 from aggravation_env.common.files import require_version
+from aggravation_env.common.imports import import_name, is_import_path, require_named
 from aggravation_env.common.stored_rules import stored_rules
 
+from . import algorithms
+from .algorithm import Algorithm, AlgorithmSettings, PolicySettings
+from .opponents import OneOpponent, Opponent, SomeOpponents, as_text
+from .typed import Section, number, plain_key, word
+
 FORMAT = 1
-SELF = "self"
 RULE_OPTIONS = tuple(option.name for option in dataclasses.fields(Rules))
-_MAX_SAMPLES = 1 << 18
+ALGORITHMS = tuple(module.name for module in pkgutil.iter_modules(algorithms.__path__))
+NETWORKS = {"move-scorer": "moves", "track": "board", "mlp": None}  # and the observation of those that are policies
+WIDTHS = {"hidden", "value_hidden"}  # the settings that only shipped networks read
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": None}
-
-
-def _number(value: Any) -> Any:
-    """Counts as people write them: 1e6, "1_000_000". True is not a number."""
-    if isinstance(value, bool):
-        raise InputError("it should be a number")
-    if isinstance(value, str):
-        for read in (int, float):
-            with contextlib.suppress(ValueError):
-                return read(value)
-    return value
-
-
-def _word(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _rule_value(value: Any) -> Any:
     if isinstance(value, str):
-        value = _WORDS.get(_word(value), _number(value))
+        value = _WORDS.get(word(value), number(value))
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def plain_key(key: str) -> str:
-    return key.strip().lower().replace("-", "_").replace(" ", "_")
+def is_shipped(given: Any, names: Any) -> bool:
+    return isinstance(given, str) and given in names
 
 
-Count = Annotated[int, BeforeValidator(_number)]
-Real = Annotated[float, BeforeValidator(_number)]
-Share = Annotated[Real, Field(ge=0, le=1)]
-Widths = Annotated[list[Annotated[Count, Field(ge=1, le=2048)]], Field(min_length=1, max_length=8)]
+def algorithm_name(given: Any) -> Any:
+    """A shipped algorithm's name in lower case, or a user's as it is."""
+    if not isinstance(given, str) or word(given) in ALGORITHMS:
+        return word(given)
+    require_named(given, 'Give it again, as settings={"algorithm": ...}.')
+    if not is_import_path(given):
+        raise InputError(f"Unknown algorithm {shown(given)}. {nearest(given, ALGORITHMS)} Or give module:Class.")
+    return given
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            known_keys("key", given, cls.model_fields)
-        return given
-
-
-class Rollouts(Section):
-    games: Count = Field(default=512, ge=1, le=65_536)
-    """Games played side by side."""
-    rollout: Count = Field(default=32, ge=1, le=4096)
-    """Steps of each game between updates."""
-    batch_size: Count = Field(default=2048, ge=2, le=32_768)
-    """Steps in each gradient step."""
-    learning_rate: Real = Field(default=0.002, gt=0)
-    """Adam's rate at the start."""
-    final_learning_rate: Real = Field(default=0.00002, ge=0)
-    """The rate falls in a straight line to this."""
-
-    @model_validator(mode="after")
-    def _fit_in_memory(self) -> Any:
-        if not 2 <= self.games * self.rollout <= _MAX_SAMPLES:
-            raise InputError(f"games times rollout must be from 2 to {_MAX_SAMPLES:,}")
-        return self
-
-    def rate_at(self, done: float) -> float:
-        return self.learning_rate + min(done, 1.0) * (self.final_learning_rate - self.learning_rate)
-
-
-class PPO(Rollouts):
-    opponents: dict[str, Annotated[Real, Field(gt=0)]] = Field(default={"expert": 1.0}, min_length=1, max_length=64)
-    """Players and their weights; each other seat draws one for each game. "self" is the pool of earlier checkpoints."""
-    pool_size: Count = Field(default=4, ge=1, le=16)
-    """How many of the latest checkpoints "self" keeps."""
-    hidden: Widths = [64, 32]
-    """Layers of the network that scores a move."""
-    value_hidden: Widths = [64, 32]
-    """Layers of the critic."""
-    epochs: Count = Field(default=2, ge=1, le=100)
-    """Passes over each rollout."""
-    gamma: Share = 1.0
-    """The discount. Shaping is given it too, and so stays potential-based."""
-    gae_lambda: Share = 0.5
-    """How far advantages look ahead."""
-    clip_range: Real = Field(default=0.2, gt=0)
-    """PPO's limit on the change of a probability."""
-    entropy: Real = Field(default=0.005, ge=0)
-    """The weight of the entropy bonus at the start; it falls to zero."""
-    shaping: Real = 0.5
-    """The weight of the environment's potential-based reward."""
-    skip_forced: bool = True
-    """Whether moves without a choice are played for the learner."""
-
-    @field_validator("opponents", mode="before")
-    @classmethod
-    def _weigh_evenly(cls, given: Any) -> Any:
-        names = [given] if isinstance(given, str) else given
-        return dict.fromkeys(map(str, names), 1.0) if isinstance(names, list) else given
-
-
-class TD(Rollouts):
-    hidden: Widths = [128, 64]
-    """Layers of the value network."""
-    trace: Share = 0.7
-    """The lambda of TD(lambda)."""
-    exploration: Share = 0.02
-    """The share of moves that are made at random."""
-    average_dice: bool = True
-    """Learn from the mean over all six dice, not only the one cast: slower steps, far less noise."""
+def algorithm_class(given: Any) -> type[Algorithm]:
+    """From `algorithm_name`. It imports torch, which takes a moment."""
+    if is_shipped(given, ALGORITHMS):
+        members = vars(importlib.import_module(f"{algorithms.__name__}.{given}")).values()
+        given = next(member for member in members if inspect.isclass(member) and getattr(member, "name", "") == given)
+    found = import_name(given) if isinstance(given, str) else given
+    if not inspect.isclass(found) or not issubclass(found, Algorithm):
+        raise InputError(f"The algorithm {as_text(given)} is not a subclass of aggravation_agents.Algorithm.")
+    missing = [name for name in ("name", "learns", "Settings", "observation") if not hasattr(found, name)]
+    if missing := [*missing, *sorted(found.__abstractmethods__)]:
+        raise InputError(f"The algorithm {as_text(given)} lacks {', '.join(missing)}. See help(Algorithm).")
+    base = PolicySettings if one_of("learns", found.learns, (POLICY, VALUE)) == POLICY else AlgorithmSettings
+    if not inspect.isclass(found.Settings) or not issubclass(found.Settings, base):
+        raise InputError(f"The Settings of the algorithm {as_text(given)} must be a subclass of {base.__name__}.")
+    if found.name != plain_key(str(found.name)) or "." in found.name or found.name in Config.model_fields:
+        raise InputError(f"{shown(found.name)} cannot name an algorithm's section. Use another word, in lower case.")
+    return found
 
 
 class Evaluation(Section):
-    checkpoints: Count = Field(default=10, ge=1, le=1000)
+    checkpoints: int = Field(default=10, ge=1, le=1000)
     """How many checkpoints are saved and evaluated, evenly over the run."""
-    opponent: str = "expert"
+    opponent: OneOpponent = Opponent(player="expert")
     """Whom checkpoints play."""
-    games: Count = Field(default=4000, ge=1, le=10**7)
+    games: int = Field(default=4000, ge=1, le=10**7)
     """Games for each checkpoint."""
-    final_games: Count = Field(default=20_000, ge=1, le=10**8)
-    """Games in the playoff of the three best checkpoints, and in each row of the final report."""
-    report: list[str] = Field(default=["random", "expert"], min_length=1, max_length=64)
+    final_games: int = Field(default=20_000, ge=1, le=10**8)
+    """Games in each row of the final report."""
+    playoff_games: int = Field(default=0, ge=0, le=10**8)
+    """Games for each of the three best checkpoints in their playoff; 0 means as many as `final_games`."""
+    report: SomeOpponents = [Opponent(player="random"), Opponent(player="expert")]
     """The opponents of the final report."""
     regret: bool = False
     """Also measure each checkpoint's regret by the solved game's exact values."""
 
 
 class Config(Section):
-    format: Count = FORMAT
+    format: int = FORMAT
     """The version of this file's format."""
-    algorithm: Annotated[Literal["ppo", "td"], BeforeValidator(_word)] = "ppo"
-    """MaskablePPO against opponents, or value learning by self-play."""
-    seed: Count = Field(default=0, ge=0, lt=2**63)
+    algorithm: Annotated[Any, BeforeValidator(algorithm_name)] = "ppo"
+    """"ppo" against opponents, "td" for value learning by self-play, or your own as "module:Class"."""
+    observation: Annotated[str, BeforeValidator(word)] = ""
+    """What the network is shown; by default "moves" under PPO and "values" under TD."""
+    network: Any = ""
+    """"move-scorer", "track", "mlp", or your own as "module:name"; by default the first of these that fits."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
     """Fixes the weights, for a given machine and number of threads."""
-    steps: Count = Field(default=5_000_000, ge=1, le=10**13)
+    steps: int = Field(default=5_000_000, ge=1, le=10**13)
     """The learner's moves for PPO; rolls for TD. Rounded up to whole rollouts."""
     start_from: str = ""
-    """A checkpoint or run folder whose weights to begin with."""
-    threads: Count = Field(default=2, ge=1, le=256)
+    """A checkpoint, a run folder or "champion", whose weights to begin with."""
+    threads: int = Field(default=2, ge=1, le=256)
     """For torch, self-play and evaluation."""
-    device: Annotated[str, BeforeValidator(_word)] = "cpu"
+    device: Annotated[str, BeforeValidator(word)] = "cpu"
     """Torch's device for the network being trained."""
     rules: Any = Rules()
     """The options of `Rules`."""
-    ppo: PPO = PPO()
-    td: TD = TD()
     evaluation: Evaluation = Evaluation()
+    # Not keys: `for_algorithm` fills these in.
+    algorithm_class: Any = Field(default=None, exclude=True)
+    learning: Any = Field(default=None, exclude=True)  # the algorithm's section
 
     @field_validator("format")
     @classmethod
     def _known_format(cls, found: int) -> int:
         require_version(found, FORMAT)
         return found
+
+    @field_validator("observation")
+    @classmethod
+    def _known_observation(cls, given: str) -> str:
+        return given and one_of("observation", given, OBSERVATION_NAMES)
+
+    @field_validator("network")
+    @classmethod
+    def _known_network(cls, given: Any) -> Any:
+        if not isinstance(given, str) or not given or is_import_path(given) or given.startswith("<"):
+            return given
+        if (name := plain_key(given).replace("_", "-")) not in NETWORKS:
+            raise InputError(f"Unknown network. {nearest(name, NETWORKS)} Or write nets:make for make() in nets.py")
+        return name
 
     @field_validator("rules", mode="before")
     @classmethod
@@ -188,6 +144,38 @@ class Config(Section):
     def _list_rules(self, rules: Rules) -> dict[str, Any]:
         return {name: value for name, value in stored_rules(rules).items() if value is not None}
 
+    @field_serializer("algorithm", "network")
+    def _name_code(self, given: Any) -> str:
+        return as_text(given)
+
+    def for_algorithm(self, algorithm: type[Algorithm], learning: AlgorithmSettings) -> Self:
+        """This config with the algorithm's section, and with the observation and the network that follow from it."""
+        needed = NETWORKS[self.network] if is_shipped(self.network, NETWORKS) else None
+        observation = one_of("observation", self.observation or needed or algorithm.observation, OBSERVATION_NAMES)
+        fitting = [
+            name for name, only in NETWORKS.items() if not only or (algorithm.learns, only) == (POLICY, observation)
+        ]
+        if needed and self.network not in fitting:
+            raise InputError(
+                f'network = "{self.network}" is a policy for the observation "{needed}". With algorithm = '
+                f'"{as_text(self.algorithm)}" and observation = "{observation}", use {" or ".join(fitting)}, '
+                "or your own."
+            )
+        network = fitting[0] if self.network == "" else self.network
+        return self.model_copy(
+            update={"algorithm_class": algorithm, "learning": learning, "observation": observation, "network": network}
+        )
+
+    @property
+    def has_users_network(self) -> bool:
+        return not is_shipped(self.network, NETWORKS)
+
+    @property
+    def training_opponents(self) -> list[Opponent]:
+        return self.learning.opponents if isinstance(self.learning, PolicySettings) else []
+
     def resolved(self) -> dict[str, Any]:
-        """Every setting that the run uses."""
-        return self.model_dump(exclude={"td" if self.algorithm == "ppo" else "ppo"})
+        """Every setting that the run uses, as a config file has them."""
+        unused = WIDTHS if self.has_users_network else None
+        section = self.learning.model_dump(mode="json", exclude=unused, exclude_none=True)
+        return {**self.model_dump(mode="json"), self.algorithm_class.name: section}

@@ -2,99 +2,185 @@
 
 from __future__ import annotations
 
+import copy
+import functools
+import os
 import re
-import tomllib
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from aggravation_env import InputError
-from aggravation_env.common.checks import nearest, shown
-from aggravation_env.common.files import MAX_NESTING, read_text, shallow
+from aggravation_env import InputError, Rules
+from aggravation_env.common.checks import known_keys, nearest, shown
+from aggravation_env.common.files import PathLike, read_text, shallow
+from aggravation_env.common.stored_rules import stored_rules
 
-from .config import RULE_OPTIONS, Config, Section, plain_key
+from .config import ALGORITHMS, RULE_OPTIONS, WIDTHS, Config, Evaluation, algorithm_class, algorithm_name, is_shipped
+from .opponents import Opponent, as_text, opponent_entries
+from .toml_text import parse_toml, parse_value, unquoted
+from .typed import Section, keys_of, plain_key
 
 MAX_BYTES = 1 << 20
 _PACKAGE = Path(__file__).parent.parent
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-_BARE_BOOL = re.compile(r"^([^#\"'\n]*=\s*)(true|false)\b", re.IGNORECASE | re.MULTILINE)
-_PASTED_SPACE = re.compile(r"^[^\"'\n]+", re.MULTILINE)  # a line up to its first string
-_LONG_KEY = re.compile(rf"^[ \t\[]*(?:[^.=#\n]*\.){{{MAX_NESTING}}}", re.MULTILINE)
+
+Override = tuple[str, Any]  # a dotted key and its value
+S = TypeVar("S", bound=Section)
 
 
-def find_config(name: str) -> Path:
+def find_config(name: PathLike) -> Path:
     """A file, or a config that ships with the package."""
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"config must be a shipped config's name, a path or a dict, not {shown(name)}.")
     if Path(name).expanduser().is_file():
         return Path(name).expanduser()
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
-    stem = name.strip().lower().removesuffix(".toml")
+    stem = str(name).strip().lower().removesuffix(".toml")
     if stem not in shipped:
-        raise InputError(f"There is no config file or shipped config {name!r}. {nearest(Path(stem).name, shipped)}")
+        raise InputError(
+            f"There is no config file or shipped config {str(name)!r}. {nearest(Path(stem).name, shipped)}"
+        )
     return shipped[stem]
 
 
-def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
+def editions_of(path: Path, overrides: list[Override]) -> list[Path]:
+    """A config, and what it held in earlier releases if it is a shipped one. Stored runs may have those settings.
+
+    The first is for a new run. It is the config itself, unless the overrides are for an earlier edition's algorithm.
+    """
+    if path.resolve().parent != SHIPPED.resolve():
+        return [path]
+    editions = [path, *sorted((SHIPPED / "earlier").glob(f"{path.stem}.*.toml"))]
+    sections = {plain_key(key.partition(".")[0]) for key, _ in overrides}
+    meant = [edition for edition in editions if read_settings(edition).get("algorithm", "ppo") in sections]
+    if meant and meant[0] != path and "algorithm" not in sections:
+        warnings.warn(f"These settings are not for the algorithm of {path.stem}, so {meant[0]} is used.", stacklevel=2)
+        editions.sort(key=lambda edition: edition != meant[0])
+    return editions
+
+
+def editions_of_config(config: Any, overrides: list[Override]) -> list[Callable[[], Config]]:
+    """For a name, a path or a dict: a function that makes the `Config`, and one for each of its earlier editions."""
+    if isinstance(config, Mapping):
+        return [functools.partial(config_from, {}, "this run", [*overrides_from(config), *overrides])]
+    return [functools.partial(load_config, path, overrides) for path in editions_of(find_config(config), overrides)]
+
+
+def read_settings(path: Path) -> dict[str, Any]:
     text = read_text(path, "config", MAX_BYTES)
     try:
-        settings = _with_plain_keys(parse_toml(text), Config)
+        settings = with_plain_keys(parse_toml(text))
     except InputError as error:
         raise InputError(f"{path} is not a valid TOML config: {error}.") from None
     if not settings:
         raise InputError(f"{path} has no settings. Begin from a shipped config, such as {SHIPPED / 'quick.toml'}.")
-    for override in overrides:
-        _apply(settings, override)
-    return config_from(settings, path)
+    return settings
 
 
-def config_from(settings: dict[str, Any], path: Path) -> Config:
-    try:
-        return Config.model_validate(settings)
-    except ValidationError as error:
-        raise InputError(f"Bad setting for {path}: " + " ".join(map(_explain, error.errors()[:3]))) from None
+def load_config(path: Path, overrides: Iterable[Override] = ()) -> Config:
+    return config_from(read_settings(path), path, overrides)
 
 
-def parse_toml(text: str) -> dict[str, Any]:
-    try:
-        if _LONG_KEY.search(text):  # the parser takes quadratic time over a dotted key
-            raise RecursionError
-        text = _PASTED_SPACE.sub(lambda match: match[0].replace("\xa0", " "), text)
-        return shallow(tomllib.loads(_BARE_BOOL.sub(lambda match: match[1] + match[2].lower(), text)))
-    except RecursionError:
-        raise InputError(f"it is nested deeper than {MAX_NESTING} levels") from None
-    except ValueError as error:
-        raise InputError(str(error)) from None
-
-
-def _with_plain_keys(table: dict[str, Any], model: type[Section] | None) -> dict[str, Any]:
-    """Keys in lower case. Deeper tables name players, whose case may matter."""
+def with_plain_keys(table: Mapping[str, Any], levels: int = 2) -> dict[str, Any]:
+    """A copy with its keys in lower case. Deeper tables name players, whose case may matter."""
     plain: dict[str, Any] = {}
     for key, value in table.items():
         if plain_key(key) in plain:
             raise InputError(f"{key!r} is given twice")
-        plain[plain_key(key)] = _with_plain_keys(value, None) if model and isinstance(value, dict) else value
+        plain[plain_key(key)] = with_plain_keys(value, 1) if levels > 1 and isinstance(value, dict) else value
     return plain
 
 
-def _apply(settings: dict[str, Any], override: str) -> None:
-    key, equals, text = override.partition("=")
+def overrides_from(settings: Any) -> list[Override]:
+    """From "key=value" texts, as `--set` gives them, or from a dict, whose tables are taken key by key."""
+    if isinstance(settings, Mapping):
+        return list(_dict_overrides(shallow(dict(settings)), ""))
+    texts = [settings] if isinstance(settings, str) or not isinstance(settings, Iterable) else settings
+    return [_text_override(text) for text in texts]
+
+
+def _dict_overrides(table: Mapping[Any, Any], section: str) -> Iterator[Override]:
+    for key, value in table.items():
+        if not isinstance(key, str):
+            raise InputError(f"A setting's name is text, such as 'steps' or 'ppo.games', not {shown(key)}.")
+        if isinstance(value, Mapping) and not section and "." not in key:
+            yield from _dict_overrides(value, f"{key}.")
+        elif isinstance(value, Rules):
+            yield section + key, stored_rules(value)
+        else:
+            looks_like_toml = isinstance(value, str) and (
+                value.lstrip()[:1] in ("[", "{") or unquoted(value) != value.strip()
+            )
+            yield section + key, parse_value(value) if looks_like_toml else value
+
+
+def _text_override(text: Any) -> Override:
+    key, equals, value = text.partition("=") if isinstance(text, str) else ("", "", "")
     if not equals or not key.strip():
-        raise InputError(f"--set takes key=value, such as steps=1e6 or ppo.games=256, not {override!r}.")
+        raise InputError(f"--set takes key=value, such as steps=1e6 or ppo.games=256, not {shown(text)}.")
+    return key, parse_value(value)
+
+
+def overridden(settings: dict[str, Any], overrides: Iterable[Override]) -> dict[str, Any]:
+    settings = {key: copy.copy(value) if isinstance(value, dict) else value for key, value in settings.items()}
+    for key, value in overrides:
+        first, *rest = key.split(".", 2)
+        if not rest:
+            settings[plain_key(first)] = with_plain_keys(value, 1) if isinstance(value, dict) else value
+            continue
+        section, name = settings.setdefault(plain_key(first), {}), plain_key(rest[0])
+        if not isinstance(section, dict) or (rest[1:] and name != "opponents"):
+            holder = rest[0] if isinstance(section, dict) else first
+            raise InputError(f"--set {key}: {holder.strip()} is a value, not a table.")
+        section[name] = _with_opponent(section.get(name, []), rest[1], value) if rest[1:] else value
+    return settings
+
+
+def _with_opponent(opponents: Any, key: str, value: Any) -> list[dict[str, Any]]:
+    """Add or change one opponent. `key` is its name, perhaps followed by an option's."""
+    player, _, option = key.rpartition(".")
+    is_option = player and plain_key(option) in Opponent.model_fields
+    entries = opponent_entries(opponents)
+    for change in opponent_entries({unquoted(player): {option: value}} if is_option else {unquoted(key): value}):
+        same = [entry for entry in entries if entry["player"] == change["player"]]
+        same[0].update(change) if same else entries.append(change)
+    return entries
+
+
+def config_from(settings: dict[str, Any], source: object, overrides: Iterable[Override] = ()) -> Config:
+    """Check the settings. A mistake outside the algorithm's section is told before torch is imported."""
+    settings = overridden(settings, overrides)
+    chosen = algorithm_name(settings.get("algorithm", "ppo"))
+    own_name = chosen if is_shipped(chosen, ALGORITHMS) else algorithm_class(chosen).name
+    sections = {name: settings.pop(name) for name in (*ALGORITHMS, own_name) if name in settings}
     try:
-        value = parse_toml(f"value = {text}")["value"]
-    except InputError:
-        value = text.strip()
-    *sections, last = [plain_key(part) if depth < 2 else part for depth, part in enumerate(key.split(".", 2))]
-    for section in sections:
-        settings = settings.setdefault(section, {})
-        if not isinstance(settings, dict):
-            raise InputError(f"--set {override}: {section} is a value, not a table.")
-    settings[last] = value
+        known_keys("key", settings, dict.fromkeys([*keys_of(Config), *ALGORITHMS, own_name]))
+    except InputError as error:
+        raise InputError(f"Bad setting for {source}: {error}{_belongs_elsewhere(str(error))}") from None
+    config, algorithm = _checked(Config, settings, source), algorithm_class(chosen)
+    config = config.for_algorithm(algorithm, _checked(algorithm.Settings, sections.pop(own_name, {}), source, own_name))
+    for name, section in sections.items():
+        _checked(algorithm_class(name).Settings, section, source, name)
+        warnings.warn(f'[{name}] has no effect, since algorithm = "{as_text(chosen)}".', stacklevel=2)
+    for key in sorted(WIDTHS & config.learning.model_fields_set if config.has_users_network else ()):
+        warnings.warn(f"{own_name}.{key} has no effect, since the network is your own.", stacklevel=2)
+    return config
 
 
-def _explain(error: Any) -> str:
-    where, message = ".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ").rstrip(".")
+def _checked(model: type[S], table: Any, source: object, *section: str) -> S:
+    try:
+        return model.model_validate(table)
+    except ValidationError as error:
+        faults = (_explain(fault, section) for fault in error.errors()[:3])
+        raise InputError(f"Bad setting for {source}: {' '.join(faults)}") from None
+
+
+def _explain(error: Any, section: tuple[str, ...]) -> str:
+    where = ".".join(map(str, [*section, *error["loc"]]))
+    message = error["msg"].removeprefix("Value error, ").rstrip(".")
     if isinstance(error["input"], dict):
         return f"{f'[{where}] ' if where else ''}{message}.{_belongs_elsewhere(message)}"
     return f"{where} = {shown(error['input'])}: {message}."
@@ -102,9 +188,10 @@ def _explain(error: Any) -> str:
 
 def _belongs_elsewhere(message: str) -> str:
     unknown = re.match(r"Unknown key '(\w+)'", message)
-    homes = [
-        f"{section}.{unknown[1]}"
-        for section, keys in Config().model_dump().items()
-        if unknown and isinstance(keys, dict) and unknown[1] in [*keys, *(RULE_OPTIONS if section == "rules" else [])]
-    ]
+    if not unknown:
+        return ""
+    sections = {name: keys_of(algorithm_class(name).Settings) for name in ALGORITHMS}
+    sections |= {"rules": list(RULE_OPTIONS), "evaluation": keys_of(Evaluation)}
+    homes = [f"{name}.{unknown[1]}" for name, keys in sections.items() if unknown[1] in keys]
+    homes += [f"{unknown[1]}, outside any section"] if unknown[1] in keys_of(Config) else []
     return f" There is {' and '.join(homes)}." if homes else ""

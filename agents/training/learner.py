@@ -1,133 +1,178 @@
-"""What the training loop needs of an algorithm, and what both algorithms share."""
+"""An algorithm at work: its network, its optimizer and its pool, which are saved and restored together."""
 
 from __future__ import annotations
 
-import abc
-import itertools
-from collections.abc import Sequence
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
-from torch import nn
 
-from aggravation_env import InputError
-from aggravation_env.common.checkpoint import Checkpoint, Layer
+from aggravation_env import (
+    InputError,
+    LoadedPlayer,
+    OpponentPool,
+    PolicyPlayer,
+    States,
+    ValuePlayer,
+    load_player,
+)
+from aggravation_env.common.chances import Chances
+from aggravation_env.common.checkpoint import MODULE, POLICY, Checkpoint
+from aggravation_env.common.checks import shown
 from aggravation_env.common.tensor_file import Tensors
 
 from ..errors import DivergedError
+from ..networks.stored import Logits, as_array, checkpoint_of, form_of, load_weights, weights_of
 from ..seeds import Purpose, derive_seed
-from .config import Config
-
-_GAMES = "resume.games."
-
-
-class MLP(nn.ModuleList):
-    """Linear layers with ReLU between them. They are numbered as checkpoints number them."""
-
-    def __init__(self, widths: Sequence[int]) -> None:
-        super().__init__(nn.Linear(inputs, outputs) for inputs, outputs in itertools.pairwise(widths))
-        with torch.no_grad():
-            self[-1].get_parameter("weight").mul_(0.1)
-
-    def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        for index, layer in enumerate(self):
-            rows = layer(rows.relu_() if index else rows)
-        return rows
-
-    def arrays(self) -> list[Layer]:
-        return [(_array(layer.get_parameter("weight")), _array(layer.get_parameter("bias"))) for layer in self]
+from .algorithm import Algorithm, Update
+from .job import Job
+from .opponents import SELF
+from .run_state import GAMES, OPTIMIZER, POOL, numbered_parts, part, with_prefix
 
 
-def _array(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.detach().cpu().numpy().copy()
+class Place:
+    """A place in a lineup, such as one of the pool's. It keeps its seats, and only its player is replaced."""
+
+    name = SELF
+    player: LoadedPlayer
+
+    def act(self, states: States) -> np.ndarray:
+        return self.player.act(states)
 
 
-class Learner(abc.ABC):
-    """An algorithm's whole state. After `restore`, it goes on exactly as if it had never stopped."""
+class Learner:
+    """After `restore`, it goes on exactly as if it had never stopped."""
 
-    kind: str
-    networks: nn.ModuleDict
-    optimizer: torch.optim.Optimizer
-
-    def __init__(self, config: Config) -> None:
-        self.config, self.steps = config, 0
-        self.device = checked_device(config.device)
-        torch.set_num_threads(config.threads)
+    def __init__(self, job: Job) -> None:
+        config = job.config
+        self.config, self.steps, self._job, self._blueprint = config, 0, job, job.blueprint
+        self._stored_config, self._earlier, self._pool = config.resolved(), list[Tensors](), list[Place]()
+        device, self.network = torch.device(config.device), job.blueprint.build()
+        if job.first_weights:
+            load_weights(job.blueprint, self.network, job.first_weights)
+        self._form = form_of(job.blueprint, self.network)
+        self.algorithm: Algorithm = config.algorithm_class()
+        vars(self.algorithm).update(
+            settings=config.learning,
+            rules=config.rules,
+            observation=config.observation,
+            network=self.network.to(device),
+            opponents=self._opponents() if config.training_opponents else None,
+            player=self._current_player,
+            seed=derive_seed(config.seed, Purpose.TRAINING),
+            threads=config.threads,
+            device=device,
+        )
+        self._first = self.checkpoint()  # other weights in it make the pool's players
+        self._fill_pool([self._first.tensors])
         self._reseed()
+        self.algorithm.start()
+        if not isinstance(getattr(self.algorithm, "optimizer", None), torch.optim.Optimizer):
+            raise InputError(f"start() of the algorithm {self.algorithm.name} must set self.optimizer.")
 
-    @abc.abstractmethod
-    def _save_games(self) -> Tensors:
-        """The `state_dict` of the games under way."""
+    def _opponents(self) -> OpponentPool:
+        weighted: list[tuple[LoadedPlayer | Place, float]] = []
+        for opponent, player in zip(self.config.training_opponents, self._job.players.training, strict=True):
+            if player is None:
+                pool = [Place() for _ in range(self.config.learning.pool_size)]
+                self._pool += pool
+                weighted += [(place, opponent.weight / len(pool)) for place in pool]
+            else:
+                weighted.append((player, opponent.weight))
+        return OpponentPool([player for player, _ in weighted], [weight for _, weight in weighted])
 
-    @abc.abstractmethod
-    def _load_games(self, arrays: Tensors) -> None:
-        """Go on with saved games."""
-
-    @abc.abstractmethod
-    def _learn(self, done: float) -> tuple[int, float]:
-        """One rollout and its updates, `done` of the way through the run. Returns the steps and the loss."""
-
-    def on_checkpoint(self) -> None:  # noqa: B027  (optional)
-        """Called before each checkpoint of the history is saved."""
+    def _current_player(self) -> LoadedPlayer:
+        """A module plays where it is, without a copy."""
+        rules, observation = self.config.rules, self.config.observation
+        if self._form != MODULE:
+            weights = weights_of(self._blueprint, self.network)
+            return load_player(dataclasses.replace(self._first, tensors=weights), name=SELF)
+        logits = Logits(self.network, self._blueprint.kind, self.algorithm.device)
+        if self._blueprint.kind == POLICY:
+            return PolicyPlayer(logits, rules, observation=observation, name=self._blueprint.name)
+        return ValuePlayer(Chances(logits, observation), rules, name=self._blueprint.name)
 
     def _reseed(self) -> None:
         seed = derive_seed(self.config.seed, Purpose.LEARNING, self.steps)
         torch.manual_seed(seed)
-        np.random.seed(seed % 2**32)  # SB3 shuffles with NumPy's global generator
+        self.algorithm.rng = np.random.default_rng(seed)
 
-    def iterate(self) -> float:
+    def iterate(self) -> Update:
+        """One rollout and its gradient steps."""
+        settings, done = self.config.learning, self.steps / self.config.steps
+        rate = settings.learning_rate + done * (settings.final_learning_rate - settings.learning_rate)
+        for group in self.algorithm.optimizer.param_groups:
+            group["lr"] = rate
         self._reseed()
-        steps, loss = self._learn(self.steps / self.config.steps)
-        if not np.isfinite(loss) or not all(weight.isfinite().all() for weight in self.networks.parameters()):
+        update = self.algorithm.update(done)
+        if not isinstance(update, Update) or update.steps < 1 or "loss" not in update.metrics:
+            raise InputError(
+                f"update() of the algorithm {self.algorithm.name} must return an Update with at least one step "
+                f'and a "loss", not {shown(update)}.'
+            )
+        metrics = {name: float(value) for name, value in update.metrics.items()}
+        if not math.isfinite(metrics["loss"]) or not all(
+            weight.isfinite().all() for weight in self.network.parameters()
+        ):
             raise DivergedError(
                 f"The loss or the weights are not finite after {self.steps:,} steps. The last good "
                 "checkpoint is kept. Start a new run with a lower learning_rate."
             )
-        self.steps += steps
-        return loss
+        self.steps += int(update.steps)
+        # Such as the explained variance of returns that are all the same.
+        defined = {name: value for name, value in metrics.items() if math.isfinite(value)}
+        used = {"learning_rate": float(self.algorithm.optimizer.param_groups[0]["lr"])}
+        return dataclasses.replace(update, metrics=defined | used)
 
     def checkpoint(self) -> Checkpoint:
-        weights = {name: _array(tensor) for name, tensor in self.networks.state_dict().items()}
-        return Checkpoint(self.kind, self.config.rules, weights, self.steps, self.config.resolved())
+        return checkpoint_of(self._blueprint, self.network, self.steps, self._stored_config)
 
-    def load_weights(self, checkpoint: Checkpoint) -> None:
-        own = self.networks.state_dict()
-        found = {name: tensor for name, tensor in checkpoint.tensors.items() if not name.startswith("resume.")}
-        if checkpoint.kind != self.kind or _shapes(found) != _shapes(own):
-            made_by = str(checkpoint.config.get("algorithm"))
-            layers = {key: value for key, value in checkpoint.config.get(made_by, {}).items() if "hidden" in key}
-            raise InputError(
-                f"The checkpoint's network does not fit this config. It was made by {made_by} with {layers}."
-            )
-        self.networks.load_state_dict({name: torch.tensor(tensor) for name, tensor in found.items()})
+    def add_to_pool(self, checkpoint: Checkpoint) -> None:
+        if self._pool:
+            self._earlier = [*self._earlier, checkpoint.tensors][-len(self._pool) :]
+            self._fill_pool(self._earlier)
+
+    def _fill_pool(self, weights: list[Tensors]) -> None:
+        for index, place in enumerate(self._pool):
+            earlier = dataclasses.replace(self._first, tensors=weights[index % len(weights)])
+            place.player = self._job.player(earlier, SELF)
 
     def state(self) -> Tensors:
         """All but the weights."""
-        state = {_GAMES + name: array for name, array in self._save_games().items()}
-        for index, moments in self.optimizer.state_dict()["state"].items():
-            state.update({f"resume.optimizer.{index}.{name}": _array(value) for name, value in moments.items()})
+        state = with_prefix(GAMES, self.algorithm.state_dict())
+        for index, moments in self.algorithm.optimizer.state_dict()["state"].items():
+            arrays = {name: as_array(torch.as_tensor(value)) for name, value in moments.items() if value is not None}
+            state |= with_prefix(f"{OPTIMIZER}{index}.", arrays)
+        for index, weights in enumerate(self._earlier):
+            state |= with_prefix(f"{POOL}{index}.", weights)
         return state
 
-    def restore(self, checkpoint: Checkpoint) -> None:
-        self.load_weights(checkpoint)
-        self.steps = checkpoint.steps
-        tensors = checkpoint.tensors
-        self._load_games({key.removeprefix(_GAMES): tensors[key] for key in tensors if key.startswith(_GAMES)})
-        moments: dict[int, dict[str, torch.Tensor]] = {}
-        for key, value in checkpoint.tensors.items():
-            if key.startswith("resume.optimizer."):
-                index, name = key.split(".")[2:]
-                moments.setdefault(int(index), {})[name] = torch.tensor(value)
-        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
+    def restore(self, latest: Checkpoint) -> None:
+        """Go on from a checkpoint that has the tensors of `state`. The job holds its weights."""
+        self.steps, optimizer = latest.steps, self.algorithm.optimizer
+        self.algorithm.load_state_dict(part(GAMES, latest.tensors))
+        moments = {
+            index: {name: torch.tensor(array) for name, array in arrays.items()}
+            for index, arrays in numbered_parts(OPTIMIZER, latest.tensors).items()
+        }
+        optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
+        if earlier := list(numbered_parts(POOL, latest.tensors).values()):
+            self._earlier = earlier
+            self._fill_pool(earlier)
 
 
-def _shapes(tensors: dict) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(tensor.shape) for name, tensor in tensors.items()}
-
-
-def checked_device(name: str) -> torch.device:
+@contextlib.contextmanager
+def own_torch_state(threads: int) -> Iterator[None]:
+    """Leave torch's threads, random numbers and gradient mode as the calling program had them."""
+    # Once it has freed a block this large, glibc keeps smaller ones. Otherwise each minibatch pays for fresh pages.
+    np.empty(31 << 20, np.uint8)
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
     try:
-        torch.zeros(1, device=name).cpu()
-    except Exception as error:  # torch raises a different kind for each missing backend
-        raise InputError(f'device = "{name}" is not available here ({str(error)[:200]}). Use "cpu".') from None
-    return torch.device(name)
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,182 +1,198 @@
-"""The training loop."""
+"""`train`: from a config to a run folder."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
+import functools
 import os
-import signal
-import threading
-import time
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from aggravation_env import InputError, LoadedPlayer, load_player
-from aggravation_env.common.checkpoint import LATEST, Checkpoint, checkpoint_in, load_checkpoint
-from aggravation_env.common.progress import progress_bar
+from aggravation_env import InputError
+from aggravation_env.common.checkpoint import LATEST
+from aggravation_env.common.checks import flag, shown
+from aggravation_env.common.extras import require_extra
+from aggravation_env.common.files import PathLike
 
-from ..folders import claimed, is_unused
-from .config import SELF, Config
-from .config_file import config_from
-from .judging import PERFECT, Judge
-from .learner import Learner
-from .run_folder import CONFIG, REPORT, Metrics, RunFolder
+from ..folders import claimed, is_unused, new_numbered, newest_numbered
 
-_SECONDS_BETWEEN_SAVES = 60
-
-
-class Stopped(Exception):
-    """A signal ended the run, after it was saved."""
-
-    def __init__(self, message: str, signal_number: int) -> None:
-        super().__init__(message)
-        self.exit_code = 128 + signal_number
+if TYPE_CHECKING:
+    from .config import Config
+    from .config_file import Override
+    from .job import Job
+    from .results import Progress, Run
+    from .resuming import Saved
 
 
-@dataclasses.dataclass(frozen=True)
-class Job:
-    """A config with everything that it names already loaded, so that it can run on another machine."""
+def require_training() -> None:
+    """The modules that need this extra are imported only after it is checked, and torch only after the config is."""
+    require_extra("train", "Training", "torch", "sb3_contrib", "pydantic", "tensorboard", "tomli_w", "matplotlib")
 
-    config: Config
-    players: dict[str, LoadedPlayer]
-    start: Checkpoint | None
 
-    @classmethod
-    def load(cls, config: Config, *, started: bool = False) -> Job:
-        evaluation = config.evaluation
-        names = [name for name in config.ppo.opponents if config.algorithm == "ppo" and name.lower() != SELF]
-        names += [evaluation.opponent, *evaluation.report, *([PERFECT] if evaluation.regret else [])]
-        players = {name: load_player(name, config.rules) for name in dict.fromkeys(names)}
-        start = None
-        if config.start_from and not started:
-            path = Path(os.path.expanduser(config.start_from))
-            if not os.path.exists(path):
-                raise InputError(
-                    f"start_from = {config.start_from!r} is not a checkpoint or a run folder. Train that run "
-                    "first, or name another with --set start_from=PATH."
-                )
-            start = load_checkpoint(checkpoint_in(path))
-            start.require_rules(config.start_from, config.rules)
-        return cls(config, players, start)
+def train(
+    config: PathLike | Mapping[str, Any] | None = None,
+    *,
+    settings: Mapping[str, Any] | Sequence[str] | None = None,
+    out: PathLike | None = None,
+    resume: PathLike | bool = False,
+    network: Any = None,
+    callback: Callable[[Progress], Any] | None = None,
+    progress: bool = False,
+) -> Run:
+    """Train an agent in a run folder, choose its best checkpoint, and measure that on fresh dice.
 
-    def learner(self) -> Learner:
-        learner: Learner
-        if self.config.algorithm == "td":
-            from .td import TDLearner
+    Args:
+        config: A shipped config's name such as "quick", the path of a TOML file, or a dict of the same settings.
+        settings: Changes to it, as `--set` takes them: {"steps": 1e6, "ppo.hidden": [64, 32]}. Here an opponent
+            may be anything that `load_player` takes, and "algorithm" a subclass of `Algorithm`.
+        out: The run folder, which must be new or empty. By default runs/NAME, then runs/NAME-2, and so on.
+        resume: A run folder to go on with; `config` may then be left out. True means `out`, or else the newest
+            unfinished run of this config under runs/. Only "steps", "threads" and "device" may change.
+        network: A function or class that takes `(rules, observation_size)` and returns a `torch.nn.Module`; or its
+            "module:name"; or "move-scorer", "track" or "mlp". Under PPO the module maps observations [n, size] to
+            `(logits [n, actions], values [n])`, and the trainer masks. Under TD it maps them to logits [n, sides],
+            in turn order from the side to roll. It is called more than once, and must build the same each time.
+        callback: Called with a `Progress` after each checkpoint is saved. If it returns False, the run ends there
+            and can be resumed. An exception that it raises passes through, and the run can be resumed too.
+        progress: Show the folder and a progress bar on stderr.
 
-            learner = TDLearner(self.config)
-        else:
-            from .ppo import PPOLearner
+    Returns:
+        The `Run`.
 
-            learner = PPOLearner(self.config, self.players)
-        if self.start:
-            learner.load_weights(self.start)
-        return learner
+    Raises:
+        InputError: A setting, the network or a player cannot be used, or the run to resume is of another experiment.
+            No file has changed.
+        FileExistsError: `out` already holds something.
+        FloatingPointError: The loss or the weights are no longer finite. The last good checkpoint is kept.
+        KeyboardInterrupt: Ctrl-C or SIGTERM came. The run is saved first.
+    """
+    require_training()
+    from .config_file import editions_of_config, overrides_from
+
+    if not (callback is None or callable(callback)):
+        raise InputError(f"callback must be a function of one argument, the Progress, not {shown(callback)}.")
+    overrides = overrides_from(() if settings is None else settings)
+    overrides += [] if network is None else [("network", network)]
+    path, progress = None if out is None else _path("out", out), flag("progress", progress)
+    if resume:
+        saved, chosen = _run_to_resume(config, overrides, path, resume)
+    else:
+        if config is None:
+            raise InputError("Name a config, such as: aggravation train quick")
+        _require_no_run_folder(config)
+        saved, chosen = None, editions_of_config(config, overrides)[0]()
+        require_unused(path)
+    from .job import Job
+
+    job = Job.load(chosen, saved.latest if saved else None)
+    where = saved.folder.path if saved else path or functools.partial(new_numbered, config_name(config))
+    return run_job(job, saved, where, callback=callback, progress=progress)
+
+
+def run_job(
+    job: Job,
+    saved: Saved | None,
+    where: Path | Callable[[], Path],
+    *,
+    name: Path | None = None,
+    callback: Callable[[Progress], Any] | None = None,
+    progress: bool = False,
+) -> Run:
+    """Train in the folder `where`, which is made only once nothing can be refused. `name` is what to call it."""
+    from .learner import Learner, own_torch_state
+    from .loop import Trainer
+    from .run_state import RunState
+
+    with own_torch_state(job.config.threads):
+        learner, state = Learner(job), RunState()
+        if saved and saved.latest:
+            state = saved.folder.state_of(saved.latest)
+            learner.restore(saved.latest)
+        path = where if isinstance(where, Path) else where()
+        with claimed_as_found(path, saved):
+            if progress:
+                going_on = f", from {learner.steps:,} steps" if learner.steps else ""
+                print(f"Training in {name or path}{going_on}", file=sys.stderr)
+            return Trainer(job, learner, state, path, name or path).run(callback, progress)
 
 
 @contextlib.contextmanager
-def _noting_signals() -> Iterator[list[int]]:
-    """Note Ctrl-C and SIGTERM instead of stopping, so that the loop can save first. A second one stops at once."""
-    caught: list[int] = []
-
-    def note(number: int, _frame: object) -> None:
-        if caught:
-            raise KeyboardInterrupt
-        caught.append(number)
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield caught
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-
-
-def train(job: Job, path: Path, *, resume: bool = False, progress: bool = True, name: str = "") -> dict[str, Any]:
-    """Run a job to its end in the folder `path`, and return the report."""
-    config, folder = job.config, RunFolder(path)
-    _require_free(path, resume)
-    learner = job.learner()
+def claimed_as_found(path: Path, saved: Saved | None) -> Iterator[None]:
+    """Hold the folder's lock, if no other run has written to it since it was read."""
     with claimed(path):
-        _require_free(path, resume)
-        judge, latest = Judge(config, job.players, name or str(path)), folder.latest()
-        history, seconds = _restore(learner, latest, path) if latest else ([], 0.0)
-        folder.begin(config)
-        seconds = _learn(learner, folder, judge, history, seconds, progress)
-        with progress_bar("Choosing the best checkpoint", progress):
-            best = judge.play_off(folder, history)
-            folder.mark_best(best.steps)
-            report = {
-                "run": name or str(path),
-                "steps": learner.steps,
-                "best_steps": best.steps,
-                "seconds": seconds,
-            }
-            report["results"] = judge.report(best)
-        folder.write_json(REPORT, report)
-    return report
+        if not saved:
+            require_unused(path)
+        elif saved.folder.saved_at() != saved.saved_at:
+            raise InputError(f"{path} was in use by another run a moment ago. Repeat the command.")
+        yield
 
 
-def _require_free(path: Path, resume: bool) -> None:
-    if not is_unused(path) and not (resume and (path / CONFIG).is_file()):
-        advice = "Go on with --resume, or choose" if (path / CONFIG).is_file() else "Choose"
+def config_name(config: Any) -> str:
+    from .config_file import find_config
+
+    return "run" if isinstance(config, Mapping) else find_config(config).stem
+
+
+def require_unused(path: Path | None, advice: str = "") -> None:
+    from .run_folder import RunFolder
+
+    if path and not is_unused(path):
+        advice = advice or ("Go on with --resume, or choose" if RunFolder(path).is_run() else "Choose")
         raise FileExistsError(f"{path} already exists, and a run never overwrites. {advice} another --out.")
 
 
-def require_same_config(config: Config, before: Config, path: Path, may_change: tuple[str, ...] = ()) -> None:
-    old, new = before.resolved(), config.resolved()
-    changed = [key for key in new if key not in may_change and new[key] != old.get(key)]
-    if changed:
+def _path(name: str, given: Any) -> Path:
+    if not isinstance(given, str | os.PathLike) or not os.fspath(given):
+        raise InputError(f"{name} must be the path of a folder, not {shown(given)}.")
+    return Path(given).expanduser()
+
+
+def _named_folder(given: Any) -> Path | None:
+    """The folder that stands where a config could: a run's, or that of its latest checkpoint."""
+    if not isinstance(given, str | os.PathLike):
+        return None
+    path = Path(given).expanduser()
+    return path if path.is_dir() else path.parent if path.name == LATEST else None
+
+
+def _require_no_run_folder(config: Any) -> None:
+    from .run_folder import RunFolder
+
+    if (folder := _named_folder(config)) and RunFolder(folder).is_run():
+        raise InputError(f"{folder} is a run folder. Add --resume to go on with it.")
+
+
+def _run_to_resume(config: Any, overrides: list[Override], out: Path | None, resume: Any) -> tuple[Saved, Config]:
+    from .config_file import editions_of_config
+    from .resuming import Saved, first_that_fits
+    from .run_folder import RunFolder
+
+    named = [] if resume is True else [_named_folder(resume) or _path("resume", resume)]
+    if (folder := _named_folder(config)) and (RunFolder(folder).is_run() or not (out or named)):
+        config, named = None, [*named, folder]
+    named += [out] if out else []
+    if len({path.resolve() for path in named}) > 1:
+        raise InputError(f"A run goes on in its own folder. Name one of {' and '.join(map(str, named))}.")
+    if named and not RunFolder(named[0]).is_run():
         raise InputError(
-            f"{path} was begun with other settings for {', '.join(changed)}. Resume it with its own, or begin "
-            f"a new run from its weights with --set start_from={path}."
+            f"There is no run to resume in {named[0]}. Check the name, or leave --resume out to begin a new one. "
+            "For a sweep, repeat its command with --resume."
         )
+    if config is None:
+        if not named:
+            raise InputError("Name the run folder to resume, such as: aggravation train --resume runs/quick")
+        saved = Saved.read(named[0])
+        return saved, saved.same_experiment(saved.own_config(overrides))
+    editions, name = editions_of_config(config, overrides), config_name(config)
+    folders = named[:1] or [path for path in newest_numbered(name) if RunFolder(path).is_run()]
+    if not folders:
+        raise InputError(f"There is no run of {name} under runs/ to resume. Name its folder.")
 
+    def attempt(folder: Path, edition: Callable[[], Config]) -> tuple[Saved, Config]:
+        saved = Saved.read(folder)
+        return saved, saved.same_experiment(edition())
 
-def _restore(learner: Learner, latest: Checkpoint, path: Path) -> tuple[list[Metrics], float]:
-    require_same_config(learner.config, config_from(latest.config, path / LATEST), path, ("steps", "threads", "device"))
-    assert latest.resume is not None
-    learner.restore(latest)
-    return list(latest.resume["history"]), float(latest.resume["seconds"])
-
-
-def _learn(
-    learner: Learner, folder: RunFolder, judge: Judge, history: list[Metrics], seconds: float, progress: bool
-) -> float:
-    """Train to the last step, adding to `history`. Returns the seconds that the run has taken in all."""
-    config, losses = learner.config, list[float]()
-    began, saved = time.monotonic() - seconds, time.monotonic()
-
-    def stage(steps: int) -> int:
-        return min(steps, config.steps) * config.evaluation.checkpoints // config.steps
-
-    if history:
-        folder.publish(config, history)
-    with _noting_signals() as caught, progress_bar("Training", progress) as report:
-        while True:
-            due = not history or stage(learner.steps) > stage(history[-1]["steps"])
-            if due:
-                learner.on_checkpoint()
-                checkpoint = learner.checkpoint()
-                checkpoint.save(folder.checkpoint_at(learner.steps))
-                loss, losses = sum(losses) / len(losses) if losses else None, []
-                metrics = {"steps": learner.steps, **judge.validate(checkpoint), "loss": loss}
-                history.append({**metrics, "seconds": round(time.monotonic() - began, 1), "time": round(time.time())})
-            stop = caught[0] if caught else None
-            if due or stop or time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
-                saved = time.monotonic()
-                folder.save_latest(learner.checkpoint(), learner.state(), history, saved - began)
-            if due:
-                folder.publish(config, history)
-            if stop:
-                raise Stopped(
-                    f"Saved at {learner.steps:,} steps. Go on with: aggravation train --resume {folder.path}",
-                    stop,
-                )
-            if learner.steps >= config.steps:
-                return round(time.monotonic() - began, 1)
-            losses.append(learner.iterate())
-            note = f"{learner.steps:,} steps, {history[-1]['win_rate']:.1%} against {config.evaluation.opponent}"
-            report(min(1.0, learner.steps / config.steps), note)
+    attempts = (functools.partial(attempt, folder, edition) for folder in folders for edition in editions)
+    return first_that_fits(attempts, lambda found: not found[0].is_finished(found[1]))

@@ -2,84 +2,177 @@
 
 from __future__ import annotations
 
-import itertools
-import json
-import re
-import statistics
+import functools
+import os
 import tempfile
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from aggravation_env import InputError
+from aggravation_env.common.checkpoint import BEST, HISTORY, LATEST
 from aggravation_env.common.extras import require_extra
-from aggravation_env.common.files import parse_json, read_text, write_atomically
+from aggravation_env.common.files import write_atomically
 
-from ..evaluation.statistics import mean_interval
-from ..folders import claimed, is_unused
-from .config_file import load_config, parse_toml
-from .run import Job, require_same_config, train
-from .run_folder import CONFIG, REPORT
+from ..folders import claimed, new_numbered, newest_numbered
+from .config import Config
+from .config_file import config_from, editions_of, find_config, overrides_from, read_settings
+from .grid import Cell, cells_of
+from .job import Job
+from .players import in_first_folder
+from .resuming import OtherSettingsError, Saved, first_that_fits
+from .run import claimed_as_found, require_unused, run_job
+from .run_folder import CONFIG, REPORT, RunFolder, read_versioned, write_json
+from .side_files import SideFiles
+from .sweep_summary import Outcome, Outcomes, summarise, write_curves
 
 FORMAT = 1
 SUMMARY = "sweep.json"
-MAX_RUNS = 1000
 
 Files = dict[str, bytes]
 
 
-class Run(NamedTuple):
+class Planned(NamedTuple):
     settings: tuple[str, ...]
-    folder: Path
-    job: Job
+    folder: Path  # within the sweep's
+    config: Config
+    saved: Saved | None
 
 
-def _choices(axis: str) -> list[str]:
-    """ "key=a,b" as ["key=a", "key=b"]. A value may itself be a list."""
-    key, equals, text = axis.partition("=")
-    if not equals:
-        raise InputError(f"--grid takes key=value,value, such as ppo.epochs=1,2, not {axis!r}.")
-    try:
-        values = [json.dumps(value) for value in parse_toml(f"values = [{text}]")["values"]]
-    except (ValueError, TypeError):
-        values = text.split(",")
-    return [f"{key.strip()}={value.strip()}" for value in dict.fromkeys(values)]
+def sweep(
+    config: str,
+    settings: Sequence[str],
+    seeds: Sequence[int],
+    grid: Sequence[str],
+    out: Path | None,
+    resume: bool,
+    ray: str | None,
+) -> dict[str, Any]:
+    """Every run is checked and loaded before the first begins. Returns the summary."""
+    if not config or Path(config, SUMMARY).is_file():
+        raise InputError("A sweep needs its config, also to go on: repeat its command with --resume.")
+    path, cells = find_config(config), cells_of(grid, seeds, overrides_from(settings))
+    editions = editions_of(path, cells[0].overrides)
+    if ray:
+        require_extra("ray", "Running on Ray", "ray")
+    if resume:
+        out, runs = _sweep_to_resume(path.stem, editions, cells, out)
+    else:
+        require_unused(out, "Add --resume, or choose")
+        runs = _plan(editions[0], cells, None)
+    jobs, out = _jobs(runs), out or new_numbered(path.stem)
+    with claimed(out):
+        if not resume:
+            require_unused(out, "Add --resume, or choose")
+            write_json(out / SUMMARY, {"format": FORMAT, "settings": []})
+        found = _train_on_ray(runs, jobs, out, ray) if ray else _train_here(runs, jobs, out)
+        outcomes: Outcomes = {}
+        for run, outcome in zip(runs, found, strict=True):
+            outcomes.setdefault(run.settings, []).append(outcome)
+        summary = {"format": FORMAT, "run": str(out), "settings": list(summarise(outcomes))}
+        write_curves(outcomes, out)
+        with SideFiles().writing(out / SUMMARY):
+            write_json(out / SUMMARY, summary)
+    return summary
 
 
-def plan(config: Path, overrides: Sequence[str], seeds: Sequence[int], grid: Sequence[str], out: Path) -> list[Run]:
-    """Every run, checked and loaded before the first begins."""
-    axes = [*map(_choices, grid), [f"seed={seed}" for seed in dict.fromkeys(seeds)] or [""]]
-    cells = list(itertools.islice(itertools.product(*axes), MAX_RUNS + 1))
-    if not 0 < len(cells) <= MAX_RUNS:
-        raise InputError(f"A sweep has 1 to {MAX_RUNS} runs. Give fewer seeds or values, and at least one of each.")
-    runs = []
-    for number, (*settings, seed) in enumerate(cells):
-        job = Job.load(load_config(config, [*overrides, *settings, *filter(None, [seed])]))
-        label = re.sub(r"[^\w.=-]+", "_", "-".join([f"{number // len(axes[-1]):02}", *settings]))[:100]
-        runs.append(Run(tuple(settings), out / (label if settings else "") / f"seed-{job.config.seed}", job))
+def _plan(path: Path, cells: list[Cell], resumed: Path | None) -> list[Planned]:
+    settings, runs = read_settings(path), []
+    for cell in cells:
+        config = config_from(settings, path, cell.overrides)
+        folder, saved = cell.folder / f"seed-{config.seed}", None
+        if resumed and RunFolder(resumed / folder).is_run():
+            saved = Saved.read(resumed / folder)
+            saved.same_experiment(config)
+        elif resumed:
+            require_unused(resumed / folder)
+        runs.append(Planned(cell.settings, folder, config, saved))
     return runs
 
 
-def run_sweep(runs: list[Run], out: Path, resume: bool, ray: str | None) -> dict[str, Any]:
-    if not is_unused(out) and not (resume and (out / SUMMARY).is_file()):
-        raise FileExistsError(
-            f"{out} already exists, and a run never overwrites. Add --resume, or choose another --out."
+def _sweep_to_resume(
+    name: str, editions: list[Path], cells: list[Cell], out: Path | None
+) -> tuple[Path, list[Planned]]:
+    folders = [folder for folder in ([out] if out else newest_numbered(name)) if (folder / SUMMARY).is_file()]
+    if not folders:
+        where = f"in {out}" if out else f"of {name} under runs/"
+        raise InputError(f"There is no sweep to resume {where}. Check --out, or leave --resume out to begin a new one.")
+
+    def attempt(folder: Path, edition: Path) -> tuple[Path, list[Planned]]:
+        read_versioned(folder / SUMMARY, "sweep", FORMAT)
+        runs = _plan(edition, cells, folder)
+        if _left_out(folder, runs) and not any(run.saved for run in runs):
+            raise OtherSettingsError(
+                f"{folder} has none of these runs: it was begun with other --seeds or another --grid. Repeat its "
+                "own, to which you may add seeds, or begin a new sweep."
+            )
+        return folder, runs
+
+    def has_work(found: tuple[Path, list[Planned]]) -> bool:
+        return not all(run.saved and run.saved.is_finished(run.config) for run in found[1])
+
+    attempts = (functools.partial(attempt, folder, edition) for folder in folders for edition in editions)
+    folder, runs = first_that_fits(attempts, has_work)
+    if left_out := _left_out(folder, runs):
+        warnings.warn(
+            f"The summary will leave out what this command does not name: {', '.join(left_out)}.", stacklevel=2
         )
-    with claimed(out):
-        for run in runs:
-            if (run.folder / CONFIG).is_file():
-                require_same_config(run.job.config, load_config(run.folder / CONFIG), run.folder)
-        if not (out / SUMMARY).exists():
-            write_atomically(out / SUMMARY, json.dumps({"format": FORMAT, "settings": []}))
-        unfinished = [run for run in runs if not (run.folder / REPORT).is_file()]
-        if ray:
-            _train_on_ray(unfinished, ray)
-        else:
-            for run in unfinished:
-                train(run.job, run.folder, resume=resume)
-        summary = {"format": FORMAT, "run": str(out), "settings": list(_summarise(runs))}
-        write_atomically(out / SUMMARY, json.dumps(summary, indent=2) + "\n")
-    return summary
+    return folder, runs
+
+
+def _left_out(folder: Path, runs: list[Planned]) -> list[str]:
+    there = {path.relative_to(folder) for pattern in ("seed-*", "*/seed-*") for path in folder.glob(pattern)}
+    return sorted(map(str, there - {run.folder for run in runs}))
+
+
+def _jobs(runs: list[Planned]) -> list[Job]:
+    """The runs that have not begun find their files where the others did."""
+    latest = [run.saved.latest if run.saved else None for run in runs]
+    folder = next(filter(None, map(Job.first_folder, latest)), os.getcwd())
+    return [
+        in_first_folder(folder, functools.partial(Job.load, run.config))
+        if saved is None
+        else Job.load(run.config, saved)
+        for run, saved in zip(runs, latest, strict=True)
+    ]
+
+
+def _train_one(job: Job, saved: Saved | None, where: Path, name: Path, progress: bool) -> Outcome:
+    run = run_job(job, saved, where, name=name, progress=progress)
+    assert run.report is not None
+    return Outcome(run.report, run.metrics, job.players.validation.name)
+
+
+def _train_here(runs: list[Planned], jobs: list[Job], out: Path) -> Iterator[Outcome]:
+    for run, job in zip(runs, jobs, strict=True):
+        yield _train_one(job, run.saved, out / run.folder, out / run.folder, True)
+
+
+def _train_elsewhere(jobs: list[Job], task: tuple[int, Path, Files]) -> tuple[Outcome, Files]:
+    index, name, files = task
+    with tempfile.TemporaryDirectory() as scratch:
+        _write_files(Path(scratch), files)
+        outcome = _train_one(jobs[index], Saved.read(Path(scratch)), Path(scratch), name, False)
+        return outcome, _files_in(Path(scratch))
+
+
+def _train_on_ray(runs: list[Planned], jobs: list[Job], out: Path, address: str) -> Iterator[Outcome]:
+    from ..ray_workers import ray_workers
+
+    finished = [bool(run.saved and run.saved.is_finished(run.config)) for run in runs]
+    with ray_workers(address) as workers:
+        folders = [(index, out / run.folder) for index, run in enumerate(runs) if not finished[index]]
+        tasks = ((index, folder, _files_in(folder)) for index, folder in folders)
+        results = workers.map(_train_elsewhere, jobs, tasks, max(run.config.threads for run in runs))
+        for run, job, is_finished in zip(runs, jobs, finished, strict=True):
+            if is_finished:
+                yield from _train_here([run], [job], out)
+                continue
+            outcome, files = next(results)
+            with claimed_as_found(out / run.folder, run.saved):
+                _write_files(out / run.folder, files)
+            yield outcome
 
 
 def _files_in(folder: Path) -> Files:
@@ -88,36 +181,12 @@ def _files_in(folder: Path) -> Files:
 
 
 def _write_files(folder: Path, files: Files) -> None:
-    for name in sorted(files, key=lambda name: (name == REPORT, name != CONFIG)):  # the report marks a whole run
-        write_atomically(folder / name, files[name])
-
-
-def _train_elsewhere(runs: list[Run], task: tuple[int, Files]) -> Files:
-    run = runs[task[0]]
-    with tempfile.TemporaryDirectory() as scratch:
-        _write_files(Path(scratch), task[1])
-        train(run.job, Path(scratch), resume=True, progress=False, name=str(run.folder))
-        return _files_in(Path(scratch))
-
-
-def _train_on_ray(runs: list[Run], address: str) -> None:
-    require_extra("ray", "Running on Ray", "ray")
-    from ..ray_workers import ray_workers
-
-    with ray_workers(address) as workers:
-        tasks = ((index, _files_in(run.folder)) for index, run in enumerate(runs))
-        cores = max((run.job.config.threads for run in runs), default=1)
-        for files, run in zip(workers.map(_train_elsewhere, runs, tasks, cores), runs, strict=True):
-            _write_files(run.folder, files)
-
-
-def _summarise(runs: list[Run]) -> Iterator[dict[str, Any]]:
-    for settings, group in itertools.groupby(runs, lambda run: run.settings):
-        seeds = list(group)
-        reports = [parse_json(read_text(run.folder / REPORT, "report", 64 << 20))["results"] for run in seeds]
-        results = []
-        for rows in zip(*reports, strict=True):
-            rates = [row["win_rate"] for row in rows]
-            about = {"opponent": rows[0]["opponents"][0], "games": rows[0]["games"], "win_rates": rates}
-            results.append({**about, "mean": statistics.fmean(rates), "interval": mean_interval(rates)})
-        yield {"set": list(settings), "runs": [str(run.folder) for run in seeds], "results": results}
+    """In an order that leaves a run that can be resumed, wherever it is cut off."""
+    side_files = SideFiles()
+    for name in sorted(files, key=lambda name: (name != LATEST, name == REPORT)):
+        if name in (LATEST, BEST, CONFIG) or name.startswith(HISTORY):
+            write_atomically(folder / name, files[name])
+            continue
+        with side_files.writing(folder / name):
+            if not (folder / name).exists() or (folder / name).read_bytes() != files[name]:  # TensorBoard may read it
+                write_atomically(folder / name, files[name])

@@ -6,7 +6,17 @@ import dataclasses
 
 import numpy as np
 
-from aggravation_env import PASS, Record, Rules, States, ValuePlayer, load_player, make_player, player_names
+from aggravation_env import (
+    PASS,
+    LoadedPlayer,
+    Record,
+    Rules,
+    States,
+    ValuePlayer,
+    load_player,
+    make_player,
+    player_names,
+)
 from aggravation_env.common.reportable import Reportable
 
 from ..evaluation.luck import require_values
@@ -45,7 +55,7 @@ def strongest_judge(rules: Rules) -> str:
     return next(name for name in ("perfect", "champion", "race") if name in player_names(rules))
 
 
-def judge_for(rules: Rules, depth: int | None = None, judge: str | None = None) -> ValuePlayer:
+def judge_for(rules: Rules, depth: int | None = None, judge: str | LoadedPlayer | None = None) -> ValuePlayer:
     """The value player `judge`; by default the strongest built-in one that plays these rules."""
     if judge is not None:
         return require_values(load_player(judge, rules, depth=depth))

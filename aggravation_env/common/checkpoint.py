@@ -15,11 +15,16 @@ from .files import PathLike, require_file, require_version
 from .stored_rules import stored_rules
 from .tensor_file import CHECKPOINT, TensorFile, Tensors, read_tensor_file, write_tensor_file
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 512 << 20
 MAX_WIDTH, MAX_LAYERS = 8192, 32
 POLICY, VALUE = "policy", "value"
-ENCODINGS = {POLICY: "moves-v0", VALUE: "values-v1"}
+# The forms of a network. The first two are layers, which play without torch; a module needs the code that builds it.
+LAYERS, MOVE_SCORER, MODULE = FORMS = "layers", "move-scorer", "module"
+PROBE = "probe"  # the tensor of a user's network's outputs in some fixed positions, by which it is known again
+RESUME = "resume."  # begins the names of the tensors that only training needs
+_OBSERVATION_VERSIONS = {"values": 1}  # any other is 0
+_FORMAT_1 = {POLICY: ("moves", MOVE_SCORER), VALUE: ("values", LAYERS)}  # it had one network of each kind
 BEST, LATEST, HISTORY = "best.safetensors", "latest.safetensors", "checkpoints"  # in a run folder
 
 Layer = tuple[np.ndarray, np.ndarray]  # weight [output, input] and bias, as torch has them
@@ -45,13 +50,24 @@ def layer_widths(layers: Sequence[Layer]) -> list[int]:
 class Checkpoint:
     kind: str
     rules: Rules
+    observation: str
+    network: dict[str, Any]  # its "form", its "name", and what else is needed to build it again
     tensors: Tensors
     steps: int
     config: dict[str, Any]  # what made it, the seed included
     resume: dict[str, Any] | None = None  # in a run's latest checkpoint: what training needs to go on
 
+    @property
+    def has_users_network(self) -> bool:
+        return PROBE in self.tensors
+
+    def weights_only(self) -> Checkpoint:
+        """Without what only training needs."""
+        weights = {name: tensor for name, tensor in self.tensors.items() if not name.startswith(RESUME)}
+        return dataclasses.replace(self, tensors=weights, resume=None)
+
     def layers(self) -> list[Layer]:
-        """The layers of the network that plays."""
+        """The layers of the network that plays; none if it is a module."""
         layers: list[Layer] = []
         while (name := f"{self.kind}.{len(layers)}") + ".weight" in self.tensors:
             layers.append((self.tensors[f"{name}.weight"], self.tensors.get(f"{name}.bias", np.empty(0))))
@@ -69,13 +85,23 @@ class Checkpoint:
             "format": FORMAT,
             "kind": self.kind,
             "rules": stored_rules(self.rules),
-            "encoding": ENCODINGS[self.kind],
-            "network": {"widths": layer_widths(self.layers()), "activation": "relu"},
+            "encoding": _encoding(self.observation),
+            "network": self.network | _about_layers(self),
             "steps": self.steps,
             "config": self.config,
             "resume": self.resume,
         }
         write_tensor_file(path, CHECKPOINT, about, self.tensors)
+
+
+def _encoding(observation: str) -> str:
+    return f"{observation}-v{_OBSERVATION_VERSIONS.get(observation, 0)}"
+
+
+def _about_layers(checkpoint: Checkpoint) -> dict[str, Any]:
+    if checkpoint.network["form"] == MODULE:
+        return {}
+    return {"widths": layer_widths(checkpoint.layers()), "activation": "relu"}
 
 
 def checkpoint_in(path: Path) -> Path:
@@ -88,8 +114,8 @@ def checkpoint_in(path: Path) -> Path:
     raise InputError(f"{path} has no {BEST} or {LATEST}. Name a run folder of `aggravation train`.")
 
 
-def load_checkpoint(path: PathLike) -> Checkpoint:
-    path = require_file(path, "checkpoint", MAX_BYTES)
+def load_checkpoint(path: PathLike, limit: int = MAX_BYTES) -> Checkpoint:
+    path = require_file(path, "checkpoint", limit)
     try:
         return _checked(read_tensor_file(path, CHECKPOINT))
     except (InputError, KeyError, TypeError) as error:
@@ -100,11 +126,18 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
 def _checked(file: TensorFile) -> Checkpoint:
     about = file.about
     require_version(about.get("format"), FORMAT)
-    kind = one_of("kind", about["kind"], ENCODINGS)
-    one_of("encoding", about["encoding"], [ENCODINGS[kind]])
-    steps = whole_number("steps", about["steps"], 0)
-    checkpoint = Checkpoint(kind, Rules(**about["rules"]), file.tensors, steps, {**about["config"]}, about["resume"])
-    if layer_widths(checkpoint.layers()) != about["network"]["widths"]:
+    kind, network = one_of("kind", about["kind"], (POLICY, VALUE)), {**about["network"]}
+    observation = str(about["encoding"]).rpartition("-v")[0]
+    if about["format"] == 1:
+        observation, network["form"] = _FORMAT_1[kind]
+        network["name"] = MOVE_SCORER if kind == POLICY else "mlp"
+    one_of("encoding", about["encoding"], [_encoding(observation)])
+    network.update(form=one_of("form of network", network["form"], FORMS), name=str(network["name"]))
+    rules, steps = Rules(**about["rules"]), whole_number("steps", about["steps"], 0)
+    checkpoint = Checkpoint(
+        kind, rules, observation, network, file.tensors, steps, {**about["config"]}, about["resume"]
+    )
+    if any(network[key] != value for key, value in _about_layers(checkpoint).items()):
         raise InputError("its layers are not those that its metadata lists")
     if not file.intact:
         raise InputError("it is damaged, for its checksum is wrong")

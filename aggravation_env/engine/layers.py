@@ -59,7 +59,9 @@ def _summing(rows: int, lanes: int) -> Any:
         return context.get_dummy_value()
 
     @intrinsic
-    def add_up(_context: Any, weights: Any, at: Any, columns: Any, count: Any, inputs: Any, out: Any, stride: Any) -> Any:
+    def add_up(
+        _context: Any, weights: Any, at: Any, columns: Any, count: Any, inputs: Any, out: Any, stride: Any
+    ) -> Any:
         return numba.void(weights, numba.int64, columns, numba.int64, inputs, out, numba.int64), generate
 
     return add_up

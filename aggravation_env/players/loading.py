@@ -33,6 +33,7 @@ def load_player(
     observation: str | None = None,
     trust_pickle: bool = False,
     name: str | None = None,
+    network: Any = None,
 ) -> LoadedPlayer:
     """Turn anything that can play into a player. Every function that takes a player takes all of these.
 
@@ -63,6 +64,8 @@ def load_player(
         observation: What a function or a `.zip` is shown; for a function, "moves" by default.
         trust_pickle: A `.zip` may be unpickled if it cannot be read otherwise. That can run any code.
         name: What results call the player.
+        network: For a checkpoint of your own network: the function that `train` was given, or its "module:name".
+            A checkpoint never imports it by itself. Of a list of several, the one that it was trained with is taken.
 
     Returns:
         A `LoadedPlayer`; a `ValuePlayer` if it values positions. A loaded player that is passed in is not changed.
@@ -70,7 +73,7 @@ def load_player(
     Raises:
         InputError: The player is unknown or does not fit the rules, or an option cannot apply to it.
     """
-    resolver = Resolver(rules_for([player]) if rules is None else rules, sample, observation, trust_pickle)
+    resolver = Resolver(rules_for([player]) if rules is None else rules, sample, observation, trust_pickle, network)
     loaded = resolver.load(player, depth)
     resolver.require_options_applied([loaded])
     return _adjusted(loaded, seed, name)
@@ -84,6 +87,7 @@ def load_players(
     sample: bool = False,
     observation: str | None = None,
     trust_pickle: bool = False,
+    network: Any = None,
 ) -> list[LoadedPlayer]:
     """As `load_player` for several. Each option goes to the players that it can apply to.
 
@@ -94,13 +98,14 @@ def load_players(
         sample: As in `load_player`.
         observation: As in `load_player`.
         trust_pickle: As in `load_player`.
+        network: As in `load_player`.
 
     Raises:
         InputError: As in `load_player`; for an option, only if it applies to none of the players.
     """
     if not isinstance(players, list | tuple):
         raise InputError(f"players must be a list of players, not {shown(players)}.")
-    resolver = Resolver(rules_for(players) if rules is None else rules, sample, observation, trust_pickle)
+    resolver = Resolver(rules_for(players) if rules is None else rules, sample, observation, trust_pickle, network)
     loaded = [resolver.load(player) for player in players]
     resolver.require_options_applied(loaded)
     first = None if seed is None else whole_number("seed", seed, 0)
@@ -157,12 +162,15 @@ class Resolver:
         sample: bool = False,
         observation: str | None = None,
         trust_pickle: bool = False,
+        network: Any = None,
         *,
         load_once: bool = False,
     ) -> None:
         self._rules, self._sample = require_rules(rules), flag("sample", sample)
         self._observation = None if observation is None else observation_name(observation)
         self._trust_pickle, self._read_a_model = flag("trust_pickle", trust_pickle), False
+        self._networks = [] if network is None else list(network) if isinstance(network, list | tuple) else [network]
+        self._read_a_users_network = False
         self._load_once, self._loaded = load_once, dict[object, LoadedPlayer]()
 
     def load(self, player: Any, depth: int | None = None) -> LoadedPlayer:
@@ -206,7 +214,8 @@ class Resolver:
         if isinstance(player, OpponentPool):
             return LoadedPool([self.load(member) for member in player.players], player.weights, self._rules)
         if isinstance(player, Checkpoint):
-            return checkpoint_player(player, name or "checkpoint", self._rules, self._sample)
+            self._read_a_users_network |= player.has_users_network
+            return checkpoint_player(player, name or "checkpoint", self._rules, self._sample, self._networks)
         return wrap(player, name, self._rules, self._observation)
 
     def require_options_applied(self, players: list[LoadedPlayer]) -> None:
@@ -218,6 +227,8 @@ class Resolver:
             option, use = "observation", "functions of observations and masks and for .zip models, when they are loaded"
         elif self._trust_pickle and not self._read_a_model:
             option, use = "trust_pickle", ".zip models"
+        elif self._networks and not self._read_a_users_network:
+            option, use = "network", "checkpoints of a network of your own"
         else:
             return
         names = " or ".join(dict.fromkeys(player.name for player in players))

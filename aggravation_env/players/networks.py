@@ -46,6 +46,11 @@ class Network:
         self.widths, self._tanh = tuple(layer_widths(self._layers)), flag("tanh", tanh)
         self._weights, self._widths = packed(self._layers), np.array(self.widths, np.int64)
 
+    @property
+    def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """A copy of each layer's weight and bias."""
+        return [(weight.copy(), bias.copy()) for weight, bias in self._layers]
+
     def _arguments(self) -> tuple[Any, ...]:
         """The network and fresh scratch arrays, as kernels take them."""
         return self._weights, self._widths, self._tanh, *scratch_for(self._widths)
@@ -79,6 +84,11 @@ class ValueNetwork(CompiledValuePlayer):
     def __init__(self, network: Network, rules: Rules, *, name: str = "value network", depth: int = 0) -> None:
         super().__init__(name, rules, depth)
         self._network = require_widths(network, name, rules, observation_size(rules, "values"), rules.sides)
+
+    @property
+    def network(self) -> Network:
+        """Its network. `make_player("champion").network.layers` are the champion's weights."""
+        return self._network
 
     def _estimate(self, states: States) -> np.ndarray:
         values = np.empty((len(states), self.rules.sides), np.float32)

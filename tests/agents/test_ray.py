@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 
 import psutil
@@ -10,7 +11,7 @@ from aggravation_agents import evaluate, load_player, tournament
 from aggravation_agents.ray_workers import loopback_only, ray_workers
 from aggravation_env import PlayerError, Rules
 from aggravation_env.common.checkpoint import load_checkpoint
-from support import TINY_RUN, settings
+from support import TINY_RUN, settings, stored_tensors
 
 pytestmark = pytest.mark.xdist_group("ray")
 SHORT = Rules(players=2, marbles=2)
@@ -90,3 +91,19 @@ def test_a_local_ray_has_no_dashboard_and_stays_on_loopback():
 
 def test_an_address_where_nothing_listens(cli):
     assert cli("evaluate", "expert", "--ray", "127.0.0.1:1").refused("No Ray cluster")
+
+
+def test_a_sweep_of_a_users_network_goes_on_on_a_cluster(cli, address, write_module):
+    layers = "nn.Linear(size, 4), nn.Tanh(), nn.Linear(4, rules.sides)"
+    write_module("far_nets", f"from torch import nn\ndef make(rules, size):\n    return nn.Sequential({layers})")
+    arguments = ["train", "champion-two", *settings(*TINY_RUN, "network=far_nets:make"), "--seeds", 0]
+    assert cli(*arguments, "--set", "steps=1024", "--out", "there").code == 0
+    shutil.copytree("there", "here")
+    assert cli(*arguments, "--out", "there", "--resume", "--ray", address).code == 0
+    assert cli(*arguments, "--out", "here", "--resume").code == 0
+    assert stored_tensors("there/seed-0") == stored_tensors("here/seed-0")
+
+
+def test_a_ray_without_the_private_parts_that_we_use_is_refused(cli, monkeypatch):
+    monkeypatch.delattr("ray._private.services.start_api_server")
+    assert cli("evaluate", "expert", "--ray").refused("start_api_server", "give its address")

@@ -2,7 +2,6 @@ import csv
 import errno
 import json
 import os
-import shutil
 import signal
 import subprocess
 import time
@@ -12,14 +11,13 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from aggravation_agents import compare, load_player
+from aggravation_agents import compare, evaluate, train
 from aggravation_agents.folders import claimed
-from aggravation_agents.training.config_file import SHIPPED, find_config, load_config
+from aggravation_agents.training.config_file import SHIPPED, find_config, load_config, overrides_from
 from aggravation_agents.training.learner import Learner
-from aggravation_agents.training.run import Job
-from aggravation_env import GameBatch
+from aggravation_env import InputError, Rules, make_player
 from aggravation_env.common.checkpoint import load_checkpoint
-from support import TINY_RUN, command, random_legal, settings
+from support import TINY_RUN, command, settings, stop_at, stored_tensors, tiny
 
 TINY = settings(*TINY_RUN)
 KINDS = {
@@ -27,10 +25,6 @@ KINDS = {
     "pool": ["two-player", *settings("ppo.opponents={self=2,random=1}", "ppo.shaping=0")],
     "td": ["champion-two"],
 }
-
-
-def weights(folder):
-    return {name: tensor.tobytes() for name, tensor in load_checkpoint(folder / "latest.safetensors").tensors.items()}
 
 
 def metrics(folder):
@@ -56,7 +50,8 @@ def test_the_run_folder(tiny_run):
     about, report = (json.loads((tiny_run / name).read_text()) for name in ("run.json", "report.json"))
     assert (about["seed"], about["versions"]["numpy"]) == (0, np.__version__)
     assert (
-        load_config(tiny_run / "config.toml").resolved() == load_config(find_config("two-player"), TINY_RUN).resolved()
+        load_config(tiny_run / "config.toml").resolved()
+        == load_config(find_config("two-player"), overrides_from(TINY_RUN)).resolved()
     )
     assert load_checkpoint(tiny_run / "best.safetensors").steps == report["best_steps"]
     assert [result["opponents"] for result in report["results"]] == [["random"], ["expert"]]
@@ -83,7 +78,7 @@ def test_a_signal_saves_and_resume_ends_with_the_same_weights(cli, tmp_path, mon
     assert stopped.code == 128 + number
     assert "Saved at 3,072 steps" in stopped.err
     assert cli("train", "--resume", "broken").code == 0
-    assert weights(tmp_path / "broken") == weights(tmp_path / "whole")
+    assert stored_tensors(tmp_path / "broken") == stored_tensors(tmp_path / "whole")
     assert metrics(tmp_path / "broken") == metrics(tmp_path / "whole")
 
 
@@ -95,7 +90,7 @@ def test_a_killed_run_goes_on_without_gap_or_repeat(cli, tmp_path):
     process.kill()
     assert process.wait() == -signal.SIGKILL
     assert cli(*arguments, "--out", "killed", "--resume").code == cli(*arguments, "--out", "whole").code == 0
-    assert weights(tmp_path / "killed") == weights(tmp_path / "whole")
+    assert stored_tensors(tmp_path / "killed") == stored_tensors(tmp_path / "whole")
     assert metrics(tmp_path / "killed") == metrics(tmp_path / "whole")
 
 
@@ -106,7 +101,11 @@ def test_a_run_is_never_overwritten_or_shared(cli, tmp_path, tiny_run):
         assert cli("train", "two-player", *TINY, "--out", "busy").refused("in use")
     for seed in (0, 1):
         assert "luck-adjusted" in cli("train", "two-player", *TINY, "--set", f"seed={seed}").out
-    assert weights(tiny_run) == weights(tmp_path / "runs/two-player") != weights(tmp_path / "runs/two-player-2")
+    assert (
+        stored_tensors(tiny_run)
+        == stored_tensors(tmp_path / "runs/two-player")
+        != stored_tensors(tmp_path / "runs/two-player-2")
+    )
 
 
 @pytest.mark.parametrize("kind", ["ppo", "td"])
@@ -114,7 +113,7 @@ def test_a_nan_stops_the_run_before_it_is_saved(cli, tmp_path, monkeypatch, kind
     after_iterations(
         monkeypatch,
         3,
-        lambda learner: next(learner.networks.parameters()).register_hook(lambda grad: grad * torch.nan),
+        lambda learner: next(learner.network.parameters()).register_hook(lambda grad: grad * torch.nan),
     )
     outcome = cli("train", *KINDS[kind], *TINY, "--out", "run")
     assert outcome.code == 1
@@ -145,13 +144,34 @@ def test_starting_from_a_checkpoint(cli, tmp_path, tiny_run):
     )
     assert all(np.array_equal(first.tensors[name], best.tensors[name]) for name in best.tensors)
     assert cli("train", "quick", *start).refused("Rules(players=2)", "Rules(players=4)")
-    assert cli("train", "two-player", *start, "--set", "ppo.hidden=[3]").refused("does not fit")
+    assert cli("train", "two-player", *start, "--set", "ppo.hidden=[3]").refused("does not fit", "hidden = [64, 32]")
+
+
+@pytest.mark.parametrize("rules", [Rules(2), Rules(2, shortcuts=False), Rules(2, marbles=2)], ids=repr)
+def test_starting_from_the_champion(tmp_path, rules):
+    config = tiny("td", start_from="champion", td__hidden=[256, 64], rules=rules)
+    first = train(config, out=tmp_path, callback=stop_at(0)).player().network.layers
+    for found, expected in zip(first, make_player("champion", Rules(2)).network.layers, strict=True):
+        assert np.array_equal(found[0], expected[0]) and np.array_equal(found[1], expected[1])
+
+
+def test_weights_from_other_rules_are_taken_if_they_fit(tmp_path, tiny_run):
+    train(tiny(start_from=tiny_run, rules__safe_stars=True), out=tmp_path, callback=stop_at(0))
+    assert stored_tensors(tmp_path, "best.safetensors") == stored_tensors(tiny_run, "best.safetensors")
+    for config, words in [
+        (tiny("td", start_from="champion"), r"td.hidden = \[256, 64\]"),
+        (tiny("td", start_from="champion", td__hidden=[256, 64], rules__arms=6), "does not fit"),
+        (tiny(start_from="champion"), "algorithm = 'td'"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            train(config, out=tmp_path / "refused")
 
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
         ([], "Name a config"),
+        (["--seeds", "0,1"], "needs its config"),
         (["quik"], "Did you mean 'quick'"),
         (["quick", "--set", "ppo.opponents=exprt"], "Did you mean 'expert'"),
         (["quick", "--set", "device=quantum"], "not available"),
@@ -165,9 +185,11 @@ def test_bad_input_leaves_no_folder(cli, tmp_path, arguments, words):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", sorted({path.stem for path in SHIPPED.glob("*.toml")} - {"fine-tune"}))
+@pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.toml")))
 def test_every_shipped_config_trains(cli, name):
     short = settings("steps=1024", "evaluation.checkpoints=1", "evaluation.games=12", "evaluation.final_games=12")
+    if name == "fine-tune":
+        assert cli("train", "quick", *TINY, *short).code == 0
     assert cli("train", name, *TINY, *short, "--json").json()["steps"] == 1024
 
 
@@ -177,53 +199,69 @@ def test_regret_is_logged_on_the_solved_game(cli, tmp_path):
     assert regrets[0] > regrets[-1] > 0
 
 
-def test_a_sweep_reports_the_mean_over_seeds(cli, tmp_path):
-    arguments = [
-        "train",
-        "two-player",
-        *TINY,
-        "--seeds",
-        "0,1",
-        "--grid",
-        "ppo.hidden=[8],[4,4]",
-        "--out",
-        "sweep",
-    ]
-    summary = cli(*arguments, "--json").json()
-    assert [cell["set"] for cell in summary["settings"]] == [["ppo.hidden=[8]"], ["ppo.hidden=[4, 4]"]]
-    cell = summary["settings"][1]
-    rates = [json.loads((tmp_path / run / "report.json").read_text())["results"][0]["win_rate"] for run in cell["runs"]]
-    assert cell["results"][0]["mean"] == pytest.approx(np.mean(rates))
-    assert cli(*arguments).refused("never overwrites")
-    shutil.rmtree(tmp_path / cell["runs"][1])
-    assert cli(*arguments, "--resume", "--json").json() == summary
+def test_settings_for_the_algorithm_that_a_shipped_config_once_had_still_apply(tmp_path):
+    with pytest.warns(UserWarning, match=r"strong\.1\.toml is used"):
+        run = train("strong", settings={"ppo.hidden": 5, "evaluation.games": 4}, out=tmp_path, callback=stop_at(0))
+    assert run.network().policy[0].out_features == 5
 
 
-@pytest.mark.parametrize("kind", ["ppo", "td"])
-def test_checkpoints_play_without_torch_as_they_do_with_it(tmp_path, kind):
-    config = load_config(find_config("quick"), [*TINY_RUN, f"algorithm={kind}"])
-    learner = Job.load(config).learner()
-    learner.iterate()
-    learner.checkpoint().save(tmp_path / "model.safetensors")
-    player, batch = load_player(tmp_path / "model.safetensors"), GameBatch(size=64, seed=0)
-    for seed in range(60):
-        batch.step(random_legal(batch.action_masks(), np.random.default_rng(seed)))
-    with torch.no_grad():
-        if kind == "ppo":
-            assert np.array_equal(
-                player.act(batch.states), learner._model.policy(torch.tensor(batch.observe()), True)[0]
-            )
-        else:
-            expected = learner.networks["value"](torch.tensor(batch.observe("values"))).softmax(1).numpy()
-            found = [
-                np.roll(player.win_chances(batch.game(row), before_roll=True), -batch.player[row]) for row in range(64)
-            ]
-            assert np.allclose(found, expected, atol=1e-6)
+def test_train_from_python_is_the_command(tmp_path, tiny_run):
+    seen, threads, random_state = [], torch.get_num_threads(), torch.random.get_rng_state()
+    with pytest.warns(UserWarning, match="no effect"), torch.no_grad():
+        run = train("two-player", settings=TINY_RUN, out=tmp_path, callback=seen.append)
+    assert stored_tensors(run.folder) == stored_tensors(tiny_run)
+    assert (run.steps, run.finished, run.report) == (4096, True, json.loads((tmp_path / "report.json").read_text()))
+    assert [progress.metrics for progress in seen] == run.metrics
+    assert [(str(row["steps"]), str(row["win_rate"])) for row in run.metrics] == metrics(tmp_path)
+    assert [progress.player().training_steps for progress in seen] == [0, 2048, 4096]
+    assert run.player().training_steps == run.report["best_steps"]
+    assert threads == torch.get_num_threads() and torch.equal(random_state, torch.random.get_rng_state())
 
 
-def test_shaping_is_given_the_discount():
-    def rewards(gamma):
-        env = Job.load(load_config(find_config("two-player"), [*TINY_RUN, f"ppo.gamma={gamma}"])).learner()._env
-        return sum(env.step(env.action_masks().argmax(axis=1))[1] for _ in range(10))
+@pytest.mark.parametrize("algorithm", ["ppo", "td"])
+def test_a_callback_ends_a_run_that_can_be_resumed(tmp_path, algorithm):
+    def fail(progress):
+        torch.rand(3), np.random.rand(3)
+        if progress.steps == 4096:
+            raise ZeroDivisionError
 
-    assert not np.allclose(rewards(1), rewards(0.5), atol=1e-3)
+    whole = train(tiny(algorithm), out=tmp_path / "whole")
+    part = train(tiny(algorithm), out=tmp_path / "part", callback=stop_at(2048))
+    assert (part.steps, part.finished, part.report) == (2048, False, None)
+    with pytest.raises(ZeroDivisionError):
+        train(resume=part.folder, callback=fail)
+    assert train(resume=part.folder).report["best_steps"] == whole.report["best_steps"]
+    assert stored_tensors(part.folder) == stored_tensors(whole.folder)
+
+
+def test_the_seed_of_the_report_reproduces_its_row(cli, tiny_run):
+    for row in json.loads((tiny_run / "report.json").read_text())["results"]:
+        flags = ["--opponents", row["opponents"][0], "--games", row["games"], "--seed", row["seed"], "--json"]
+        assert cli("evaluate", tiny_run, *flags).json() == row
+
+
+def test_the_playoff_picks_the_strongest_finalist(tmp_path):
+    config = tiny(steps=40_000, ppo__learning_rate=0.01, evaluation__checkpoints=1, evaluation__playoff_games=400)
+    run = train(config, out=tmp_path)
+    assert run.report["best_steps"] == run.steps
+    assert evaluate(run.folder, "random", games=400, luck="race").adjusted_interval[0] > 0.85
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        tiny(steps=99, ppo__games=11, ppo__rollout=3, ppo__batch_size=16),
+        tiny(steps=9, ppo__games=3, ppo__rollout=1, ppo__batch_size=2, ppo__hidden=1, ppo__value_hidden=1),
+        tiny(steps=4, ppo__games=1, ppo__rollout=2, ppo__gamma=0, ppo__shaping=0, ppo__entropy=0, seed=2**63 - 1),
+        tiny(steps=1, rules__marbles=1, ppo__opponents="self", ppo__pool_size=16, evaluation__checkpoints=1000),
+        tiny(steps=1, rules=Rules(5, marbles=3), observation="board", ppo__hidden=8, evaluation__games=1),
+        tiny(steps=1, rules=Rules(6, teams=3), observation="holes", ppo__skip_forced=False, evaluation__final_games=1),
+        tiny("td", steps=6, td__games=1, td__rollout=3, td__batch_size=2, threads=3, td__exploration=1),
+        tiny("td", rules=Rules(teams=2), observation="board", td__exploration=0, td__average_dice=False, td__trace=1),
+    ],
+)
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_any_valid_setting_trains(tmp_path, config):
+    run = train(config, out=tmp_path)
+    assert run.finished and run.steps >= config["steps"]
+    assert all(np.isfinite(list(row.values())).all() for row in run.updates)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from aggravation_agents import evaluate
-from aggravation_agents.training.config_file import find_config, load_config
+from aggravation_agents.training.config_file import config_from, find_config, load_config
 from aggravation_env import Game, GameBatch, Rules, make_player
 from aggravation_env.common.checkpoint import load_checkpoint
 from aggravation_env.players.champion import WEIGHTS
@@ -28,7 +28,7 @@ def test_the_files_are_small_and_say_what_made_them():
     assert sum(path.stat().st_size for path in FILES) < 5_000_000
     for path in FILES:
         checkpoint, config = load_checkpoint(path), load_config(find_config(path.stem.replace("-v1", "")))
-        assert checkpoint.config == config.resolved()
+        assert config_from(checkpoint.config, path) == config
         assert checkpoint.steps >= config.steps
 
 

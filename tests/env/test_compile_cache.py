@@ -51,3 +51,14 @@ def test_an_install_with_nowhere_to_write(tmp_path, install):
     install["env"] |= {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home")}
     assert python(PLAY, **install) == expected(tmp_path, 0)
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize("name", ["caching.FunctionCache", "cgutils.for_range", "base.BaseContext.make_array"])
+def test_a_numba_without_a_private_name_that_we_use_is_refused(name):
+    code = f"import numba\ndel numba.core.{name}\ntry:\n    import aggravation_env\nexcept ImportError as error:\n    print(error)"
+    assert "install a version that works" in python(code)
+
+
+def test_numbas_private_modules_are_imported_in_one_place():
+    users = [path.name for path in (ROOT / "aggravation_env").rglob("*.py") if "numba.core" in path.read_text()]
+    assert users == ["numba_private.py"]

@@ -1,11 +1,13 @@
 import re
 import shlex
+import tomllib
 
 import pytest
 import typer
 
 from aggravation_agents.cli import _with_ray_address, app
-from aggravation_agents.training.config_file import load_config
+from aggravation_agents.training.config import ALGORITHMS
+from aggravation_agents.training.config_file import config_from, load_config
 from aggravation_env import read_record
 from support import ROOT, TINY_RUN, settings
 
@@ -56,5 +58,17 @@ def test_commands_parse_and_links_lead_somewhere(page):
 def test_the_sample_config_and_record_load(tmp_path):
     (tmp_path / "config").write_text(blocks(ROOT / "docs" / "training.md", "toml")[0])
     (tmp_path / "record").write_text(blocks(ROOT / "docs" / "replay.md", "text")[0])
-    assert load_config(tmp_path / "config").ppo.opponents["self"] == 2
+    assert load_config(tmp_path / "config").resolved()["ppo"]["opponents"]["self"] == 2
     assert read_record(tmp_path / "record").final_position().marbles[1] == [0, 0, 0, 6]
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    page = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
+    listed = dict(re.findall(r"^\| `([\w.]+)` \| (?:`([^`]*)` )?\|", page, re.MULTILINE))
+    for algorithm in ALGORITHMS:
+        defaults = config_from({"algorithm": algorithm}, "the defaults").resolved()
+        del defaults["rules"], defaults["algorithm"]
+        for key, value in defaults.items():
+            for name, default in value.items() if isinstance(value, dict) else [(key, value)]:
+                text = listed.get(f"{key}.{name}", listed.get(name))
+                assert text == "" or tomllib.loads(f"value = {text}")["value"] == default, (key, name)

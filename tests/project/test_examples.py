@@ -2,6 +2,8 @@
 
 import json
 import re
+import runpy
+import sys
 
 import pytest
 
@@ -45,3 +47,10 @@ def test_a_short_run_is_far_better_than_chance(name, printed):
     win_rate, low, high = map(float, line.groups())
     _, floor = SHORT_RUNS[name]
     assert floor < low <= win_rate <= high
+
+
+def test_the_optuna_search_prunes_trials_and_finds_a_good_one(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["optuna_search.py", "5", "16384"])
+    search = runpy.run_path(str(ROOT / "examples" / "optuna_search.py"))
+    assert any(max(trial.intermediate_values) < 16384 for trial in search["pruned"])
+    assert float(LINE.search(capsys.readouterr().out)[2]) > 25

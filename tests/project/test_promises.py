@@ -5,21 +5,23 @@ import hashlib
 import inspect
 import json
 import shutil
+from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
 import typer
+from torch import nn
 
 import aggravation_agents
 import aggravation_env
 from aggravation_agents import evaluate, load_player, tournament
 from aggravation_agents.cli import app
-from aggravation_agents.training.config_file import load_config
+from aggravation_agents.training.config_file import SHIPPED, load_config
 from aggravation_env import SCRIPTED_PLAYERS, GameBatch, Rules, read_record
 from aggravation_env.players.champion import WEIGHTS
 from aggravation_env.solver.solution import read_solution
-from support import DATA, first_legal
+from support import DATA, first_legal, settings, stored_tensors
 
 FORMATS = DATA / "formats"
 PINNED = json.loads((DATA / "pinned.json").read_text())
@@ -132,9 +134,44 @@ def test_checkpoints_of_format_1_play_as_they_did(name):
 def test_a_run_of_format_1_goes_on(cli, tmp_path):
     shutil.copytree(FORMATS / "run-1", tmp_path / "run")
     config = load_config(tmp_path / "run" / "config.toml")
-    assert (config.steps, config.ppo.hidden, config.rules) == (512, [4], Rules(players=2))
+    assert (config.steps, config.learning.hidden, config.rules) == (512, [4], Rules(players=2))
     assert cli("train", "--resume", "run", "--set", "steps=1024", "--json").json()["steps"] == 1024
     assert (tmp_path / "run/metrics.csv").read_text().startswith((FORMATS / "run-1/metrics.csv").read_text())
+
+
+@pytest.mark.parametrize("lost", ["checkpoints", "checkpoints best.safetensors report.json config.toml run.json"])
+def test_a_run_of_format_1_goes_on_without_its_other_files(cli, tmp_path, lost):
+    shutil.copytree(FORMATS / "run-1", tmp_path / "run", ignore=shutil.ignore_patterns(*lost.split()))
+    assert cli("train", "--resume", "run", "--json").json()["best_steps"] == 512
+    assert stored_tensors("run", "best.safetensors") == stored_tensors(FORMATS / "run-1", "best.safetensors")
+    assert cli("train", "--resume", "run", "--set", "steps=1024", "--json").json()["steps"] == 1024
+
+
+@pytest.mark.parametrize("name", ["td-1", "pool-1", "track-2"])
+def test_a_latest_checkpoint_of_each_format_goes_on(cli, tmp_path, name):
+    (tmp_path / "run").mkdir()
+    shutil.copy(FORMATS / f"latest-{name}.safetensors", tmp_path / "run" / "latest.safetensors")
+    assert cli("train", "--resume", "run", "--set", "steps=1024", "--json").json()["steps"] == 1024
+
+
+def test_checkpoints_of_format_2_play_as_they_did():
+    def small(rules, size):
+        return nn.Sequential(nn.Linear(size, 4), nn.Tanh(), nn.Linear(4, rules.sides))
+
+    own = load_player(FORMATS / "own-network-2.safetensors", network=small)
+    track = load_player(FORMATS / "latest-track-2.safetensors")
+    assert [evaluate(player, "random", games=200, luck=None).wins for player in (own, track)] == [36, 96]
+
+
+def test_a_run_begun_with_an_earlier_edition_of_a_shipped_config_goes_on(cli):
+    short = settings("steps=1", "threads=1", "evaluation.games=8", "evaluation.final_games=8", "ppo.games=8")
+    assert cli("train", SHIPPED / "earlier" / "quick.1.toml", *short, "--out", "runs/quick").code == 0
+    assert cli("train", "quick", *short, "--set", "steps=512", "--resume", "--json").json()["steps"] == 512
+    assert cli("train", SHIPPED / "earlier" / "strong.1.toml", *short, "--seeds", 0, "--out", "sweep").code == 0
+    assert cli("train", "strong", *short, "--seeds", "0,1", "--out", "sweep", "--resume").code == 0
+    assert (
+        load_config(Path("sweep/seed-1/config.toml")).learning == load_config(Path("sweep/seed-0/config.toml")).learning
+    )
 
 
 def test_a_sweep_of_format_1_opens(cli, tmp_path):
@@ -143,6 +180,9 @@ def test_a_sweep_of_format_1_opens(cli, tmp_path):
     summary = cli(
         "train", FORMATS / "run-1" / "config.toml", "--seeds", 0, "--out", "sweep", "--resume", "--json"
     ).json()
+    for row in summary["settings"][0]["results"]:
+        assert row.pop("adjusted_win_rates") == [row.pop("adjusted_mean")]
+        assert row.pop("adjusted_interval") is None
     assert summary == json.loads((FORMATS / "sweep-1.json").read_text())
 
 

@@ -1,0 +1,140 @@
+"""Which network to build, and the checks that it must pass before a run begins."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from aggravation_env import GameBatch, InputError, Rules, States, observation_size
+from aggravation_env.common.checkpoint import MAX_BYTES, POLICY, VALUE
+from aggravation_env.common.checks import shown
+
+from .mlp import ActorCritic, mlp
+from .move_scorer import MoveScorer
+from .track import TrackNetwork
+
+_SIGNATURE = "A network is a function, or a class, that takes (rules, observation_size) and returns a torch.nn.Module."
+_STORABLE = (torch.float32, torch.float64, torch.float16, torch.int64, torch.int32, torch.int8, torch.uint8, torch.bool)
+
+
+@dataclasses.dataclass(frozen=True)
+class Blueprint:
+    """All that is needed to build a network, as often as it is wanted."""
+
+    kind: str  # POLICY or VALUE
+    rules: Rules
+    observation: str
+    name: str
+    seed: int
+    make: Callable[[Rules, int], Any] | None = None  # a user's function; None for a shipped network
+    hidden: tuple[int, ...] = ()
+    value_hidden: tuple[int, ...] = ()
+
+    def build(self) -> nn.Module:
+        """A new module with the same first weights each time, which shares none with any other."""
+        module = self._seeded()
+        if self.make and _tensors_of(module) & _tensors_of(self._seeded()):
+            return self._users_code("could not be copied", copy.deepcopy, module)
+        return module
+
+    def _seeded(self) -> nn.Module:
+        size = observation_size(self.rules, self.observation)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.seed)
+            if not self.make:
+                return self._shipped(size)
+            if isinstance(self.make, nn.Module) or not callable(self.make):
+                raise InputError(f"The network {self.name} is {shown(self.make)}. {_SIGNATURE}")
+            module = self._users_code(f"could not be built. {_SIGNATURE} It", self.make, self.rules, size)
+            if not isinstance(module, nn.Module):
+                raise InputError(f"The network {self.name} returned {shown(module)}. {_SIGNATURE}")
+            if any(map(nn.parameter.is_lazy, module.state_dict(keep_vars=True).values())):
+                self._outputs(module.eval(), 2)  # a lazy layer makes its weights at its first call
+            return module
+
+    def _shipped(self, size: int) -> nn.Module:
+        if self.name == "track":
+            return TrackNetwork(self.rules, self.hidden, self.value_hidden)
+        if self.name == "move-scorer":
+            return MoveScorer(self.rules, self.hidden, self.value_hidden)
+        if self.kind == VALUE:
+            return mlp([size, *self.hidden, self.rules.sides])
+        return ActorCritic(size, self.rules.num_actions, self.hidden, self.value_hidden)
+
+    def _users_code(self, failure: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise InputError(f"The network {self.name} {failure} raised {error!r}.") from error
+
+    def _outputs(self, module: nn.Module, count: int) -> list[torch.Tensor]:
+        """The module's outputs for `count` fixed positions, if they have the right shapes."""
+        states = fixed_positions(self.rules)[:count]
+        inputs = torch.from_numpy((states if self.kind == POLICY else states.before_roll()).observe(self.observation))
+        failure = f'was given "{self.observation}" observations of shape {tuple(inputs.shape)}, and'
+        found = self._users_code(failure, module, inputs)
+        if self.kind == POLICY:
+            wanted, shapes = "logits and values", [(count, self.rules.num_actions), (count,)]
+            outputs = list(found) if isinstance(found, tuple | list) else [found]
+        else:
+            wanted, shapes, outputs = "one tensor of logits, for each side,", [(count, self.rules.sides)], [found]
+        if [tuple(output.shape) if torch.is_tensor(output) else None for output in outputs] != shapes:
+            raise InputError(
+                f"For {count} observations, the network {self.name} must return {wanted} of shape "
+                f"{' and '.join(map(str, shapes))}, but it returned {_described(found)}."
+            )
+        return outputs
+
+    def probe(self, module: nn.Module) -> np.ndarray:
+        """What a module on the CPU puts out in some fixed positions."""
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            return torch.column_stack(self._outputs(module.eval(), 16)).float().numpy()
+
+    def check(self) -> None:
+        """Refuse a network that could not be trained or stored."""
+        module = self.build()
+        for name, tensor in module.state_dict().items():
+            if not torch.is_tensor(tensor) or tensor.dtype not in _STORABLE or tensor.layout != torch.strided:
+                raise InputError(f"A checkpoint cannot hold {name} of the network {self.name}. Use float32 tensors.")
+        if sum(tensor.nbytes for tensor in module.state_dict().values()) > MAX_BYTES - (1 << 20):
+            raise InputError(f"The network {self.name} is larger than a checkpoint's limit of {MAX_BYTES >> 20} MB.")
+        with torch.enable_grad(), torch.random.fork_rng(devices=[]):
+            self._outputs(module.eval(), 1)  # where a careless squeeze() shows
+            outputs = self._outputs(module.train(), 13)  # no number of sides or actions, so a transpose shows
+            if any(output.dtype != torch.float32 or output.isnan().any() for output in outputs):
+                raise InputError(f"The network {self.name} must return float32 numbers, and no NaN.")
+            if not outputs[0].requires_grad:
+                raise InputError(f"The logits of the network {self.name} depend on no weight that can be trained.")
+            self._users_code("has no gradient: backward()", sum(output.sum() for output in outputs).backward)  # type: ignore[union-attr]
+
+
+@functools.lru_cache(maxsize=8)
+def fixed_positions(rules: Rules) -> States:
+    """Decisions from all stages of random games. Stored runs know networks and players by them: never change them."""
+    batch, found = GameBatch(rules, 64, seed=0, skip_forced=True), []
+    for step in range(200):
+        batch.step(batch.random_actions())
+        if step % 25 == 24:
+            found.append(batch.states)
+    return States.concatenate(reversed(found))
+
+
+def _tensors_of(module: nn.Module) -> set[int]:
+    return set(map(id, itertools.chain(module.parameters(), module.buffers())))
+
+
+def _described(found: Any) -> str:
+    if isinstance(found, tuple | list):
+        return f"a {type(found).__name__} of " + " and ".join(map(_described, found))
+    return f"a tensor {tuple(found.shape)}" if torch.is_tensor(found) else f"a {type(found).__name__}"

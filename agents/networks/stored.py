@@ -1,0 +1,166 @@
+"""From a module to a checkpoint, and back. A checkpoint holds weights and never code, and nothing here imports what
+it names: a user's module is built only by a function that the user hands in.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from aggravation_env import InputError
+from aggravation_env.common.checkpoint import (
+    LAYERS,
+    MAX_BYTES,
+    MAX_LAYERS,
+    MAX_WIDTH,
+    MODULE,
+    MOVE_SCORER,
+    POLICY,
+    PROBE,
+    VALUE,
+    Checkpoint,
+)
+from aggravation_env.common.checks import one_of, whole_number
+from aggravation_env.common.imports import import_name, is_import_path, name_of
+from aggravation_env.common.tensor_file import Tensors
+
+from .blueprint import Blueprint
+from .mlp import is_mlp
+
+_ROWS = 4096  # in one call of a module, which bounds its memory
+
+
+@dataclasses.dataclass(frozen=True)
+class Logits:
+    """A module as a function of NumPy observations, for play."""
+
+    module: nn.Module
+    kind: str
+    device: torch.device | str = "cpu"
+
+    def __call__(self, observations: np.ndarray) -> np.ndarray:
+        if self.module.training:
+            self.module.eval()
+        with torch.no_grad():
+            outputs = [self.module(rows.to(self.device)) for rows in torch.from_numpy(observations).split(_ROWS)]
+            return torch.cat([output[0] if self.kind == POLICY else output for output in outputs]).cpu().numpy()
+
+
+def form_of(blueprint: Blueprint, module: nn.Module) -> str:
+    if blueprint.make:
+        # A user's plain layers play as the champion's do: in compiled code, and without the user's.
+        compiled = blueprint.kind == VALUE and is_mlp(module) and _within_limits(module)
+        return LAYERS if compiled else MODULE
+    return {"mlp": LAYERS, "move-scorer": MOVE_SCORER}.get(blueprint.name, MODULE)
+
+
+def _within_limits(layers: nn.Module) -> bool:
+    weights = list(layers.parameters())[::2]
+    return len(weights) <= MAX_LAYERS and all(max(weight.shape) <= MAX_WIDTH for weight in weights)
+
+
+def _stored_names(blueprint: Blueprint, module: nn.Module) -> dict[str, str]:
+    """For each entry of the module's `state_dict`, its name in a checkpoint."""
+    names = list(module.state_dict())
+    if form_of(blueprint, module) == MODULE:
+        return {name: f"module.{name}" for name in names}
+    if blueprint.kind == VALUE:
+        return {name: f"{VALUE}.{index // 2}.{name.rpartition('.')[2]}" for index, name in enumerate(names)}
+    return {name: name for name in names}
+
+
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().cpu().numpy().copy()
+
+
+def weights_of(blueprint: Blueprint, module: nn.Module) -> Tensors:
+    state = module.state_dict()
+    return {stored: as_array(state[name]) for name, stored in _stored_names(blueprint, module).items()}
+
+
+def checkpoint_of(blueprint: Blueprint, module: nn.Module, steps: int, config: dict[str, Any]) -> Checkpoint:
+    tensors = weights_of(blueprint, module)
+    network = {"form": form_of(blueprint, module), "name": blueprint.name, "seed": blueprint.seed}
+    if blueprint.make:
+        tensors[PROBE] = blueprint.probe(with_weights(blueprint, tensors))
+    else:
+        network |= {"hidden": blueprint.hidden, "value_hidden": blueprint.value_hidden}
+    return Checkpoint(blueprint.kind, blueprint.rules, blueprint.observation, network, tensors, steps, config)
+
+
+def load_weights(blueprint: Blueprint, module: nn.Module, tensors: Tensors) -> None:
+    """Raises `InputError` with a reason, which the caller puts after the weights' name."""
+    names, state = _stored_names(blueprint, module), module.state_dict()
+    wanted = {stored: tuple(state[name].shape) for name, stored in names.items()}
+    found = {name: tensor.shape for name, tensor in tensors.items() if name != PROBE}
+    for name in [*wanted, *found]:
+        if wanted.get(name) != found.get(name):
+            there, here = (shapes.get(name, "missing") for shapes in (found, wanted))
+            raise InputError(f"{name} is {there} in the checkpoint, and {here} in the network {blueprint.name}")
+    module.load_state_dict({name: torch.tensor(tensors[stored]) for name, stored in names.items()})
+
+
+def with_weights(blueprint: Blueprint, tensors: Tensors) -> nn.Module:
+    """A new module, on the CPU. A user's must put out what the stored one did: equal shapes do not make it the same."""
+    module = blueprint.build()
+    load_weights(blueprint, module, tensors)
+    if blueprint.make and PROBE in tensors:
+        found = blueprint.probe(module)
+        if found.shape != tensors[PROBE].shape or not np.allclose(found, tensors[PROBE], rtol=1e-3, atol=1e-4):
+            raise InputError(f"with the same weights, the network {blueprint.name} gives other outputs than it did")
+    return module.eval()
+
+
+def users_function(network: Any) -> tuple[str, Any]:
+    """The name and the function of a network that a user gives as a function or as `module:name`."""
+    if not isinstance(network, str):
+        return name_of(network), network
+    if not is_import_path(network):
+        raise InputError(f"The network {network!r} is not module:name. Write nets:make for make() in nets.py.")
+    return network, import_name(network)
+
+
+def load_module(checkpoint: Checkpoint, name: str, networks: Sequence[Any]) -> Logits:
+    """The loader that `pyproject.toml` announces to the resolver."""
+    faults = []
+    for blueprint in _blueprints(checkpoint, name, networks):
+        try:
+            return Logits(with_weights(blueprint, checkpoint.tensors), checkpoint.kind)
+        except InputError as error:
+            faults.append(str(error).rstrip("."))
+    raise InputError(
+        f"{name} was trained with the network {checkpoint.network['name']!r}, and this is not the same: "
+        f"{'; '.join(faults)}. Give the network as it was in training."
+    )
+
+
+def _blueprints(checkpoint: Checkpoint, name: str, networks: Sequence[Any]) -> list[Blueprint]:
+    about = checkpoint.network
+    seed = whole_number("The checkpoint's seed", about.get("seed"), 0, 2**63)
+    blueprint = Blueprint(checkpoint.kind, checkpoint.rules, checkpoint.observation, about["name"], seed)
+    if not checkpoint.has_users_network:
+        one_of("shipped network", blueprint.name, ["track"])
+        hidden, value_hidden = _widths(about.get("hidden")), _widths(about.get("value_hidden"))
+        return [dataclasses.replace(blueprint, hidden=hidden, value_hidden=value_hidden)]
+    if not networks:
+        flag = blueprint.name if is_import_path(blueprint.name) else "MODULE:NAME"
+        raise InputError(
+            f"{name} was trained with a network of its user's own, {blueprint.name!r}, and a checkpoint never "
+            f"imports code. If you trust that code, name it: --network {flag}, load_player(..., network=...), or "
+            f'in a config {{ player = "...", network = "{flag}" }}.'
+        )
+    return [dataclasses.replace(blueprint, name=label, make=make) for label, make in map(users_function, networks)]
+
+
+def _widths(stated: Any) -> tuple[int, ...]:
+    """Widths from a file, which must not make us build something larger than any checkpoint."""
+    listed = stated if isinstance(stated, list | tuple) and 0 < len(stated) <= MAX_LAYERS else [stated]
+    widths = tuple(whole_number("A width in the checkpoint", width, 1, MAX_WIDTH) for width in listed)
+    if 4 * sum(width * width for width in widths) > MAX_BYTES:
+        raise InputError("The checkpoint is damaged: its network is too large.")
+    return widths

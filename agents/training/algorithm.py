@@ -1,0 +1,155 @@
+"""What the trainer needs of an algorithm, and what it gives one. All of it is public."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from aggravation_env import InputError, OpponentPool, Rules
+
+from .opponents import Opponent, WeightedOpponents
+from .typed import Section
+
+if TYPE_CHECKING:
+    import torch
+
+_MAX_SAMPLES = 1 << 18
+Widths = Annotated[list[Annotated[int, Field(ge=1, le=2048)]], Field(min_length=1, max_length=8)]
+
+
+class AlgorithmSettings(Section):
+    """An algorithm's section of the config: a pydantic model, to which a subclass adds its own fields.
+
+    Attributes:
+        games: Games played side by side.
+        rollout: Steps of each game between updates.
+        batch_size: The most steps in one gradient step.
+        learning_rate: The optimizer's rate at the start.
+        final_learning_rate: The rate falls in a straight line to this.
+        hidden: The layers of a shipped network.
+    """
+
+    games: int = Field(default=512, ge=1, le=65_536)
+    """Games played side by side."""
+    rollout: int = Field(default=32, ge=1, le=4096)
+    """Steps of each game between updates."""
+    batch_size: int = Field(default=2048, ge=2, le=32_768)
+    """The most steps in one gradient step."""
+    learning_rate: float = Field(default=0.002, gt=0)
+    """Adam's rate at the start."""
+    final_learning_rate: float = Field(default=0.00002, ge=0)
+    """The rate falls in a straight line to this."""
+    hidden: Widths = [128, 64]
+    """The layers of a shipped network."""
+
+    @model_validator(mode="after")
+    def _fit_in_memory(self) -> Self:
+        if not 2 <= self.games * self.rollout <= _MAX_SAMPLES:
+            raise InputError(f"games times rollout must be from 2 to {_MAX_SAMPLES:,}")
+        return self
+
+
+class PolicySettings(AlgorithmSettings):
+    """The settings of an algorithm that learns a policy. The trainer loads its opponents, and keeps its pool.
+
+    Attributes:
+        opponents: Players and their weights. "self" is the pool of earlier checkpoints.
+        pool_size: How many of the latest checkpoints "self" keeps.
+        hidden: The layers of a shipped network's policy.
+        value_hidden: The layers of its critic.
+    """
+
+    opponents: WeightedOpponents = [Opponent(player="expert")]
+    """Players and their weights; each other seat draws one for each game. "self" is the pool of earlier checkpoints."""
+    pool_size: int = Field(default=4, ge=1, le=16)
+    """How many of the latest checkpoints "self" keeps."""
+    hidden: Widths = [64, 32]
+    """The layers of a shipped network's policy."""
+    value_hidden: Widths = [64, 32]
+    """The layers of its critic."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Update:
+    """What one `Algorithm.update` did.
+
+    Attributes:
+        steps: How many steps it played.
+        metrics: Numbers to log, by name. "loss" must be among them; if it is not finite, the run stops.
+        won: For each game that ended, whether the learner won it. With None, as in self-play, the trainer plays a
+            few games on the side for the running win rate.
+    """
+
+    steps: int
+    metrics: Mapping[str, float]
+    won: Any = None
+
+
+class Algorithm(abc.ABC):
+    """The base class of a learning algorithm. Name yours in a config as `algorithm = "module:Class"`.
+
+    It only plays and learns. The trainer builds the network, keeps the run folder, logs, evaluates and resumes.
+    A subclass sets the first four attributes. The trainer sets the others before it calls `start`, but for
+    `optimizer`, which `start` makes.
+
+    Attributes:
+        name: Its section in a config, such as "ppo".
+        learns: "policy" for a network that returns logits and values, or "value" for one that returns a logit for
+            each side.
+        Settings: The model of its section: a subclass of `AlgorithmSettings` or, for a policy, of `PolicySettings`.
+        observation: What the network is shown. A config's `observation` replaces it.
+        settings: Its section's values.
+        rules: The rules.
+        network: The `torch.nn.Module` to train, on `device`.
+        optimizer: Its optimizer. The trainer sets the learning rate before each update, and saves its state.
+        opponents: For a policy, an `OpponentPool` to give to an environment; else None.
+        player: A function that returns the network, as it is now, as a player. Use that until the weights change.
+        seed: The seed for its games. Evaluation never uses their dice.
+        rng: A NumPy generator. It and torch's are seeded before each update, so that a resumed run is the same.
+        threads: How many threads it may use.
+        device: The torch device.
+    """
+
+    name: ClassVar[str]
+    learns: ClassVar[str]
+    Settings: ClassVar[type[AlgorithmSettings]]
+    observation: str
+    settings: Any
+    rules: Rules
+    network: torch.nn.Module
+    optimizer: torch.optim.Optimizer
+    opponents: OpponentPool | None
+    player: Callable[[], Any]
+    seed: int
+    rng: np.random.Generator
+    threads: int
+    device: torch.device
+
+    @abc.abstractmethod
+    def start(self) -> None:
+        """Make the optimizer and begin the games."""
+
+    @abc.abstractmethod
+    def update(self, done: float) -> Update:
+        """Play one rollout and learn from it. `done` is the share of the run's steps that came before, from 0 to 1."""
+
+    @abc.abstractmethod
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """All that it needs to go on, but for the network and the optimizer: above all, the games under way."""
+
+    @abc.abstractmethod
+    def load_state_dict(self, arrays: dict[str, np.ndarray]) -> None:
+        """Go on from the `arrays` of a `state_dict`. It is called after `start`."""
+
+    def minibatches(self, count: int) -> list[np.ndarray]:
+        """The numbers below `count`, shuffled and cut evenly into batches of at most `settings.batch_size`.
+
+        None is left with a single row, which has no variance; so a batch size of 2 can give one batch of 3.
+        """
+        parts = min(-(-count // self.settings.batch_size), max(1, count // 2))
+        return np.array_split(self.rng.permutation(count), parts)

@@ -1,0 +1,175 @@
+"""The training loop."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aggravation_env.common.checkpoint import BEST, LATEST, Checkpoint
+from aggravation_env.common.progress import Report, progress_bar
+
+from ..errors import Stopped
+from .job import Job
+from .judging import Judge
+from .learner import Learner
+from .results import Progress, Run
+from .run_folder import REPORT, RunFolder, write_json
+from .run_state import Metrics, RunState
+from .running_rate import RunningRate
+from .side_files import RunLogs
+
+Callback = Callable[[Progress], Any]
+
+LOGGED_UPDATES = 500  # at most, in one run
+_SECONDS_BETWEEN_SAVES = 60
+_SECONDS_BETWEEN_CURVES = 20
+
+
+@contextlib.contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    """Note Ctrl-C and SIGTERM instead of stopping, so that the loop can save first. A second one stops at once."""
+    caught: list[int] = []
+
+    def note(number: int, _frame: object) -> None:
+        if caught:
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield caught
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+
+
+class Trainer:
+    """One start of a run, in a folder that is already claimed. `name` is the folder as its user knows it."""
+
+    def __init__(self, job: Job, learner: Learner, state: RunState, path: Path, name: Path) -> None:
+        self._job, self._config, self._learner, self._state = job, job.config, learner, state
+        self._folder, self._name = RunFolder(path), name
+        self._judge, self._rate = Judge(job, str(name)), RunningRate(job, learner)
+        self._saved = self._drawn = time.monotonic()
+        self._began = self._saved - state.seconds
+        self._unlogged: list[tuple[int, float, Metrics]] = []  # the steps, seconds and metrics of each update
+
+    def run(self, callback: Callback | None, shown: bool) -> Run:
+        self._folder.begin(self._config, self._learner.steps)
+        self._logs = RunLogs(self._folder.path, self._state, self._learner.steps)
+        with contextlib.closing(self._logs):
+            if self._state.history:
+                self._publish()
+            try:
+                with _noting_signals() as caught, progress_bar("Training", shown) as show:
+                    finished = self._learn(callback, caught, show)
+            finally:
+                self._draw_curve()
+        with progress_bar("Choosing the best checkpoint", shown and finished):
+            report = self._finish() if finished else None
+        return Run(self._name, self._learner.steps, self._state, self._job, report)
+
+    def _learn(self, callback: Callback | None, caught: list[int], show: Report) -> bool:
+        """Train to the last step. Returns False if the callback ended the run."""
+        learner, steps, history = self._learner, self._config.steps, self._state.history
+        while True:
+            if not history or self._has_passed(history[-1]["steps"], self._config.evaluation.checkpoints):
+                checkpoint = self._take_checkpoint()
+                with contextlib.chdir(os.curdir):  # the run's path may be relative, so undo any change of folder
+                    answer = callback(Progress(self._name, self._state, self._job, checkpoint)) if callback else None
+                if (answer is False or answer is np.False_) and not caught:
+                    return False
+            if caught or time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
+                self._save()
+            if caught:
+                message = f"Saved at {learner.steps:,} steps. Go on with: aggravation train --resume {self._name}"
+                raise Stopped(message, caught[0])
+            if learner.steps >= steps:
+                return True
+            before, began = learner.steps, time.perf_counter()
+            update = learner.iterate()
+            self._unlogged.append((update.steps, time.perf_counter() - began, dict(update.metrics)))
+            self._rate.add(update)
+            if self._has_passed(before, LOGGED_UPDATES):
+                self._log_updates()
+                show(min(1.0, learner.steps / steps), f"{learner.steps:,} steps, {self._rate.text()}")
+
+    def _has_passed(self, earlier: int, marks: int) -> bool:
+        """Whether training has passed one of some even `marks` since it was at `earlier` steps."""
+        total = self._config.steps
+        return min(self._learner.steps, total) * marks // total > min(earlier, total) * marks // total
+
+    def _log_updates(self) -> None:
+        """One row for the updates since the last, with the mean of each of their metrics."""
+        if not self._unlogged:
+            return
+        (steps, seconds, metrics), self._unlogged = zip(*self._unlogged, strict=True), []
+        names = dict.fromkeys(name for one in metrics for name in one)
+        means = {name: statistics.fmean(one[name] for one in metrics if name in one) for name in names}
+        own = {"steps_per_second": round(sum(steps) / sum(seconds)), **self._rate.metrics(), "time": time.time()}
+        self._state.updates.append({"steps": 0} | means | own | {"steps": self._learner.steps})
+        self._logs.add_update(self._state.updates[-1])
+
+    def _take_checkpoint(self) -> Checkpoint:
+        state, checkpoint = self._state, self._learner.checkpoint()
+        checkpoint.save(self._folder.checkpoint_at(checkpoint.steps))
+        self._learner.add_to_pool(checkpoint)
+        self._log_updates()
+        losses = [row["loss"] for row in state.updates if row["steps"] > state.history[-1]["steps"]]
+        row = {"steps": checkpoint.steps, **self._judge.validate(checkpoint)}
+        row |= {"loss": statistics.fmean(losses) if losses else None}
+        state.history.append(row | {"seconds": round(time.monotonic() - self._began, 1), "time": round(time.time())})
+        state.offer(checkpoint)
+        self._logs.add_checkpoint(state.history[-1])
+        self._save()
+        if time.monotonic() - self._drawn > _SECONDS_BETWEEN_CURVES:
+            self._draw_curve()
+        return checkpoint
+
+    def _save(self) -> None:
+        self._logs.flush()
+        self._saved = time.monotonic()
+        self._state.seconds = self._saved - self._began
+        self._save_latest()
+        self._publish()
+
+    def _save_latest(self) -> None:
+        latest = self._state.stored_in(self._learner.checkpoint(), self._learner.state(), self._job.players.stored())
+        latest.save(self._folder.path / LATEST)
+
+    def _publish(self) -> None:
+        """Write what follows from `latest`."""
+        if self._state.finalists:
+            with self._logs.writing(self._folder.path / BEST):
+                self._folder.mark_best(self._state.best)
+        self._logs.write_tables()
+
+    def _draw_curve(self) -> None:
+        if self._state.history:
+            self._logs.draw_curve(self._job.players.validation.name, 1 / self._config.rules.sides)
+            self._drawn = time.monotonic()
+
+    def _finish(self) -> dict[str, Any]:
+        state, steps = self._state, self._learner.steps
+        if not state.is_decided_at(steps):
+            state.decide(self._judge.play_off(state.finalists.values()))
+            self._save_latest()
+        self._folder.mark_best(state.best)
+        report = self._folder.report()
+        if not report or (report["steps"], report["best_steps"]) != (steps, state.best.steps):
+            report = {"run": str(self._name), "steps": steps, "best_steps": state.best.steps}
+            report |= {"seconds": round(state.seconds, 1), "results": self._judge.report(state.best)}
+            with self._logs.writing(self._folder.path / REPORT):
+                write_json(self._folder.path / REPORT, report)
+        return json.loads(json.dumps({**report, "run": str(self._name)}))  # the same, whether it was read or made

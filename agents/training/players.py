@@ -1,0 +1,108 @@
+"""Load the players that a config names, and know them again when the run is resumed."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from aggravation_env import InputError, LoadedPlayer, load_player
+from aggravation_env.common.imports import require_named
+
+from ..networks.blueprint import fixed_positions
+from .config import Config
+from .opponents import Opponent, as_text
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Players:
+    training: list[LoadedPlayer | None]  # None for the pool of earlier checkpoints
+    validation: LoadedPlayer
+    report: list[LoadedPlayer]
+    perfect: LoadedPlayer | None  # if the run loads it anyway, or needs it for regret
+    folder: str  # the working folder in which the run began
+    digests: dict[str, str]  # of those that could change, by name
+
+    @classmethod
+    def load(cls, config: Config, before: dict[str, Any] | None = None) -> Players:
+        """`before` is what `stored` gave when the run was last saved."""
+        folder = before["folder"] if before else os.getcwd()
+        evaluation, digests, loaded = config.evaluation, dict[str, str](), dict[object, LoadedPlayer]()
+        everyone = [*config.training_opponents, evaluation.opponent, *evaluation.report]
+
+        def load(opponent: Opponent) -> LoadedPlayer:
+            # An option need only be stated once for a player.
+            twins = [other for other in everyone if other.player is opponent.player or _same_text(other, opponent)]
+            opponent = next((other for other in [opponent, *twins] if other.options()), opponent)
+            key = (
+                opponent.player if isinstance(opponent.player, str) else id(opponent.player),
+                *opponent.options().items(),
+            )
+            if key not in loaded:
+                name = as_text(opponent.player)
+                name += f" {len(loaded)}" if name in digests else ""
+                known = before["digests"].get(name) if before else None
+                loaded[key], digests[name] = in_first_folder(folder, lambda: _unchanged(opponent, config, known))
+            return loaded[key]
+
+        training = [None if opponent.is_self else load(opponent) for opponent in config.training_opponents]
+        validation, report = load(evaluation.opponent), [load(opponent) for opponent in evaluation.report]
+        perfect = load(Opponent(player="perfect")) if evaluation.regret else loaded.get(("perfect",))
+        return cls(training, validation, report, perfect, folder, digests)
+
+    def stored(self) -> dict[str, Any]:
+        return {"folder": self.folder, "digests": self.digests}
+
+
+def _same_text(one: Opponent, other: Opponent) -> bool:
+    return isinstance(one.player, str) and one.player == other.player
+
+
+def in_first_folder(folder: str, load: Callable[[], T]) -> T:
+    """A relative path or a module means what it did where the run began; failing that, what it does here."""
+    if folder == os.getcwd() or not os.path.isdir(folder):
+        return load()
+    try:
+        with contextlib.chdir(folder):
+            return load()
+    except InputError as first:
+        with contextlib.suppress(InputError):
+            return load()
+        raise first
+
+
+def _unchanged(opponent: Opponent, config: Config, known: str | None) -> tuple[LoadedPlayer, str]:
+    for given in (opponent.player, opponent.network):
+        require_named(given if isinstance(given, str) else "", "Repeat the call of train() with resume=.")
+    player = load_player(opponent.player, config.rules, observation=opponent.observation, network=opponent.network)
+    digest = _digest(opponent.player, player)
+    if known not in (None, digest):
+        raise InputError(
+            f"The opponent {as_text(opponent.player)} is not the one that the run began with: it has been replaced "
+            "or changed. Put the earlier one back, or begin a new run from this one's weights with start_from."
+        )
+    return player, digest
+
+
+def _digest(given: Any, player: LoadedPlayer) -> str:
+    """A model is known by its file. Code may load files that we cannot see, so it is known by its moves."""
+    is_code = not isinstance(given, str) or (player.source is not None and player.source.suffix == ".py")
+    if is_code and (moves := _repeatable_moves(player)):
+        return hashlib.sha256(moves).hexdigest()[:16]
+    if isinstance(given, str) and player.source:
+        return hashlib.sha256(player.source.read_bytes()).hexdigest()[:16]
+    return ""
+
+
+def _repeatable_moves(player: LoadedPlayer) -> bytes | None:
+    states = fixed_positions(player.rules)
+    try:
+        first, second = (load_player(player, seed=0).act(states).tobytes() for _ in range(2))
+    except InputError:  # a pool cannot be asked about a position
+        return None
+    return first if first == second else None

@@ -1,0 +1,222 @@
+"""The learning rules, against cases worked by hand and against the solved game.
+
+`benchmarks/mutations.py` breaks the trainer on purpose, to show that these tests notice.
+"""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer
+
+from aggravation_agents import load_player, solve, train
+from aggravation_agents.training.algorithms.ppo import Buffer, Policy
+from aggravation_agents.training.algorithms.td import Roll, lambda_returns
+from aggravation_env import Board, GameBatch, Rules, make_player
+from support import sampled_states, tiny, tiny_learner
+
+SOLVED = Rules(players=2, marbles=1)
+
+
+def test_lambda_returns_by_hand():
+    def roll(backed_up, reached, on_course):
+        return Roll(None, np.array([[backed_up, 1 - backed_up]] * 2), np.array([[reached, 1 - reached]] * 2), on_course)
+
+    rolls = [roll(0.5, 0.6, np.array([True, True])), roll(0.7, 0.4, np.array([True, False])), roll(0.8, 0, None)]
+    # The last is 0.8. Before it, 0.7 + 0.5 * (0.8 - 0.4) = 0.9, and then 0.5 + 0.5 * (0.9 - 0.6) = 0.65.
+    # In the second game the trace is cut after the second roll: 0.7, and 0.5 + 0.5 * (0.7 - 0.6) = 0.55.
+    first_side = np.array([[0.65, 0.55], [0.9, 0.7], [0.8, 0.8]])
+    assert lambda_returns(rolls, 0.5) == pytest.approx(np.stack([first_side, 1 - first_side], axis=2))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_exact_values_are_their_own_targets(threads):
+    """Whatever the dice and the exploration did, since both are taken out."""
+    td = tiny_learner("td", rules=SOLVED, td__exploration=0.3, td__rollout=200, threads=threads).algorithm
+    solution = solve(SOLVED)
+    td.player = lambda: solution
+    positions, returns = td.rollout()
+    assert not positions.roll.any() and len(positions) == 200 * 32
+    assert returns == pytest.approx(solution.values(positions), abs=1e-4)
+
+
+def test_the_trace_is_cut_by_exploration_and_by_the_end_of_a_game():
+    td, player = tiny_learner("td", td__exploration=0.5).algorithm, make_player("champion", Rules(2))
+    batch, explored, ended = GameBatch(Rules(2), 256, seed=0, skip_passes=False), 0, 0
+    for step in range(300):
+        states, chance = batch.states, np.random.default_rng(step).random(256)
+        found, roll = player.successor_values(states), td.roll(player, batch, chance)
+        first, count = np.searchsorted(found.parent, np.arange(256)), np.bincount(found.parent)
+        played = np.where(chance < 0.5, first + (2 * chance * count).astype(int), found.best)
+        over = found.children[played].winner >= 0
+        assert np.array_equal(batch.marbles[~over], found.children[played].marbles[~over])
+        assert np.array_equal(roll.on_course, (played == found.best) & ~over)
+        assert roll.reached == pytest.approx(found.values[played])
+        explored, ended = explored + (played != found.best).sum(), ended + over.sum()
+    assert explored > 1000 and ended > 50
+
+
+def test_td_learns_the_exact_values_of_the_solved_game(tmp_path):
+    run = train(tiny("td", rules=SOLVED, steps=150_000, td__hidden=[32], td__learning_rate=0.01), out=tmp_path)
+    states, learnt = sampled_states(SOLVED, 2000), load_player(run.folder / "latest.safetensors")
+    exact = solve(SOLVED).values(states)
+    assert np.abs(learnt.values(states) - exact).mean() < 0.02 < np.abs(0.5 - exact).mean() / 5
+
+
+class Fixed(torch.nn.Module):
+    def __init__(self, logits):
+        super().__init__()
+        self.logits = torch.nn.Parameter(torch.tensor(logits))
+
+    def forward(self, observations):
+        return self.logits.expand(len(observations), -1), observations[:, 0]
+
+
+def test_the_policy_by_hand():
+    policy = Policy(spaces.Box(0, 9, (1,)), spaces.Discrete(4), lambda _: 0, Fixed([50.0, 0.0, math.log(3), 50.0]))
+    observations, masks = torch.full((40_000, 1), 7.0), np.tile([False, True, True, False], (40_000, 1))
+    torch.manual_seed(0)
+    actions, values, log_chances = policy(observations, action_masks=masks)
+    assert np.bincount(actions, minlength=4) / 40_000 == pytest.approx([0, 0.25, 0.75, 0], abs=0.01)
+    assert actions.unique().tolist() == [1, 2]
+    assert torch.allclose(log_chances.exp(), torch.where(actions == 1, 0.25, 0.75))
+    again, log_chances_again, entropy = policy.evaluate_actions(observations, actions, torch.tensor(masks))
+    assert torch.equal(log_chances, log_chances_again) and (again == 7).all() and (values == 7).all()
+    assert entropy[0].item() == pytest.approx(-0.25 * math.log(0.25) - 0.75 * math.log(0.75))
+
+
+def test_the_buffer_gives_what_sb3s_own_does():
+    sizes, generator = (3, spaces.Box(0, 99, (2,)), spaces.Discrete(4), "cpu"), np.random.default_rng(0)
+    options = {"gamma": 0.9, "gae_lambda": 0.5, "n_envs": 2}
+    ours = Buffer(*sizes, minibatches=lambda count: np.array_split(generator.permutation(count), 2), **options)
+    for _ in range(2):  # its memory is used again
+        buffers = ours, MaskableRolloutBuffer(*sizes, **options)
+        ours.reset()
+        for step in range(3):
+            observations = np.array([[2 * step, 1], [2 * step + 1, 1]], np.float32)
+            arrays = generator.integers(4, size=(2, 1)), generator.random(2), np.array([False, step == 2])
+            tensors, masks = torch.tensor(generator.random((2, 2))), generator.random((2, 4)) < 0.5
+            for buffer in buffers:
+                buffer.add(observations, *arrays, *tensors, action_masks=masks)
+        found = []
+        for buffer in buffers:
+            buffer.compute_returns_and_advantage(torch.ones(2), np.array([True, False]))
+            columns = [torch.cat(column).reshape(6, -1).float() for column in zip(*buffer.get(3), strict=True)]
+            found.append(sorted(torch.cat(columns, dim=1).tolist()))
+        assert found[0] == found[1]
+
+
+def test_advantages_follow_from_the_rewards_and_the_settings():
+    learner = tiny_learner(
+        ppo__gamma=0.9, ppo__gae_lambda=0.6, ppo__rollout=100, ppo__learning_rate=1e-12, ppo__final_learning_rate=0
+    )
+    update = learner.iterate()
+    buffer = learner.algorithm.model.rollout_buffer
+    going_on = 1 - buffer.episode_starts[1:]
+    errors = buffer.rewards[:-1] + 0.9 * going_on * buffer.values[1:] - buffer.values[:-1]
+    assert buffer.advantages[:-1] == pytest.approx(errors + 0.9 * 0.6 * going_on * buffer.advantages[1:], abs=1e-5)
+    # The weights have not moved, so each minibatch must find the chances with which its actions were played.
+    assert update.metrics["kl"] < 1e-9 and update.metrics["entropy"] > 0.5
+    last_rewards = buffer.rewards[:-1][going_on == 0]
+    assert 0 < len(last_rewards) <= len(update.won)
+    assert (last_rewards > 0).tolist() == update.won[: len(last_rewards)]
+
+
+def test_shaping_is_given_the_discount():
+    def rewards(gamma):
+        env = tiny_learner(ppo__gamma=gamma).algorithm.games.venv
+        return sum(env.step(env.action_masks().argmax(axis=1))[1] for _ in range(10))
+
+    assert not np.allclose(rewards(1), rewards(0.5), atol=1e-3)
+
+
+@pytest.mark.parametrize(("algorithm", "epochs"), [("ppo", 2), ("td", 1)])
+def test_the_learning_rate_falls_in_a_straight_line(algorithm, epochs):
+    rates = {f"{algorithm}__learning_rate": 0.005, f"{algorithm}__final_learning_rate": 0.001}
+    learner, used = tiny_learner(algorithm, **rates), []
+    learner.algorithm.optimizer.register_step_pre_hook(lambda adam, *_: used.append(adam.param_groups[0]["lr"]))
+    logged = [learner.iterate().metrics["learning_rate"] for _ in range(4)]
+    assert logged == pytest.approx([0.005, 0.004, 0.003, 0.002])
+    assert used == np.repeat(logged, 4 * epochs).tolist()
+
+
+def test_the_loss_and_its_entropy_bonus_which_falls_to_zero():
+    learner = tiny_learner(ppo__entropy=0.4, ppo__epochs=1, ppo__batch_size=1024)
+    for weight in (0.4, 0.3, 0.2, 0.1):
+        found = learner.iterate().metrics
+        expected = found["policy_loss"] + 0.5 * found["value_loss"] - weight * found["entropy"]
+        assert found["loss"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_minibatches_take_each_row_once_and_none_alone():
+    for batch_size in (2, 3, 16):
+        algorithm = tiny_learner("td", td__batch_size=batch_size).algorithm
+        for count in range(2, 40):
+            batches = algorithm.minibatches(count)
+            assert sorted(np.concatenate(batches)) == list(range(count))
+            assert all(2 <= len(batch) <= max(3, batch_size) for batch in batches)
+    assert np.concatenate(batches).tolist() != list(range(count))
+
+
+def test_the_pool_holds_the_latest_checkpoints(tmp_path, monkeypatch):
+    from aggravation_agents.training.algorithms.ppo import PPO
+
+    states, checkpoints, pools, update = sampled_states(Rules(2), 500), [], [], PPO.update
+
+    def watched(ppo, done):
+        pools.append([place.act(states).tolist() for place in ppo.opponents.players])
+        return update(ppo, done)
+
+    monkeypatch.setattr(PPO, "update", watched)
+    config = tiny(ppo__opponents="self", ppo__pool_size=2, ppo__learning_rate=0.05, evaluation__checkpoints=4)
+    train(config, out=tmp_path, callback=lambda progress: checkpoints.append(progress.player().act(states).tolist()))
+    first, second, third, fourth, _ = checkpoints
+    assert first != second != third != fourth
+    assert pools == [[first, first], [first, second], [second, third], [third, fourth]]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "observation", "network"),
+    [
+        ("ppo", "moves", "move-scorer"),
+        ("ppo", "board", "track"),
+        ("ppo", "holes", "mlp"),
+        ("td", "values", "mlp"),
+        ("td", "board", "mlp"),
+    ],
+)
+def test_a_checkpoint_plays_as_its_network_does(tmp_path, algorithm, observation, network):
+    rules = Rules(3)
+    learner, states = tiny_learner(algorithm, observation=observation, rules=rules), sampled_states(rules, 64)
+    learner.iterate()
+    learner.checkpoint().save(tmp_path / "model.safetensors")
+    player, masks = load_player(tmp_path / "model.safetensors"), torch.tensor(states.action_masks()).bool()
+    assert learner.config.network == network
+    with torch.no_grad():
+        if algorithm == "ppo":
+            logits, _ = learner.network(torch.tensor(states.observe(observation)))
+            assert np.array_equal(player.act(states), logits.masked_fill(~masks, -np.inf).argmax(1))
+        else:
+            expected = learner.network(torch.tensor(states.before_roll().observe(observation))).softmax(1).numpy()
+            found = [
+                np.roll(values, -mover) for values, mover in zip(player.values(states), states.player, strict=True)
+            ]
+            assert np.allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "rules", [Rules(), Rules(5, marbles=3), Rules(3, arms=4, shortcuts=False), Rules(6, teams=2)], ids=repr
+)
+def test_the_track_network_sees_each_move_where_it_is(rules):
+    network, states = tiny_learner(observation="board", rules=rules).network, sampled_states(rules, 500)
+    observations, (parent, action, _) = torch.tensor(states.observe("board")), states.successors()
+    moves, track = states[parent].moves(action), network._track(observations)[:, :, 7:-6].numpy()
+    assert set(zip(parent, action, moves.source, moves.target, strict=True)) <= set(
+        zip(*(column.numpy() for column in network._moves(observations)), strict=True)
+    )
+    partner = moves.aggravates % rules.sides == moves.owner % rules.sides
+    assert np.array_equal(track[parent, 1, moves.target], np.where(moves.aggravates < 0, 0, np.where(partner, -1, 1)))
+    assert (moves.aggravates >= 0).sum() > 10
+    assert (track[parent, 0, moves.source] > 0).all() and track.shape[2] == len(Board(rules).holes)
