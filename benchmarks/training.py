@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 from open_core import checked_out, ratio
+
 from timing import summary
 
 ROUNDS = 3

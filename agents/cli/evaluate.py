@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -62,6 +63,7 @@ def evaluate(
     with only_results_on_stdout():
         tables = tables or [[name] for name in (["perfect"] if exact else ["expert"] if against else SCRIPTED_PLAYERS)]
         others = list(dict.fromkeys([*([against] if against else []), *(name for table in tables for name in table)]))
+        others += [luck] if network and os.path.exists(luck) and luck not in others else []
         rules = rules_for([player, *others], **rule_options)
         judged, *rest = load_players(
             [player, *others], rules, sample=sample, observation=observation, trust_pickle=trust_pickle, network=network
@@ -74,7 +76,7 @@ def evaluate(
         sampled = {
             **shared,
             "seed": seed,
-            "luck": luck,
+            "luck": loaded.get(luck, luck) if network else luck,
             "ray": ray or False,
             **({} if games is None else {"games": games}),
         }

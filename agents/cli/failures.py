@@ -27,8 +27,25 @@ def report_failure(error: Exception) -> int:
     # No command takes a move unchecked, and a player's illegal one is a PlayerError. So this one would be ours.
     elif isinstance(error, InputError | PlayerError | MissingExtraError) and not isinstance(error, IllegalMoveError):
         code = BAD_INPUT
+    elif place := _in_users_code(error):
+        message, code = (
+            f"Your code raised {error!r} at {place}. Set AGGRAVATION_TRACEBACK=1 for the traceback.",
+            BAD_INPUT,
+        )
     else:
         traceback.print_exception(error)
         message, code = "This is a fault in aggravation-env, not in your input. Please report the lines above.", FAILED
     print(f"Error: {message}", file=sys.stderr)
     return code
+
+
+def _in_users_code(error: Exception) -> str | None:
+    """The last line that the error passed in a module which the user named, such as a network's or an algorithm's."""
+    from aggravation_env.common.imports import imported_modules
+
+    places = [
+        f"{frame.f_code.co_filename}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") in imported_modules
+    ]
+    return places[-1] if places else None

@@ -85,7 +85,7 @@ def _targets(rules: Rules) -> np.ndarray:
 
 
 def _other_marbles(rules: Rules, spacings: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each seat spacing and other player: the observation's column for each place, and its two channels' factors."""
+    """By seat spacing and other player: each place's column in the observation, and its two channels' factors."""
     board = Board(rules)
     columns = np.zeros((spacings, rules.players - 1, _BEHIND + len(board.holes) + _AHEAD), np.int64)
     factors = np.zeros((*columns.shape[:2], 2, columns.shape[2]), np.float32)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shlex
 import signal
 import statistics
 import threading
@@ -66,9 +67,12 @@ class Trainer:
         self._unlogged: list[tuple[int, float, Metrics]] = []  # the steps, seconds and metrics of each update
 
     def run(self, callback: Callback | None, shown: bool) -> Run:
-        self._folder.begin(self._config, self._learner.steps)
+        self._folder.begin(self._config)
         self._logs = RunLogs(self._folder.path, self._state, self._learner.steps)
         with contextlib.closing(self._logs):
+            if self._learner.steps < self._config.steps:
+                with self._logs.writing(self._folder.path / REPORT):
+                    self._folder.set_report_aside()
             if self._state.history:
                 self._publish()
             try:
@@ -93,8 +97,8 @@ class Trainer:
             if caught or time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
                 self._save()
             if caught:
-                message = f"Saved at {learner.steps:,} steps. Go on with: aggravation train --resume {self._name}"
-                raise Stopped(message, caught[0])
+                command = f"aggravation train --resume {shlex.quote(str(self._name))}"
+                raise Stopped(f"Saved at {learner.steps:,} steps. Go on with: {command}", caught[0])
             if learner.steps >= steps:
                 return True
             before, began = learner.steps, time.perf_counter()

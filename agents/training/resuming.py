@@ -43,7 +43,7 @@ class Saved:
         return self.latest.steps if self.latest else 0
 
     def is_finished(self, config: Config) -> bool:
-        return self.steps >= config.steps and self.folder.report() is not None
+        return self.steps >= config.steps and (self.folder.report() or {}).get("steps") == self.steps
 
     def own_config(self, overrides: list[Override]) -> Config:
         """From its config file, or else from the checkpoint."""

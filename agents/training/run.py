@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 def require_training() -> None:
     """The modules that need this extra are imported only after it is checked, and torch only after the config is."""
-    require_extra("train", "Training", "torch", "sb3_contrib", "pydantic", "tensorboard", "tomli_w", "matplotlib")
+    require_extra("train", "Training", "torch", "sb3_contrib", "tensorboard", "tomli_w", "matplotlib")
 
 
 def train(

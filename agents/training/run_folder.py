@@ -58,8 +58,7 @@ class RunFolder:
         """When the run was last saved, in nanoseconds; 0 if it never was."""
         return (self.path / LATEST).stat().st_mtime_ns if (self.path / LATEST).exists() else 0
 
-    def begin(self, config: Config, steps: int) -> None:
-        """Before training goes on from `steps`."""
+    def begin(self, config: Config) -> None:
         if not (self.path / ABOUT).exists():
             versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
             about = {
@@ -71,8 +70,11 @@ class RunFolder:
         text, path = tomli_w.dumps(config.resolved()).encode(), self.path / CONFIG
         if not path.exists() or path.read_bytes() != text:
             write_atomically(path, text)
-        if steps < config.steps and (self.path / REPORT).exists():  # it is about an end that is no longer the run's
-            (self.path / REPORT).replace(self.path / f"report-{steps:012}.json")
+
+    def set_report_aside(self) -> None:
+        """It is about an end that is no longer the run's."""
+        if report := self.report():
+            (self.path / REPORT).replace(self.path / f"report-{report['steps']:012}.json")
 
     def latest(self) -> Checkpoint | None:
         """The checkpoint to go on from; None if nothing has been trained. It refuses to go back behind another file."""
@@ -119,7 +121,7 @@ class RunFolder:
 
     def mark_best(self, best: Checkpoint) -> None:
         there = self._readable(self.path / BEST)
-        if there is None or there.steps != best.steps:
+        if there is None or (there.steps, _as_bytes(there)) != (best.steps, _as_bytes(best)):
             best.save(self.path / BEST)
 
     @staticmethod
@@ -127,3 +129,7 @@ class RunFolder:
         with contextlib.suppress(InputError):
             return load_checkpoint(path)
         return None
+
+
+def _as_bytes(checkpoint: Checkpoint) -> dict[str, bytes]:
+    return {name: tensor.tobytes() for name, tensor in checkpoint.tensors.items()}

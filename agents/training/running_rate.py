@@ -31,12 +31,11 @@ class RunningRate:
         if won is None:
             self._side_games = self._side_games or _SideGames(self._job, steps)
             won = self._side_games.play(self._learner.algorithm.player(), update.steps / _STEPS_FOR_EACH_SIDE_MOVE)
-        self._results.append((steps, int(np.count_nonzero(won)), len(won)))
-        games, oldest = sum(count for _, _, count in self._results), steps - _OLDEST * self._job.config.steps
-        while (rest := games - self._results[0][2]) >= _ENOUGH_GAMES or (rest and self._results[0][0] < oldest):
+        if len(won):
+            self._results.append((steps, int(np.count_nonzero(won)), len(won)))
+        games, oldest = self._totals()[1], steps - _OLDEST * self._job.config.steps
+        while len(self._results) > 1 and (games - self._results[0][2] >= _ENOUGH_GAMES or self._results[0][0] < oldest):
             games -= self._results.popleft()[2]
-        while len(self._results) > 1 and not self._results[0][2]:
-            self._results.popleft()
 
     def _totals(self) -> tuple[int, int]:
         return sum(wins for _, wins, _ in self._results), sum(games for _, _, games in self._results)

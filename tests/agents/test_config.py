@@ -95,7 +95,8 @@ def test_settings_as_people_type_them(tmp_path, line, expected):
 
 
 def test_a_file_as_people_type_it(tmp_path):
-    text = "algorithm = \u201cppo\u201d\n[evaluation]\nreport = 'expert'\n[ppo.opponents]\nold.zip = 1\nruns/a = 2 # it's a/b = 1\nracer = 0"
+    text = "algorithm = \u201cppo\u201d\n[evaluation]\nreport = 'expert'\n"
+    text += "[ppo.opponents]\nold.zip = 1\nruns/a = 2 # it's a/b = 1\nracer = 0"
     changes = ["ppo.opponents.old.zip=3", 'ppo.opponents."new.zip"=4', "ppo.opponents.runs/a=0"]
     assert load(tmp_path, text).resolved()["evaluation"]["report"] == ["expert"]
     assert load(tmp_path, text).resolved()["ppo"]["opponents"] == {"old.zip": 1, "runs/a": 2}

@@ -85,7 +85,7 @@ def test_updates_are_logged_with_a_current_win_rate(tmp_path, monkeypatch, capsy
     assert (rate, games) == (round(100 * run.updates[-1]["running_win_rate"]), run.updates[-1]["running_games"])
     # It lags a little, and PPO's policy samples.
     measured = 100 * evaluate(tmp_path / "latest.safetensors", "random", games=1000, luck="race").win_rate
-    assert 50 < low and low - 5 < measured < high + 5
+    assert low > 50 and low - 5 < measured < high + 5
 
 
 def test_a_long_run_logs_means_and_lost_events_come_back(tmp_path, monkeypatch):

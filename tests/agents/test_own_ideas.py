@@ -99,6 +99,7 @@ def test_a_checkpoint_never_imports_what_it_names(cli, write_module):
     commands = [
         ["evaluate", "run", "--games", 8, "--opponents", "random"],
         ["evaluate", "expert", "--games", 8, "--opponents", "run"],
+        ["evaluate", "expert", "--games", 8, "--opponents", "random", "--players", 2, "--luck", "run"],
         ["tournament", "run", "--games", 8],
         ["replay", "game.txt", "--judge", "run", "--json"],
     ]
@@ -233,3 +234,11 @@ def test_a_sweep_of_a_users_network(cli, write_module):
         ["network=nets:Net"],
         ["network=mlp"],
     ]
+
+
+def test_a_fault_in_a_users_network_is_not_called_ours(cli, write_module):
+    write_module(
+        "nets", NETS.replace("out = self.head(", "assert len(observations) < 20\n            out = self.head(")
+    )
+    outcome = cli("train", "two-player", *settings(*TINY_RUN, "network=nets:Net", "evaluation.games=2"))
+    assert outcome.refused("Your code raised AssertionError", "nets.py, line 15")

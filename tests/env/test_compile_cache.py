@@ -55,7 +55,8 @@ def test_an_install_with_nowhere_to_write(tmp_path, install):
 
 @pytest.mark.parametrize("name", ["caching.FunctionCache", "cgutils.for_range", "base.BaseContext.make_array"])
 def test_a_numba_without_a_private_name_that_we_use_is_refused(name):
-    code = f"import numba\ndel numba.core.{name}\ntry:\n    import aggravation_env\nexcept ImportError as error:\n    print(error)"
+    code = f"import numba\ndel numba.core.{name}\n"
+    code += "try:\n    import aggravation_env\nexcept ImportError as error:\n    print(error)"
     assert "install a version that works" in python(code)
 
 

@@ -67,3 +67,8 @@ def test_a_missing_extra_says_what_to_install(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "flask", None)
     assert cli("train", "quick").refused("[train]")
     assert cli("play", "--web").refused("[web]")
+
+
+def test_every_public_name_imports_without_the_extras():
+    hidden = "import sys; sys.modules.update(dict.fromkeys(['torch', 'tomli_w', 'tensorboard', 'matplotlib', 'ray']))"
+    assert python(f"{hidden}\nfrom aggravation_agents import *\nprint(Algorithm.__name__)") == "Algorithm\n"
