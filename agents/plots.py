@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
@@ -58,8 +59,7 @@ def plot_merged_curves(rows: Sequence[dict[str, Any]], path: Path) -> None:
         steps, rates, low, high = ([row[key] for row in curve] for key in ("steps", "win_rate", "low", "high"))
         label = f" {settings[:60]} against {curve[0]['opponent'][-30:]}, seeds: {curve[0]['seeds']}"
         (line,) = axes.plot(steps, rates, "o-", markersize=4, label=label)
-        if low[0] is not None:
-            axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2)
+        axes.fill_between(steps, np.array(low, float), np.array(high, float), color=line.get_color(), alpha=0.2)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     _legend_of_names(axes)
     _save(figure, path)

@@ -95,8 +95,11 @@ def sequential_interval(differences: Sums) -> Interval:
 
 
 def mean_interval(values: list[float]) -> Interval | None:
-    """Student's interval for the mean of independent rates, such as those of several seeds."""
-    if len(values) < 2:
+    """Student's interval for the mean of independent rates, such as those of several seeds.
+
+    None for one rate, or for equal ones: they say nothing of the spread.
+    """
+    if len(set(values)) < 2:
         return None
     mean, half = (
         float(np.mean(values)),

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import functools
 import itertools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -17,10 +18,11 @@ from aggravation_env import GameBatch, InputError, Rules, States, observation_si
 from aggravation_env.common.checkpoint import MAX_BYTES, POLICY, VALUE
 from aggravation_env.common.checks import shown
 
-from .mlp import ActorCritic, mlp
+from .mlp import ActorCritic, as_network, mlp
 from .move_scorer import MoveScorer
 from .track import TrackNetwork
 
+_PROBED = 16  # positions
 _SIGNATURE = "A network is a function, or a class, that takes (rules, observation_size) and returns a torch.nn.Module."
 _STORABLE = (torch.float32, torch.float64, torch.float16, torch.int64, torch.int32, torch.int8, torch.uint8, torch.bool)
 
@@ -37,6 +39,7 @@ class Blueprint:
     make: Callable[[Rules, int], Any] | None = None  # a user's function; None for a shipped network
     hidden: tuple[int, ...] = ()
     value_hidden: tuple[int, ...] = ()
+    is_plain: bool = False  # a user's value network that the game's compiled layers can stand in for
 
     def build(self) -> nn.Module:
         """A new module with the same first weights each time, which shares none with any other."""
@@ -52,7 +55,7 @@ class Blueprint:
             if not self.make:
                 return self._shipped(size)
             if isinstance(self.make, nn.Module) or not callable(self.make):
-                raise InputError(f"The network {self.name} is {shown(self.make)}. {_SIGNATURE}")
+                raise InputError(f"The network {self.name} is an object, and not what builds one. {_SIGNATURE}")
             module = self._users_code(f"could not be built. {_SIGNATURE} It", self.make, self.rules, size)
             if not isinstance(module, nn.Module):
                 raise InputError(f"The network {self.name} returned {shown(module)}. {_SIGNATURE}")
@@ -77,12 +80,17 @@ class Blueprint:
         except Exception as error:
             raise InputError(f"The network {self.name} {failure} raised {error!r}.") from error
 
+    def _observations(self, count: int) -> np.ndarray:
+        states = fixed_positions(self.rules)[:count]
+        return (states if self.kind == POLICY else states.before_roll()).observe(self.observation)
+
     def _outputs(self, module: nn.Module, count: int) -> list[torch.Tensor]:
         """The module's outputs for `count` fixed positions, if they have the right shapes."""
-        states = fixed_positions(self.rules)[:count]
-        inputs = torch.from_numpy((states if self.kind == POLICY else states.before_roll()).observe(self.observation))
+        inputs = torch.from_numpy(self._observations(count))
         failure = f'was given "{self.observation}" observations of shape {tuple(inputs.shape)}, and'
         found = self._users_code(failure, module, inputs)
+        if not np.array_equal(inputs.detach(), self._observations(count)):
+            raise InputError(f"The network {self.name} changes its input, which is used again. Make it work on a copy.")
         if self.kind == POLICY:
             wanted, shapes = "logits and values", [(count, self.rules.num_actions), (count,)]
             outputs = list(found) if isinstance(found, tuple | list) else [found]
@@ -95,14 +103,14 @@ class Blueprint:
             )
         return outputs
 
-    def probe(self, module: nn.Module) -> np.ndarray:
+    def probe(self, module: nn.Module, seed: int = 0) -> np.ndarray:
         """What a module on the CPU puts out in some fixed positions."""
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            return torch.column_stack(self._outputs(module.eval(), 16)).float().numpy()
+            torch.default_generator.manual_seed(seed)
+            return torch.column_stack(self._outputs(module.eval(), _PROBED)).float().numpy()
 
-    def check(self) -> None:
-        """Refuse a network that could not be trained or stored."""
+    def checked(self) -> Blueprint:
+        """Refuse a user's network that could not be trained or stored, and find out whether it is plain layers."""
         module = self.build()
         for name, tensor in module.state_dict().items():
             if not torch.is_tensor(tensor) or tensor.dtype not in _STORABLE or tensor.layout != torch.strided:
@@ -117,6 +125,28 @@ class Blueprint:
             if not outputs[0].requires_grad:
                 raise InputError(f"The logits of the network {self.name} depend on no weight that can be trained.")
             self._users_code("has no gradient: backward()", sum(output.sum() for output in outputs).backward)  # type: ignore[union-attr]
+        outputs_now, rebuilt = self.probe(module), self.build()
+        rebuilt.load_state_dict(module.state_dict())
+        if not agree(self.probe(rebuilt), outputs_now):
+            raise InputError(
+                f"The network {self.name} keeps something outside its state_dict, so no checkpoint could restore it. "
+                "Hold that in a parameter or a persistent buffer."
+            )
+        if not agree(self.probe(module, seed=1), outputs_now):
+            warnings.warn(
+                f"The network {self.name} is random in evaluation mode, so its results will not repeat. If it calls "
+                "dropout(), pass training=self.training.",
+                stacklevel=2,
+            )
+        # Its outputs are compared too, since a hook can change what a layer does.
+        layers = as_network(module) if self.kind == VALUE else None
+        is_plain = layers is not None and agree(layers(self._observations(_PROBED)), outputs_now)
+        return dataclasses.replace(self, is_plain=is_plain)
+
+
+def agree(outputs: np.ndarray, others: np.ndarray) -> bool:
+    """But for the rounding, which differs between machines."""
+    return outputs.shape == others.shape and np.allclose(outputs, others, rtol=1e-3, atol=1e-4)
 
 
 @functools.lru_cache(maxsize=8)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+
+from aggravation_env import InputError, Network
 
 
 def mlp(widths: Sequence[int]) -> nn.Sequential:
@@ -22,14 +25,18 @@ def mlp(widths: Sequence[int]) -> nn.Sequential:
     return nn.Sequential(layers)
 
 
-def is_mlp(module: nn.Module) -> bool:
-    """Whether `module` does exactly what the game's compiled `Network` does with its weights."""
+def as_network(module: nn.Module) -> Network | None:
+    """The game's compiled network, if `module` is a `Sequential` of linear layers and ReLU that fits in one."""
     if type(module) is not nn.Sequential:
-        return False
-    kinds = [type(layer) for layer in module]
-    alternating = kinds == [nn.Linear, nn.ReLU] * (len(kinds) // 2) + [nn.Linear]
-    names = [name.rpartition(".")[2] for name in module.state_dict()]
-    return alternating and names == ["weight", "bias"] * (len(kinds) // 2 + 1)
+        return None
+    count, state = len(module) // 2 + 1, module.state_dict()
+    alternating = [type(layer) for layer in module] == ([nn.Linear, nn.ReLU] * count)[:-1]
+    if not alternating or [name.rpartition(".")[2] for name in state] != ["weight", "bias"] * count:
+        return None
+    tensors = list(state.values())
+    with contextlib.suppress(InputError):
+        return Network(list(zip(tensors[::2], tensors[1::2], strict=True)))
+    return None
 
 
 class ActorCritic(nn.Module):

@@ -29,8 +29,7 @@ from aggravation_env.common.checks import one_of, whole_number
 from aggravation_env.common.imports import import_name, is_import_path, name_of
 from aggravation_env.common.tensor_file import Tensors
 
-from .blueprint import Blueprint
-from .mlp import is_mlp
+from .blueprint import Blueprint, agree
 
 _ROWS = 4096  # in one call of a module, which bounds its memory
 
@@ -51,23 +50,16 @@ class Logits:
             return torch.cat([output[0] if self.kind == POLICY else output for output in outputs]).cpu().numpy()
 
 
-def form_of(blueprint: Blueprint, module: nn.Module) -> str:
-    if blueprint.make:
-        # A user's plain layers play as the champion's do: in compiled code, and without the user's.
-        compiled = blueprint.kind == VALUE and is_mlp(module) and _within_limits(module)
-        return LAYERS if compiled else MODULE
+def form_of(blueprint: Blueprint) -> str:
+    if blueprint.make:  # a user's plain layers play as the champion's do: in compiled code, and without the user's
+        return LAYERS if blueprint.is_plain else MODULE
     return {"mlp": LAYERS, "move-scorer": MOVE_SCORER}.get(blueprint.name, MODULE)
-
-
-def _within_limits(layers: nn.Module) -> bool:
-    weights = list(layers.parameters())[::2]
-    return len(weights) <= MAX_LAYERS and all(max(weight.shape) <= MAX_WIDTH for weight in weights)
 
 
 def _stored_names(blueprint: Blueprint, module: nn.Module) -> dict[str, str]:
     """For each entry of the module's `state_dict`, its name in a checkpoint."""
     names = list(module.state_dict())
-    if form_of(blueprint, module) == MODULE:
+    if form_of(blueprint) == MODULE:
         return {name: f"module.{name}" for name in names}
     if blueprint.kind == VALUE:
         return {name: f"{VALUE}.{index // 2}.{name.rpartition('.')[2]}" for index, name in enumerate(names)}
@@ -85,7 +77,7 @@ def weights_of(blueprint: Blueprint, module: nn.Module) -> Tensors:
 
 def checkpoint_of(blueprint: Blueprint, module: nn.Module, steps: int, config: dict[str, Any]) -> Checkpoint:
     tensors = weights_of(blueprint, module)
-    network = {"form": form_of(blueprint, module), "name": blueprint.name, "seed": blueprint.seed}
+    network = {"form": form_of(blueprint), "name": blueprint.name, "seed": blueprint.seed}
     if blueprint.make:
         tensors[PROBE] = blueprint.probe(with_weights(blueprint, tensors))
     else:
@@ -109,10 +101,8 @@ def with_weights(blueprint: Blueprint, tensors: Tensors) -> nn.Module:
     """A new module, on the CPU. A user's must put out what the stored one did: equal shapes do not make it the same."""
     module = blueprint.build()
     load_weights(blueprint, module, tensors)
-    if blueprint.make and PROBE in tensors:
-        found = blueprint.probe(module)
-        if found.shape != tensors[PROBE].shape or not np.allclose(found, tensors[PROBE], rtol=1e-3, atol=1e-4):
-            raise InputError(f"with the same weights, the network {blueprint.name} gives other outputs than it did")
+    if blueprint.make and PROBE in tensors and not agree(blueprint.probe(module), tensors[PROBE]):
+        raise InputError(f"with the same weights, the network {blueprint.name} gives other outputs than it did")
     return module.eval()
 
 

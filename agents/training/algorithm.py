@@ -80,7 +80,8 @@ class Update:
 
     Attributes:
         steps: How many steps it played.
-        metrics: Numbers to log, by name. "loss" must be among them; if it is not finite, the run stops.
+        metrics: Numbers to log, by name. "loss" must be among them; if it is not finite, the run stops. The log
+            has its own "steps", "time", "steps_per_second", "running_win_rate" and "running_games".
         won: For each game that ended, whether the learner won it. With None, as in self-play, the trainer plays a
             few games on the side for the running win rate.
     """
@@ -106,7 +107,8 @@ class Algorithm(abc.ABC):
         settings: Its section's values.
         rules: The rules.
         network: The `torch.nn.Module` to train, on `device`.
-        optimizer: Its optimizer. The trainer sets the learning rate before each update, and saves its state.
+        optimizer: Its optimizer. The trainer sets the learning rate before each update, and saves its state. A
+            parameter group with a rate of its own keeps that rate's ratio to the optimizer's `lr`.
         opponents: For a policy, an `OpponentPool` to give to an environment; else None.
         player: A function that returns the network, as it is now, as a player. Use that until the weights change.
         seed: The seed for its games. Evaluation never uses their dice.
@@ -140,7 +142,10 @@ class Algorithm(abc.ABC):
 
     @abc.abstractmethod
     def state_dict(self) -> dict[str, np.ndarray]:
-        """All that it needs to go on, but for the network and the optimizer: above all, the games under way."""
+        """All that it needs to go on, but for the network and the optimizer: above all, the games under way.
+
+        It is a flat dict of NumPy arrays or numbers, which come back as arrays.
+        """
 
     @abc.abstractmethod
     def load_state_dict(self, arrays: dict[str, np.ndarray]) -> None:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from aggravation_env import InputError, Rules
+from aggravation_env.common.checkpoint import POLICY
 from aggravation_env.common.checks import known_keys, nearest, shown
 from aggravation_env.common.files import PathLike, read_text, shallow
 from aggravation_env.common.stored_rules import stored_rules
@@ -65,7 +66,7 @@ def editions_of(path: Path, overrides: list[Override]) -> list[Path]:
 def editions_of_config(config: Any, overrides: list[Override]) -> list[Callable[[], Config]]:
     """For a name, a path or a dict: a function that makes the `Config`, and one for each of its earlier editions."""
     if isinstance(config, Mapping):
-        return [functools.partial(config_from, {}, "this run", [*overrides_from(config), *overrides])]
+        return [functools.partial(config_from, overridden({}, overrides_from(config)), "the config", overrides)]
     return [functools.partial(load_config, path, overrides) for path in editions_of(find_config(config), overrides)]
 
 
@@ -152,22 +153,33 @@ def _with_opponent(opponents: Any, key: str, value: Any) -> list[dict[str, Any]]
 
 def config_from(settings: dict[str, Any], source: object, overrides: Iterable[Override] = ()) -> Config:
     """Check the settings. A mistake outside the algorithm's section is told before torch is imported."""
-    settings = overridden(settings, overrides)
+    settings, source = overridden(settings, overrides), f"{source} or its overrides" if overrides else source
     chosen = algorithm_name(settings.get("algorithm", "ppo"))
     own_name = chosen if is_shipped(chosen, ALGORITHMS) else algorithm_class(chosen).name
     sections = {name: settings.pop(name) for name in (*ALGORITHMS, own_name) if name in settings}
     try:
         known_keys("key", settings, dict.fromkeys([*keys_of(Config), *ALGORITHMS, own_name]))
     except InputError as error:
-        raise InputError(f"Bad setting for {source}: {error}{_belongs_elsewhere(str(error))}") from None
+        raise InputError(f"Bad setting in {source}: {error}{_belongs_elsewhere(str(error))}") from None
     config, algorithm = _checked(Config, settings, source), algorithm_class(chosen)
     config = config.for_algorithm(algorithm, _checked(algorithm.Settings, sections.pop(own_name, {}), source, own_name))
     for name, section in sections.items():
         _checked(algorithm_class(name).Settings, section, source, name)
         warnings.warn(f'[{name}] has no effect, since algorithm = "{as_text(chosen)}".', stacklevel=2)
-    for key in sorted(WIDTHS & config.learning.model_fields_set if config.has_users_network else ()):
-        warnings.warn(f"{own_name}.{key} has no effect, since the network is your own.", stacklevel=2)
+    for doubt in _doubts(config):
+        warnings.warn(doubt, stacklevel=2)
     return config
+
+
+def _doubts(config: Config) -> Iterator[str]:
+    """Settings that are allowed, and probably not meant."""
+    section, learning = config.algorithm_class.name, config.learning
+    for key in sorted(WIDTHS & learning.model_fields_set if config.has_users_network else ()):
+        yield f"{section}.{key} has no effect, since the network is your own."
+    if learning.final_learning_rate > learning.learning_rate and "final_learning_rate" not in learning.model_fields_set:
+        yield f"The learning rate will rise to {learning.final_learning_rate:g}. Set {section}.final_learning_rate too."
+    if (config.algorithm_class.learns, config.observation) == (POLICY, "values"):
+        yield 'The observation "values" has no die, so a policy cannot tell its moves apart. Try "board".'
 
 
 def _checked(model: type[S], table: Any, source: object, *section: str) -> S:
@@ -175,7 +187,7 @@ def _checked(model: type[S], table: Any, source: object, *section: str) -> S:
         return model.model_validate(table)
     except ValidationError as error:
         faults = (_explain(fault, section) for fault in error.errors()[:3])
-        raise InputError(f"Bad setting for {source}: {' '.join(faults)}") from None
+        raise InputError(f"Bad setting in {source}: {' '.join(faults)}") from None
 
 
 def _explain(error: Any, section: tuple[str, ...]) -> str:

@@ -69,8 +69,7 @@ def _blueprint(config: Config, resumed: Tensors | None) -> Blueprint:
     if isinstance(config.network, str):
         require_named(config.network, "Give it again: train(..., network=...), or --set network=MODULE:NAME.")
     name, make = users_function(config.network)
-    blueprint = Blueprint(*fixed, name, seed, make)
-    blueprint.check()
+    blueprint = Blueprint(*fixed, name, seed, make).checked()
     try:
         if resumed:
             with_weights(blueprint, resumed)
@@ -100,6 +99,7 @@ def _start_weights(config: Config, blueprint: Blueprint) -> Tensors:
         raise InputError(
             f"{given} does not fit this run: {error}. It was trained for {start.rules!r} with {_made_with(start)}"
             + (f", and this run is for {config.rules!r}." if start.rules != config.rules else ".")
+            + " Use the same settings here, or other weights."
         ) from None
     return weights
 

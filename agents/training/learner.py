@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import torch
@@ -53,7 +53,6 @@ class Learner:
         device, self.network = torch.device(config.device), job.blueprint.build()
         if job.first_weights:
             load_weights(job.blueprint, self.network, job.first_weights)
-        self._form = form_of(job.blueprint, self.network)
         self.algorithm: Algorithm = config.algorithm_class()
         vars(self.algorithm).update(
             settings=config.learning,
@@ -72,6 +71,10 @@ class Learner:
         self.algorithm.start()
         if not isinstance(getattr(self.algorithm, "optimizer", None), torch.optim.Optimizer):
             raise InputError(f"start() of the algorithm {self.algorithm.name} must set self.optimizer.")
+        optimizer = self.algorithm.optimizer
+        base = optimizer.defaults.get("lr")
+        self._rate_factors = [group["lr"] / base if base else 1.0 for group in optimizer.param_groups]
+        self.state()  # so that one that cannot be stored is refused now
 
     def _opponents(self) -> OpponentPool:
         weighted: list[tuple[LoadedPlayer | Place, float]] = []
@@ -87,7 +90,7 @@ class Learner:
     def _current_player(self) -> LoadedPlayer:
         """A module plays where it is, without a copy."""
         rules, observation = self.config.rules, self.config.observation
-        if self._form != MODULE:
+        if form_of(self._blueprint) != MODULE:
             weights = weights_of(self._blueprint, self.network)
             return load_player(dataclasses.replace(self._first, tensors=weights), name=SELF)
         logits = Logits(self.network, self._blueprint.kind, self.algorithm.device)
@@ -104,8 +107,8 @@ class Learner:
         """One rollout and its gradient steps."""
         settings, done = self.config.learning, self.steps / self.config.steps
         rate = settings.learning_rate + done * (settings.final_learning_rate - settings.learning_rate)
-        for group in self.algorithm.optimizer.param_groups:
-            group["lr"] = rate
+        for group, factor in zip(self.algorithm.optimizer.param_groups, self._rate_factors, strict=True):
+            group["lr"] = rate * factor
         self._reseed()
         update = self.algorithm.update(done)
         if not isinstance(update, Update) or update.steps < 1 or "loss" not in update.metrics:
@@ -124,8 +127,7 @@ class Learner:
         self.steps += int(update.steps)
         # Such as the explained variance of returns that are all the same.
         defined = {name: value for name, value in metrics.items() if math.isfinite(value)}
-        used = {"learning_rate": float(self.algorithm.optimizer.param_groups[0]["lr"])}
-        return dataclasses.replace(update, metrics=defined | used)
+        return dataclasses.replace(update, metrics=defined | {"learning_rate": defined.get("learning_rate", rate)})
 
     def checkpoint(self) -> Checkpoint:
         return checkpoint_of(self._blueprint, self.network, self.steps, self._stored_config)
@@ -142,7 +144,14 @@ class Learner:
 
     def state(self) -> Tensors:
         """All but the weights."""
-        state = with_prefix(GAMES, self.algorithm.state_dict())
+        own = self.algorithm.state_dict()
+        for key, value in own.items() if isinstance(own, Mapping) else [("what it returns", None)]:
+            if not isinstance(key, str) or np.asarray(value).dtype.kind not in "biuf":
+                raise InputError(
+                    f"state_dict() of the algorithm {self.algorithm.name} must return a flat dict of arrays or "
+                    f"numbers, but {key!r} is {shown(value)}."
+                )
+        state = with_prefix(GAMES, own)
         for index, moments in self.algorithm.optimizer.state_dict()["state"].items():
             arrays = {name: as_array(torch.as_tensor(value)) for name, value in moments.items() if value is not None}
             state |= with_prefix(f"{OPTIMIZER}{index}.", arrays)

@@ -6,7 +6,7 @@ import functools
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,12 +52,13 @@ def sweep(
     """Every run is checked and loaded before the first begins. Returns the summary."""
     if not config or Path(config, SUMMARY).is_file():
         raise InputError("A sweep needs its config, also to go on: repeat its command with --resume.")
-    path, cells = find_config(config), cells_of(grid, seeds, overrides_from(settings))
+    path, cells_for = find_config(config), functools.partial(cells_of, grid, overrides=overrides_from(settings))
+    cells = cells_for(seeds)
     editions = editions_of(path, cells[0].overrides)
     if ray:
         require_extra("ray", "Running on Ray", "ray")
     if resume:
-        out, runs = _sweep_to_resume(path.stem, editions, cells, out)
+        out, runs = _sweep_to_resume(path.stem, editions, lambda begun: cells_for(_with_begun(seeds, begun)), out)
     else:
         require_unused(out, "Add --resume, or choose")
         runs = _plan(editions[0], cells, None)
@@ -92,7 +93,7 @@ def _plan(path: Path, cells: list[Cell], resumed: Path | None) -> list[Planned]:
 
 
 def _sweep_to_resume(
-    name: str, editions: list[Path], cells: list[Cell], out: Path | None
+    name: str, editions: list[Path], cells_in: Callable[[Path], list[Cell]], out: Path | None
 ) -> tuple[Path, list[Planned]]:
     folders = [folder for folder in ([out] if out else newest_numbered(name)) if (folder / SUMMARY).is_file()]
     if not folders:
@@ -101,11 +102,11 @@ def _sweep_to_resume(
 
     def attempt(folder: Path, edition: Path) -> tuple[Path, list[Planned]]:
         read_versioned(folder / SUMMARY, "sweep", FORMAT)
-        runs = _plan(edition, cells, folder)
+        runs = _plan(edition, cells_in(folder), folder)
         if _left_out(folder, runs) and not any(run.saved for run in runs):
             raise OtherSettingsError(
                 f"{folder} has none of these runs: it was begun with other --seeds or another --grid. Repeat its "
-                "own, to which you may add seeds, or begin a new sweep."
+                "own, with the grid's values in the same order, or begin a new sweep."
             )
         return folder, runs
 
@@ -121,9 +122,19 @@ def _sweep_to_resume(
     return folder, runs
 
 
+def _run_folders(folder: Path) -> set[Path]:
+    found = (path for pattern in ("seed-*", "*/seed-*") for path in folder.glob(pattern))
+    return {path.relative_to(folder) for path in found if path.name.removeprefix("seed-").isdecimal()}
+
+
+def _with_begun(seeds: Sequence[int], folder: Path) -> list[int]:
+    """A seed that has been begun stays in the sweep."""
+    begun = {int(path.name.removeprefix("seed-")) for path in _run_folders(folder)} if seeds else set()
+    return [*sorted(begun - set(seeds)), *seeds]
+
+
 def _left_out(folder: Path, runs: list[Planned]) -> list[str]:
-    there = {path.relative_to(folder) for pattern in ("seed-*", "*/seed-*") for path in folder.glob(pattern)}
-    return sorted(map(str, there - {run.folder for run in runs}))
+    return sorted(map(str, _run_folders(folder) - {run.folder for run in runs}))
 
 
 def _jobs(runs: list[Planned]) -> list[Job]:

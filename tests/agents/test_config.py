@@ -124,6 +124,10 @@ def test_a_setting_without_effect_is_named(tmp_path):
         load(tmp_path, PLAIN, "ppo.epochs=1")
     with pytest.warns(UserWarning, match=r"td\.hidden has no effect"):
         load(tmp_path, PLAIN, "network=nets:make", "td.hidden=3")
+    with pytest.warns(UserWarning, match="will rise"):
+        load(tmp_path, PLAIN, "td.learning_rate=1e-6")
+    with pytest.warns(UserWarning, match="no die"):
+        load(tmp_path, PLAIN, "algorithm=ppo", "observation=values")
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,10 @@ from torch import nn
 import aggravation_agents
 import aggravation_env
 from aggravation_agents import compare, evaluate, load_player, tournament, train
+from aggravation_agents.training.algorithms.td import TD
+from aggravation_agents.training.config_file import config_from, overrides_from
+from aggravation_agents.training.job import Job
+from aggravation_agents.training.learner import Learner
 from aggravation_env import InputError, OpponentPool, Rules, ValueNetwork
 from support import (
     ROOT,
@@ -153,6 +157,47 @@ def test_a_module_that_is_handed_out_twice_is_left_alone(tmp_path):
     assert stored_tensors(run.folder)["module.logits.weight"] != before.detach().numpy().tobytes()
 
 
+def test_layers_with_a_hook_are_not_plain(tmp_path):
+    def hooked(rules, size):
+        layers = nn.Sequential(nn.Linear(size, 8), nn.ReLU(), nn.Linear(8, rules.sides))
+        layers[0].register_forward_hook(lambda _, __, output: 3 * output)
+        return layers
+
+    run, states = train(tiny("td"), out=tmp_path, network=hooked, callback=stop_at(0)), sampled_states(Rules(2), 50)
+    expected = run.network()(torch.tensor(states.observe("values"))).softmax(1)[:, 0].detach().numpy()
+    assert run.player().values(states)[np.arange(50), states.player] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_network_that_is_random_in_play_is_warned_of(tmp_path):
+    noisy = finishing(lambda logits, values: (nn.functional.dropout(logits), values[:, 0]))
+    with pytest.warns(UserWarning, match="random in evaluation mode"):
+        train(tiny(), out=tmp_path, network=noisy, callback=stop_at(0))
+
+
+def test_an_algorithms_own_rates_and_state(tmp_path):
+    class Grouped(TD):
+        def start(self):
+            super().start()
+            first, *rest = self.network.parameters()
+            self.optimizer = torch.optim.SGD([{"params": [first], "lr": 0.1}, {"params": rest}], lr=1)
+
+    learner = Learner(Job.load(config_from({}, "", overrides_from(tiny("td") | {"algorithm": Grouped}))))
+    learner.iterate()
+    assert [group["lr"] for group in learner.algorithm.optimizer.param_groups] == pytest.approx([0.0002, 0.002])
+    Grouped.state_dict = lambda _: {"nested": {"a": 0.0}}
+    with pytest.raises(InputError, match=r"flat dict .* 'nested'"):
+        train(tiny("td"), settings={"algorithm": Grouped}, out=tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+
+
+class Forgetful(Policy):
+    seen = 0
+
+    def forward(self, observations):
+        self.seen += self.training
+        return super().forward(observations + self.seen)
+
+
 def finishing(finish):
     return lambda rules, size: Policy(rules, size, finish)
 
@@ -173,6 +218,8 @@ def finishing(finish):
         ("ppo", lambda rules: None, r"takes \(rules, observation_size\)"),
         ("ppo", lambda rules, size: None, "returned None"),
         ("ppo", nn.Linear(1, 1), "is a function"),
+        ("ppo", Forgetful, "outside its state_dict"),
+        ("td", lambda rules, size: nn.Sequential(nn.ReLU(inplace=True), nn.Linear(size, 2)), "changes its input"),
         ("ppo", "nowhere:make", "Cannot import"),
         ("td", Policy, "one tensor of logits"),
         ("td", lambda rules, size: nn.Linear(size, 1), r"\(1, 2\)"),

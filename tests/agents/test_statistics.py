@@ -67,7 +67,7 @@ def test_equal_players_are_rarely_called_different(differing):
 
 
 def test_mean_interval():
-    assert mean_interval([0.3]) is None
+    assert mean_interval([0.3]) is mean_interval([0.3, 0.3]) is None
     assert mean_interval([0.3, 0.32, 0.34]) == pytest.approx((0.2703, 0.3697), abs=1e-4)
 
 

@@ -93,7 +93,7 @@ def test_a_sweep_goes_on_only_as_the_same_experiment(cli, tmp_path):
     summary.write_text(json.dumps({**json.loads(stored), "format": 2}))
     assert cli(*SHORT, "--seeds", 0, "--resume").refused("upgrade")
     summary.write_text(stored)
-    longer = cli(*SHORT, "--seeds", "0,1", "--resume", "--set", "steps=2048", "--json").json()
+    longer = cli(*SHORT, "--seeds", "1", "--resume", "--set", "steps=2048", "--json").json()
     assert [json.loads(Path(run, "report.json").read_text())["steps"] for run in longer["settings"][0]["runs"]] == [
         2048
     ] * 2
