@@ -47,6 +47,10 @@ def find_config(name: PathLike) -> Path:
     return shipped[stem]
 
 
+def config_name(config: Any) -> str:
+    return "run" if isinstance(config, Mapping) else find_config(config).stem
+
+
 def editions_of(path: Path, overrides: list[Override]) -> list[Path]:
     """A config, and what it held in earlier releases if it is a shipped one. Stored runs may have those settings.
 

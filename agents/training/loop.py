@@ -107,7 +107,7 @@ class Trainer:
             self._rate.add(update)
             if self._has_passed(before, LOGGED_UPDATES):
                 self._log_updates()
-                show(min(1.0, learner.steps / steps), f"{learner.steps:,} steps, {self._rate.text()}")
+                show(min(1.0, learner.steps / steps), f"{learner.steps / 1e6:.2f}M steps, {self._rate.text()}")
 
     def _has_passed(self, earlier: int, marks: int) -> bool:
         """Whether training has passed one of some even `marks` since it was at `earlier` steps."""

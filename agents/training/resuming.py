@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,8 +15,9 @@ from aggravation_env import InputError
 from aggravation_env.common.checkpoint import LATEST, Checkpoint
 from aggravation_env.common.imports import is_import_path
 
+from ..folders import newest_numbered
 from .config import ALGORITHMS, Config, is_shipped
-from .config_file import Override, config_from, overridden, read_settings
+from .config_file import Override, config_from, config_name, editions_of_config, overridden, read_settings
 from .run_folder import CONFIG, RunFolder
 
 T = TypeVar("T")
@@ -121,3 +124,44 @@ def first_that_fits(attempts: Iterable[Callable[[], T]], wanted: Callable[[T], b
     if not found:
         raise refusals[0]
     return found[0]
+
+
+def named_folder(given: Any) -> Path | None:
+    """The folder that stands where a config could: a run's, or that of its latest checkpoint."""
+    if not isinstance(given, str | os.PathLike):
+        return None
+    path = Path(given).expanduser()
+    return path if path.is_dir() else path.parent if path.name == LATEST else None
+
+
+def run_to_resume(
+    config: Any, overrides: list[Override], out: Path | None, resume: Path | None
+) -> tuple[Saved, Config]:
+    """The run that `train`'s arguments mean, and the config to go on with."""
+    named = [named_folder(resume) or resume] if resume else []
+    if (folder := named_folder(config)) and (RunFolder(folder).is_run() or not (out or named)):
+        config, named = None, [*named, folder]
+    named += [out] if out else []
+    if len({path.resolve() for path in named}) > 1:
+        raise InputError(f"A run goes on in its own folder. Name one of {' and '.join(map(str, named))}.")
+    if named and not RunFolder(named[0]).is_run():
+        raise InputError(
+            f"There is no run to resume in {named[0]}. Check the name, or leave --resume out to begin a new one. "
+            "For a sweep, repeat its command with --resume."
+        )
+    if config is None:
+        if not named:
+            raise InputError("Name the run folder to resume, such as: aggravation train --resume runs/quick")
+        saved = Saved.read(named[0])
+        return saved, saved.same_experiment(saved.own_config(overrides))
+    editions, name = editions_of_config(config, overrides), config_name(config)
+    folders = named[:1] or [path for path in newest_numbered(name) if RunFolder(path).is_run()]
+    if not folders:
+        raise InputError(f"There is no run of {name} under runs/ to resume. Name its folder.")
+
+    def attempt(folder: Path, edition: Callable[[], Config]) -> tuple[Saved, Config]:
+        saved = Saved.read(folder)
+        return saved, saved.same_experiment(edition())
+
+    attempts = (functools.partial(attempt, folder, edition) for folder in folders for edition in editions)
+    return first_that_fits(attempts, lambda found: not found[0].is_finished(found[1]))

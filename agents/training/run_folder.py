@@ -15,8 +15,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
 from aggravation_env import InputError
 from aggravation_env.common.checkpoint import BEST, HISTORY, LATEST, Checkpoint, load_checkpoint
 from aggravation_env.common.files import parse_json, read_text, require_version, write_atomically
@@ -59,6 +57,8 @@ class RunFolder:
         return (self.path / LATEST).stat().st_mtime_ns if (self.path / LATEST).exists() else 0
 
     def begin(self, config: Config) -> None:
+        import tomli_w  # of the [train] extra, without which `train` can still be imported
+
         if not (self.path / ABOUT).exists():
             versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
             about = {

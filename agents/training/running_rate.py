@@ -50,8 +50,8 @@ class RunningRate:
             return "no game has ended yet"
         sums.add(np.array([1, 0]), np.ones(2), np.array([wins, games - wins]))
         low, high = rate_interval(sums)
-        which = f"games against {self._job.players.validation.name}" if self._side_games else "training games"
-        return f"won {wins / games:.0%} ({100 * low:.0f} to {100 * high:.0f}) of the last {games:,} {which}"
+        which = f"against {self._job.players.validation.name}" if self._side_games else "in training"
+        return f"won {wins / games:.0%} ({100 * low:.0f}-{100 * high:.0f}) of {games:,} {which}"
 
 
 class _SideGames:

@@ -79,7 +79,7 @@ def test_updates_are_logged_with_a_current_win_rate(tmp_path, monkeypatch, capsy
     rows = list(csv.DictReader((tmp_path / "updates.csv").read_text().splitlines()))
     assert [int(row["steps"]) for row in rows] == list(range(1024, run.steps + 1, 1024))
     assert all(rows[-1][name] for name in names | ALWAYS)
-    lines = re.findall(r"won (\d+)% \((\d+) to (\d+)\) of the last ([\d,]+) ", capsys.readouterr().err)
+    lines = re.findall(r"won (\d+)% \((\d+)-(\d+)\) of ([\d,]+) ", capsys.readouterr().err)
     assert len(set(lines)) > 20
     rate, low, high, games = (int(word.replace(",", "")) for word in lines[-1])
     assert (rate, games) == (round(100 * run.updates[-1]["running_win_rate"]), run.updates[-1]["running_games"])
