@@ -111,6 +111,7 @@ class Algorithm(abc.ABC):
             parameter group with a rate of its own keeps that rate's ratio to the optimizer's `lr`.
         opponents: For a policy, an `OpponentPool` to give to an environment; else None.
         player: A function that returns the network, as it is now, as a player. Use that until the weights change.
+            Playing puts the network in evaluation mode; each update begins in training mode.
         seed: The seed for its games. Evaluation never uses their dice.
         rng: A NumPy generator. It and torch's are seeded before each update, so that a resumed run is the same.
         threads: How many threads it may use.

@@ -174,6 +174,10 @@ class Config(Section):
     def training_opponents(self) -> list[Opponent]:
         return self.learning.opponents if isinstance(self.learning, PolicySettings) else []
 
+    @property
+    def opponents(self) -> list[Opponent]:
+        return [*self.training_opponents, self.evaluation.opponent, *self.evaluation.report]
+
     def resolved(self) -> dict[str, Any]:
         """Every setting that the run uses, as a config file has them."""
         unused = WIDTHS if self.has_users_network else None

@@ -110,6 +110,7 @@ class Learner:
         for group, factor in zip(self.algorithm.optimizer.param_groups, self._rate_factors, strict=True):
             group["lr"] = rate * factor
         self._reseed()
+        self.network.train()
         update = self.algorithm.update(done)
         if not isinstance(update, Update) or update.steps < 1 or "loss" not in update.metrics:
             raise InputError(

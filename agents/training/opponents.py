@@ -87,14 +87,15 @@ def _entry(given: Any) -> dict[str, Any]:
 
 
 def _weighted(given: Any) -> list[Opponent]:
-    entries = {_key(entry["player"]): entry for entry in opponent_entries(given)}
+    entries = {player_key(entry["player"]): entry for entry in opponent_entries(given)}
     drawn = [opponent for opponent in map(Opponent.model_validate, entries.values()) if opponent.weight]
     if not 0 < len(drawn) <= MAX_OPPONENTS:
         raise InputError(f"it should have 1 to {MAX_OPPONENTS} opponents with a weight above 0")
     return drawn
 
 
-def _key(player: Any) -> object:
+def player_key(player: Any) -> object:
+    """Equal for the same text, or the same object."""
     return os.fspath(player) if isinstance(player, str | os.PathLike) else id(player)
 
 

@@ -14,7 +14,7 @@ from aggravation_env.common.imports import require_named
 
 from ..networks.blueprint import fixed_positions
 from .config import Config
-from .opponents import Opponent, as_text
+from .opponents import Opponent, as_text, player_key
 
 T = TypeVar("T")
 
@@ -33,16 +33,12 @@ class Players:
         """`before` is what `stored` gave when the run was last saved."""
         folder = before["folder"] if before else os.getcwd()
         evaluation, digests, loaded = config.evaluation, dict[str, str](), dict[object, LoadedPlayer]()
-        everyone = [*config.training_opponents, evaluation.opponent, *evaluation.report]
 
         def load(opponent: Opponent) -> LoadedPlayer:
             # An option need only be stated once for a player.
-            twins = [other for other in everyone if other.player is opponent.player or _same_text(other, opponent)]
+            twins = [other for other in config.opponents if player_key(other.player) == player_key(opponent.player)]
             opponent = next((other for other in [opponent, *twins] if other.options()), opponent)
-            key = (
-                opponent.player if isinstance(opponent.player, str) else id(opponent.player),
-                *opponent.options().items(),
-            )
+            key = (player_key(opponent.player), *opponent.options().items())
             if key not in loaded:
                 name = as_text(opponent.player)
                 name += f" {len(loaded)}" if name in digests else ""
@@ -57,10 +53,6 @@ class Players:
 
     def stored(self) -> dict[str, Any]:
         return {"folder": self.folder, "digests": self.digests}
-
-
-def _same_text(one: Opponent, other: Opponent) -> bool:
-    return isinstance(one.player, str) and one.player == other.player
 
 
 def in_first_folder(folder: str, load: Callable[[], T]) -> T:

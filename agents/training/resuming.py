@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -54,25 +55,24 @@ class Saved:
         if (path / CONFIG).is_file() or not self.latest:
             return config_from(read_settings(path / CONFIG), path / CONFIG, overrides)
         settings = overridden(self.latest.config, overrides)
-        if unasked := sorted(set(_code_named_in(settings)) - set(_code_named_in(overrides))):
-            raise InputError(
-                f"{path} has no {CONFIG}, and its checkpoint names code: {', '.join(unasked)}. A checkpoint never "
-                "imports any. If you trust that code, name it: repeat the run's command with --resume and --out."
-            )
-        return config_from(settings, path / LATEST)
+        _require_named_by_user([settings.get("algorithm")], overrides, path)  # reading the others imports this one
+        config = config_from(settings, path / LATEST)
+        named = [given for opponent in config.opponents for given in (opponent.player, opponent.network)]
+        _require_named_by_user([config.network, *named], overrides, path)
+        return config
 
     def same_experiment(self, config: Config) -> Config:
         """`config`, if the run may go on with it."""
         path = self.folder.path
-        stored = (
-            self.latest.config if self.latest else read_settings(path / CONFIG) if (path / CONFIG).is_file() else None
-        )
-        if stored is not None and (changed := _differences(stored, config, path)):
+        if not self.latest and not (path / CONFIG).is_file():
+            return config
+        stored = self.latest.config if self.latest else read_settings(path / CONFIG)
+        if changed := _differences(stored, config, path):
             raise OtherSettingsError(
                 f"{path} was begun with other settings for {', '.join(changed)}. Resume it with its own, or begin "
                 f"a new run from its weights with --set start_from={path}."
             )
-        if stored is not None and config.steps < self.steps and config.steps != stored.get("steps"):
+        if config.steps < self.steps and config.steps != stored.get("steps"):
             raise InputError(
                 f"{path} has already done {self.steps:,} steps, so it cannot go on to steps = {config.steps:,}. "
                 "Ask for at least as many, or leave steps out."
@@ -80,20 +80,22 @@ class Saved:
         return config
 
 
-def _code_named_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and is_import_path(value.partition("@")[0]):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.items() if isinstance(value, dict) else value:
-            if isinstance(item, tuple) and isinstance(item[0], str):  # a key of --set may end in a player
-                yield from _code_named_in(item[0].split(".", 2)[-1])
-            yield from _code_named_in(item)
+def _require_named_by_user(given: list[Any], overrides: list[Override], path: Path) -> None:
+    """Refuse each `module:name` that only the checkpoint has."""
+    asked = re.findall(r"[\w.]+:[\w.]+", " ".join(f"{key.split('.', 2)[-1]} {value!r}" for key, value in overrides))
+    names = {name.partition("@")[0] for name in given if isinstance(name, str)}
+    if unasked := sorted(name for name in names if is_import_path(name) and name not in asked):
+        raise InputError(
+            f"{path} has no {CONFIG}, and its checkpoint names code: {', '.join(unasked)}. A checkpoint never "
+            "imports any. If you trust that code, name it: repeat the run's command with --resume and --out."
+        )
 
 
 def _differences(stored: dict[str, Any], config: Config, path: Path) -> list[str]:
     """What a user's code is called may change: a network is known by its outputs, and an algorithm by its section."""
     shipped = is_shipped(stored.get("algorithm", "ppo"), ALGORITHMS) or is_shipped(config.algorithm, ALGORITHMS)
-    if stored.get("algorithm", "ppo") != config.algorithm if shipped else config.algorithm_class.name not in stored:
+    same = stored.get("algorithm", "ppo") == config.algorithm if shipped else config.algorithm_class.name in stored
+    if not same:
         return ["algorithm"]
     before = config_from({**stored, "algorithm": config.algorithm}, path)
     free = [*MAY_CHANGE, *(["network"] if before.has_users_network and config.has_users_network else [])]

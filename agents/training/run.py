@@ -110,7 +110,7 @@ def run_job(
         path = where if isinstance(where, Path) else where()
         with claimed_as_found(path, saved):
             if progress:
-                going_on = f", from {learner.steps:,} steps" if learner.steps else ""
+                going_on = f", which has done {learner.steps:,} steps" if learner.steps else ""
                 print(f"Training in {name or path}{going_on}", file=sys.stderr)
             return Trainer(job, learner, state, path, name or path).run(callback, progress)
 

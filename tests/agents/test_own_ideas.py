@@ -1,6 +1,7 @@
 """A user's own network, opponents and algorithm in the trainer."""
 
 import ast
+import dataclasses
 import re
 import sys
 import tomllib
@@ -19,6 +20,7 @@ from aggravation_agents.training.config_file import config_from, overrides_from
 from aggravation_agents.training.job import Job
 from aggravation_agents.training.learner import Learner
 from aggravation_env import InputError, OpponentPool, Rules, ValueNetwork
+from aggravation_env.common.checkpoint import load_checkpoint
 from support import (
     ROOT,
     TINY_RUN,
@@ -289,3 +291,20 @@ def test_a_fault_in_a_users_network_is_not_called_ours(cli, write_module):
     )
     outcome = cli("train", "two-player", *settings(*TINY_RUN, "network=nets:Net", "evaluation.games=2"))
     assert outcome.refused("Your code raised AssertionError", "nets.py, line 15")
+
+
+@pytest.mark.parametrize(
+    "named",
+    [
+        {"algorithm": "nets:Net"},
+        {"ppo": {"opponents": "expert, nets:Net=2"}},
+        {"evaluation": {"report": [{"player": "run", "network": "nets:Net"}]}},
+        {"evaluation": {"opponent": "nets:Net@1"}},
+    ],
+)
+def test_the_settings_in_a_checkpoint_import_nothing(cli, write_module, tiny_run, named):
+    write_module("nets", NETS)
+    latest = load_checkpoint(tiny_run / "latest.safetensors")
+    dataclasses.replace(latest, config=latest.config | named).save("run/latest.safetensors")
+    assert cli("train", "--resume", "run").refused("never imports", "nets:Net")
+    assert not Path("imported").exists()
