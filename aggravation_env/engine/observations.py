@@ -17,7 +17,6 @@ from .values import list_inputs
 
 STANDINGS = 2
 MOVE_FEATURES = 16
-_CLEARED_ROWS = 8  # at once, which is quicker than one by one between the features
 
 # An observer is a player's number, or one of these.
 MOVER, SEAT = -1, -2
@@ -30,24 +29,12 @@ class Writer(NamedTuple):
     many: Any  # for each game, into its row
 
 
-@helper
-def _clear(out: np.ndarray) -> None:
-    for index in range(len(out)):
-        out[index] = 0
-
-
 def _writer(write: Callable[[Tables, GameRecord, int, np.ndarray], None]) -> Writer:
-    """`write` is given a row of zeros."""
-
     def one(tables: np.ndarray, games: np.ndarray, observer: int, out: np.ndarray) -> None:
-        _clear(out)
         write(tables[0], games[0], observer, out)
 
     def many(tables: np.ndarray, games: np.ndarray, observer: int, out: np.ndarray) -> None:
         for row in range(len(games)):
-            if row % _CLEARED_ROWS == 0:
-                for ahead in range(row, min(row + _CLEARED_ROWS, len(games))):
-                    _clear(out[ahead])
             game = games[row]
             player = int64(game.player) if observer == MOVER else int64(game.seat) if observer == SEAT else observer
             write(tables[0], game, player, out[row])
@@ -93,6 +80,8 @@ def _write_holes(tables: Tables, game: GameRecord, observer: int, out: np.ndarra
 def _write_board(tables: Tables, game: GameRecord, observer: int, out: np.ndarray) -> None:
     player, to_move, seat_spacing = _point_of_view(tables, game, observer)
     at = 0
+    for index in range(len(out)):
+        out[index] = 0
     for _ in range(tables.players):
         in_base = tables.marbles - MAX_MARBLES  # unused slots look like marbles in Base
         for slot in range(MAX_MARBLES):
@@ -129,6 +118,8 @@ def _add_input(out: np.ndarray, count: int, column: int, value: float) -> int:
 
 @helper
 def _write_values(tables: Tables, game: GameRecord, observer: int, out: np.ndarray) -> None:
+    for index in range(len(out)):
+        out[index] = 0
     list_inputs(tables, game, observer, _add_input, out)
 
 
