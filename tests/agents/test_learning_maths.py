@@ -3,7 +3,9 @@
 `benchmarks/mutations.py` breaks the trainer on purpose, to show that these tests notice.
 """
 
+import gc
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -220,3 +222,16 @@ def test_the_track_network_sees_each_move_where_it_is(rules):
     assert np.array_equal(track[parent, 1, moves.target], np.where(moves.aggravates < 0, 0, np.where(partner, -1, 1)))
     assert (moves.aggravates >= 0).sum() > 10
     assert (track[parent, 0, moves.source] > 0).all() and track.shape[2] == len(Board(rules).holes)
+
+
+def test_an_update_frees_the_observations_of_the_one_before_without_the_garbage_collector():
+    learner = tiny_learner()
+    learner.iterate()
+    earlier = weakref.ref(learner.algorithm.games.observations)
+    gc.disable()
+    try:
+        learner.iterate()
+        learner.iterate()
+        assert earlier() is None
+    finally:
+        gc.enable()

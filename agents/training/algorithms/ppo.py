@@ -14,6 +14,7 @@ from pydantic import Field
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableRolloutBufferSamples
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.callbacks import CallbackList
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnvWrapper
 from torch import Tensor
@@ -159,12 +160,14 @@ class PPO(Algorithm):
         )
         self.model.set_logger(Logger(None, []))
         self.optimizer = self.model.policy.optimizer
+        # Otherwise each `learn` makes its own, which holds observations in a reference cycle.
+        self.callback = CallbackList([])
 
     def update(self, done: float) -> Update:
         steps, self.games.won = self.settings.games * self.settings.rollout, []
         self.learning_rate = self.optimizer.param_groups[0]["lr"]
         self.model.ent_coef = self.settings.entropy * (1 - done)
-        self.model.learn(steps, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
+        self.model.learn(steps, self.callback, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
         logged = self.model.logger.name_to_value
         metrics = {ours: logged[f"train/{theirs}"] for ours, theirs in _LOGGED.items()}
         return Update(steps, {**metrics, "entropy": -logged["train/entropy_loss"]}, self.games.won)
