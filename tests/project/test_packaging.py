@@ -70,5 +70,17 @@ def test_a_missing_extra_says_what_to_install(cli, monkeypatch):
 
 
 def test_every_public_name_imports_without_the_extras():
-    hidden = "import sys; sys.modules.update(dict.fromkeys(['torch', 'tomli_w', 'tensorboard', 'matplotlib', 'ray']))"
-    assert python(f"{hidden}\nfrom aggravation_agents import *\nprint(Algorithm.__name__)") == "Algorithm\n"
+    # A None in sys.modules would not do: SciPy takes it for torch.
+    code = """
+import sys
+
+class Missing:
+    def find_spec(name, *_):
+        if name in ("torch", "tomli_w", "tensorboard", "matplotlib", "ray"):
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, Missing)
+from aggravation_agents import *
+print(Algorithm.__name__)
+"""
+    assert python(code) == "Algorithm\n"
