@@ -1,7 +1,7 @@
 """The speed of training beside an earlier commit, in the same run, on both cores.
 
-Usage: python benchmarks/training.py [COMMIT]. By default the first release, ad8430a. It takes about a quarter of an
-hour. The two versions take turns. Rates come from `metrics.csv`, between the first checkpoint and the last.
+Usage: python benchmarks/training.py [COMMIT]. By default the first release, ad8430a. It takes about twenty
+minutes. The two versions take turns. Rates come from `metrics.csv`, between the first checkpoint and the last.
 """
 
 import csv

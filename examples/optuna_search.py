@@ -21,6 +21,7 @@ def objective(trial: optuna.Trial) -> float:
         "steps": STEPS,
         "ppo.learning_rate": trial.suggest_float("learning_rate", 1e-5, 3e-2, log=True),
         "ppo.entropy": trial.suggest_float("entropy", 1e-3, 0.3, log=True),
+        "ppo.final_learning_rate": 0,
         "ppo.games": 256,
         "ppo.rollout": 8,
         "evaluation": {"checkpoints": 4, "games": 1000, "final_games": 1000, "report": "expert"},
