@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .evaluation.matches import evaluate, evaluate_many
     from .evaluation.results import MatchResult
     from .evaluation.tournament import TournamentResult, tournament
+    from .exporting import export
     from .training.algorithm import Algorithm, AlgorithmSettings, PolicySettings, Update
     from .training.results import Progress, Run
     from .training.run import train
@@ -34,6 +35,7 @@ _MODULES = {
     ".evaluation.matches": ("evaluate", "evaluate_many"),
     ".evaluation.results": ("MatchResult",),
     ".evaluation.tournament": ("TournamentResult", "tournament"),
+    ".exporting": ("export",),
     ".training.algorithm": ("Algorithm", "AlgorithmSettings", "PolicySettings", "Update"),
     ".training.results": ("Progress", "Run"),
     ".training.run": ("train",),
@@ -65,6 +67,7 @@ __all__ = [
     "evaluate",
     "evaluate_exact",
     "evaluate_many",
+    "export",
     "load_player",
     "local_ray",
     "make_sb3_env",

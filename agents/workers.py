@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
 from aggravation_env.common.extras import require_extra
-from aggravation_env.common.threads import thread_count
+from aggravation_env.common.threads import Tasks, thread_count
 
 T = TypeVar("T")
 
@@ -47,14 +47,18 @@ class Threads:
         if self._count == 1 or not getattr(shared, "thread_safe", True):
             yield from (work(shared, task) for task in tasks)
             return
+        running = Tasks()
         with ThreadPoolExecutor(self._count) as pool:
-            yield from in_order(
-                lambda task: pool.submit(work, shared, task),
-                lambda future: future.result(),
-                lambda future: future.cancel(),
-                tasks,
-                2 * self._count,
-            )
+            try:
+                yield from in_order(
+                    lambda task: pool.submit(running.run, work, shared, task),
+                    lambda future: future.result(),
+                    lambda future: future.cancel(),
+                    tasks,
+                    2 * self._count,
+                )
+            finally:
+                running.wanted = False
 
 
 @contextlib.contextmanager

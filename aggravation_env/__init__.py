@@ -28,7 +28,7 @@ from .players.base import LoadedPlayer, Player, PlayerError
 from .players.loading import load_player, load_players, make_player, rules_for
 from .players.names import SCRIPTED_PLAYERS, player_names
 from .players.networks import Network, ValueNetwork
-from .players.policies import PolicyPlayer
+from .players.policies import MoveScorer, PolicyPlayer
 from .players.pools import OpponentPool
 from .players.seating import fill_seats
 from .players.values import SuccessorValues, ValuePlayer
@@ -55,6 +55,7 @@ __all__ = [
     "InputError",
     "LoadedPlayer",
     "Move",
+    "MoveScorer",
     "Moves",
     "Network",
     "ObservationPart",

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .common.checks import MAX_BATCH, InputError, shown, whole_number
+from .common.threads import stop_if_unwanted
 from .engine.dice import keys_for
 from .engine.layout import NOBODY
 from .engine.matches import play_logged, seated_games
 from .engine.roll_log import RollLog, empty_log, is_full
 from .engine.tables import tables_for
 from .players.choosers import Choosers
-from .players.loading import Resolver, rules_for
+from .players.loading import rules_for
+from .players.resolver import Resolver
 from .rules import Rules
 from .states import Moves, States
 
@@ -115,6 +117,7 @@ def _play_out(rules: Rules, games: np.ndarray, choosers: Choosers, watch: Callab
 
     tables, rows, log = tables_for(rules), np.arange(len(games)), empty_log()
     while len(rows):
+        stop_if_unwanted()
         done = 0
         while done < len(rows):
             done += play_logged(tables, games, rows[done:], log)

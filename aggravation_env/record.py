@@ -24,6 +24,8 @@ MAX_NAME = 1000
 _HEADER = re.compile(r"aggravation record (\d{1,9})", re.IGNORECASE)
 _RULES = re.compile(r"rules ?:(.*)", re.IGNORECASE)
 _PLAYER = re.compile(r"player\s+(\d)\s*:\s*(.*)", re.IGNORECASE)
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_COMMENT, _COMMENT_AFTER_SPACE = re.compile("#"), re.compile(r"\s#")
 _TURN = re.compile(r"(\d) rolls (\d) ?: ?(?:pass|(\d{1,3}) to (\d{1,3})(?: hits (\d))?)", re.IGNORECASE)
 _END = re.compile(r"unfinished|winners ?:([\d ,]*)", re.IGNORECASE)
 
@@ -168,8 +170,8 @@ def read_record(path: PathLike) -> Record:
     Raises:
         InputError: The file is missing, cut off or wrong. The message names the first line at fault.
     """
-    numbered = enumerate((line.strip() for line in read_text(path, "game record", MAX_BYTES).split("\n")), start=1)
-    lines = [(number, line) for number, line in numbered if line and not line.startswith("#")]
+    numbered = enumerate(map(_without_comment, read_text(path, "game record", MAX_BYTES).split("\n")), start=1)
+    lines = [(number, line) for number, line in numbered if line]
     header = _HEADER.fullmatch(_spaced(lines[0][1])) if lines else None
     if not header:
         raise InputError(f'{path} is not a game record: it does not begin with "aggravation record {FORMAT}".')
@@ -183,6 +185,17 @@ def read_record(path: PathLike) -> Record:
     if not reader.ended or not reader.replay:
         raise InputError(f'{path} is cut off after line {lines[-1][0]}: it should end with "winners:" or "unfinished".')
     return Record(reader.replay.game.rules, reader.names, reader.replay.turns)
+
+
+def _without_comment(line: str) -> str:
+    """A # begins a comment, except in a name: between its quotes, or within a word, as in agent#2."""
+    line = line.strip()
+    player = _PLAYER.fullmatch(line)
+    if not player:
+        return line.partition("#")[0].rstrip()
+    quoted = _QUOTED.match(line, player.start(2))
+    comment = (_COMMENT if quoted else _COMMENT_AFTER_SPACE).search(line, quoted.end() if quoted else 0)
+    return line[: comment.start()].rstrip() if comment else line
 
 
 def _spaced(line: str) -> str:
@@ -213,7 +226,8 @@ class _Reader:
 
 def _parse_rules(line: str) -> Rules:
     match = _RULES.fullmatch(line)
-    pairs = [word.split("=") for word in re.sub(" ?= ?", "=", match[1].lower()).split()] if match else []
+    listed = re.sub(" ?= ?", "=", match[1].lower()).replace(",", " ") if match else ""
+    pairs = [word.split("=") for word in listed.split()]
     if not match or any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
         raise InputError('expected each rule once, as in "rules: players=4 star_exit=home"')
     words: dict[str, Any] = {"true": True, "false": False, "none": None}

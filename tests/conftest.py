@@ -11,6 +11,7 @@ from support import TINY_RUN, Outcome, settings
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 hypothesis_settings.load_profile("seeded")
 os.environ["SDL_VIDEODRIVER"] = "dummy"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)

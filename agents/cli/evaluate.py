@@ -1,10 +1,10 @@
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ..player_text import split_players, split_weight
 from ..viewer.words import printable
 from .options import (
     PLAYER_HELP,
@@ -16,19 +16,21 @@ from .options import (
     Seed,
     Threads,
     TrustPickle,
+    VecNormalize,
     number_option,
-    split_players,
+    path_option,
     with_rule_flags,
 )
-from .output import only_results_on_stdout, opponents_label, print_json, print_table, print_win_rates, rate
+from .output import only_results_on_stdout, opponents_label, print_json, print_notes, print_table, print_win_rates, rate
 
 _OPPONENTS_HELP = "A,B plays a match against each; A+B+C seats a mixed table. By default the scripted ladder."
+_POOL_HELP = "A match in which each other seat draws its player from these for each game. A=3 is a weight."
 
 
 @with_rule_flags
 def evaluate(
     rule_options: dict[str, Any],
-    player: Annotated[str, Argument(help=PLAYER_HELP)],
+    player: Annotated[list[str], Argument(help=f"{PLAYER_HELP} Several, or a sweep folder, count as seeds.")],
     opponents: Annotated[list[str] | None, Option(help=_OPPONENTS_HELP)] = None,
     games: Annotated[int | None, number_option("Games in a match: 10,000, or at most 200,000 with --against.")] = None,
     seed: Seed = 0,
@@ -39,39 +41,64 @@ def evaluate(
     sample: Sample = False,
     observation: Observation = None,
     trust_pickle: TrustPickle = False,
-    record: Annotated[Path | None, Option(help="Write each game's record into this new folder.")] = None,
+    record: Annotated[Path | None, path_option("Write each game's record into this new folder.")] = None,
     threads: Threads = None,
     ray: Ray = None,
     as_json: Json = False,
     network: Networks = None,
+    vec_normalize: VecNormalize = None,
+    pool: Annotated[list[str] | None, Option(metavar="A,B,...", help=_POOL_HELP)] = None,
 ) -> None:
     """Measure a player's win rate, with duplicate dice and luck adjustment."""
     import aggravation_agents as agents
-    from aggravation_env import SCRIPTED_PLAYERS, InputError, load_player, load_players, rules_for
+    from aggravation_env import SCRIPTED_PLAYERS, InputError, OpponentPool, load_player, load_players, rules_for
+    from aggravation_env.common.files import path_exists
 
     tables = [split_players(table, "+") for text in opponents or [] for table in split_players(text, ",")]
+    pools = [[split_weight(member) for member in split_players(text, ",")] for text in pool or []]
     mode = "--exact" if exact else "--against" if against else ""
-    unused: dict[str, object] = {"--record": record, "several --opponents": len(tables) > 1}
+    unused: dict[str, object] = {
+        "--record": record,
+        "several --opponents": len(tables) + len(pools) > 1,
+        "several players": len(player) > 1,
+    }
     if exact:
-        unused |= {"--against": against, "--ray": ray, "a mixed table": tables and len(tables[0]) > 1}
+        unused |= {"--against": against, "--ray": ray, "--pool": pools, "a mixed table": tables and len(tables[0]) > 1}
     for what, given in unused.items():
         if mode and given:
             raise InputError(f"{mode} does not go with {what}. Leave one of them out.")
     for what, given in {"--games": games is not None, "--seed": seed, "--luck": luck != "auto"}.items():
         if exact and given:
             print(f"Warning: {what} has no effect, since --exact plays no games.", file=sys.stderr)
+    if len(player) > 1 and player[-1].lower() in SCRIPTED_PLAYERS:
+        print(f"Warning: {player[-1]} counts as a seed. To play against it, give it as --opponents.", file=sys.stderr)
     with only_results_on_stdout():
-        tables = tables or [[name] for name in (["perfect"] if exact else ["expert"] if against else SCRIPTED_PLAYERS)]
-        others = list(dict.fromkeys([*([against] if against else []), *(name for table in tables for name in table)]))
-        others += [luck] if network and os.path.exists(luck) and luck not in others else []
-        rules = rules_for([player, *others], **rule_options)
-        judged, *rest = load_players(
-            [player, *others], rules, sample=sample, observation=observation, trust_pickle=trust_pickle, network=network
+        if not tables and not pools:
+            tables = [[name] for name in (["perfect"] if exact else ["expert"] if against else SCRIPTED_PLAYERS)]
+        names = [*player, *([against] if against else []), *(name for table in tables for name in table)]
+        names += [name for members in pools for name, _ in members]
+        names = list(dict.fromkeys(names + ([luck] if network and path_exists(luck) else [])))
+        rules = rules_for(names, **rule_options)
+        everyone = load_players(
+            names,
+            rules,
+            sample=sample,
+            observation=observation,
+            trust_pickle=trust_pickle,
+            network=network,
+            vec_normalize=vec_normalize,
         )
-        if judged.depth and depth not in (None, judged.depth):
-            raise InputError(f"{judged.name} does not go with --depth {depth}. Leave one of them out.")
-        judged, loaded = load_player(judged, depth=depth), dict(zip(others, rest, strict=True))
-        seated = [[loaded[name] for name in table] for table in tables]
+        loaded = dict(zip(names, everyone, strict=True))
+        for one in map(loaded.__getitem__, player):
+            if one.depth and depth not in (None, one.depth):
+                raise InputError(f"{one.name} does not go with --depth {depth}. Leave one of them out.")
+        seeds = [load_player(loaded[name], depth=depth) for name in player]
+        judged = seeds[0] if len(seeds) == 1 else seeds
+        seated: list[Any] = [[loaded[name] for name in table] for table in tables]
+        seated += [
+            OpponentPool([loaded[name] for name, _ in members], [float(weight or 1) for _, weight in members])
+            for members in pools
+        ]
         shared: dict[str, Any] = {"rules": rules, "threads": threads, "progress": True}
         sampled = {
             **shared,
@@ -86,11 +113,14 @@ def evaluate(
             reports = [agents.compare(judged, loaded[against], seated[0], **sampled).to_dict()]
         else:
             reports = [result.to_dict() for result in agents.evaluate_many(judged, seated, record=record, **sampled)]
+    name = ", ".join(one.name for one in seeds)
     if as_json:
-        print_json(reports[0] if len(reports) == 1 else {"player": judged.name, "results": reports})
+        print_json(reports[0] if len(reports) == 1 else {"player": name, "results": reports})
         return
-    notes = [f"{key} {value}" for key, value in judged.settings.items() if value and key != "name"]
-    print(printable(", ".join([judged.name, repr(rules), *notes, *([] if exact else [f"seed {seed}"])])) + "\n")
+    options = [f"{key} {value}" for key in ("observation", "sample", "depth") if (value := _common(seeds, key))]
+    print(printable(", ".join([name, repr(rules), *options, *([] if exact else [f"seed {seed}"])])))
+    print_notes(everyone)
+    print()
     if exact:
         _print_exact(reports[0], rules)
     elif against:
@@ -99,8 +129,36 @@ def evaluate(
         _print_matches(reports)
 
 
+def _common(players: list[Any], setting: str) -> Any:
+    values = {member.settings[setting] for player in players for member in player.members}
+    return values.pop() if len(values) == 1 else None
+
+
+def _print_seeds(results: list[dict[str, Any]]) -> None:
+    count = len(results[0]["by_seed"])
+    over = f"means of {count} seeds, with intervals over the seeds" if count > 1 else "of one seed only"
+    print(f"These rates are {over}. Each had dice of its own:\n")
+    print_table(
+        ["player", "against", "--seed", "games", "win rate (95%)", "luck-adjusted (95%)"],
+        (
+            [
+                one["player"],
+                opponents_label(one["opponents"], one["player"]),
+                one["seed"],
+                f"{one['games']:,}",
+                rate(one["win_rate"], one["interval"]),
+                rate(one["adjusted_win_rate"], one["adjusted_interval"]),
+            ]
+            for result in results
+            for one in result["by_seed"]
+        ),
+    )
+
+
 def _print_matches(results: list[dict[str, Any]]) -> None:
     print_win_rates(results)
+    if results[0]["by_seed"]:
+        _print_seeds(results)
     print()
     columns = {
         "rolls/game": "mean_rolls",

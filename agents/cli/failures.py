@@ -9,9 +9,10 @@ import traceback
 FAILED, BAD_INPUT = 1, 2
 
 
-def report_failure(error: Exception) -> int:
+def report_failure(error: BaseException) -> int:
     """Print `error` on stderr, and return the exit code."""
     from aggravation_env import IllegalMoveError, InputError, PlayerError
+    from aggravation_env.common.checks import raised
     from aggravation_env.common.extras import MissingExtraError
 
     from ..errors import DivergedError
@@ -27,9 +28,9 @@ def report_failure(error: Exception) -> int:
     # No command takes a move unchecked, and a player's illegal one is a PlayerError. So this one would be ours.
     elif isinstance(error, InputError | PlayerError | MissingExtraError) and not isinstance(error, IllegalMoveError):
         code = BAD_INPUT
-    elif place := _in_users_code(error):
+    elif place := in_users_code(error):
         message, code = (
-            f"Your code raised {error!r} at {place}. Set AGGRAVATION_TRACEBACK=1 for the traceback.",
+            f"Your code {raised(error)} at {place}. Set AGGRAVATION_TRACEBACK=1 for the traceback.",
             BAD_INPUT,
         )
     else:
@@ -39,8 +40,10 @@ def report_failure(error: Exception) -> int:
     return code
 
 
-def _in_users_code(error: Exception) -> str | None:
+def in_users_code(error: BaseException) -> str | None:
     """The last line that the error passed in a module which the user named, such as a network's or an algorithm's."""
+    if "aggravation_env" not in sys.modules:  # then none was, and help must not wait for the import
+        return None
     from aggravation_env.common.imports import imported_modules
 
     places = [

@@ -3,8 +3,8 @@
 import decimal
 import functools
 import inspect
-import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -26,12 +26,27 @@ def number_option(help_text: str) -> Any:
     return Option(parser=count, metavar="N", help=help_text)
 
 
+def path(text: Any) -> Path:
+    """A shell leaves the ~ in --out=~/runs as it is."""
+    from aggravation_env import InputError
+    from aggravation_env.common.files import user_path
+
+    try:
+        return user_path(text, "It")
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def path_option(help_text: str) -> Any:
+    return Option(parser=path, metavar="PATH", help=help_text)
+
+
 Json = Annotated[bool, Option("--json", help="Print one JSON document, and nothing else, on stdout.")]
 Seed = Annotated[int, number_option("Fixes the dice and all other chance.")]
 Threads = Annotated[int | None, number_option("Threads to use; by default one for each core.")]
 Ray = Annotated[str | None, Option(metavar="[ADDRESS]", help="Run on Ray: a local one, or the cluster at HOST:PORT.")]
-Sample = Annotated[bool, Option("--sample", help="Policy networks sample their moves instead of playing the best.")]
-Observation = Annotated[str | None, Option(help="What a function or a .zip is shown: holes, board, moves or values.")]
+Sample = Annotated[bool, Option("--sample", help="Policies sample their moves instead of playing the best.")]
+Observation = Annotated[str | None, Option(help="What a function or a model is shown: holes, board, moves or values.")]
 TrustPickle = Annotated[bool, Option("--trust-pickle", help="Unpickle a .zip if need be. That can run any code.")]
 Networks = Annotated[
     list[str] | None,
@@ -39,8 +54,15 @@ Networks = Annotated[
         "--network", metavar="MODULE:NAME", help="Builds your own network, for a checkpoint that was trained with it."
     ),
 ]
+VecNormalize = Annotated[
+    list[str] | None,
+    Option(
+        metavar="PATH",
+        help="The statistics for a .zip that was trained under VecNormalize, once for each; or rewards-only.",
+    ),
+]
 
-PLAYER_HELP = "A scripted name, champion, perfect, a run folder, a checkpoint, an SB3 .zip or module:name."
+PLAYER_HELP = "A scripted name, champion, perfect, a run folder, a checkpoint, an .onnx, an SB3 .zip or module:name."
 Judge = Annotated[
     str | None,
     Option(metavar="PLAYER", help="The value player that grades moves; by default perfect, champion or race."),
@@ -82,8 +104,3 @@ def with_rule_flags(command: Callable[..., None]) -> Callable[..., None]:
     wrapped.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
     return wrapped
-
-
-def split_players(text: str, separator: str) -> list[str]:
-    """Several players in one argument. A path that holds the separator is left whole."""
-    return [text] if os.path.exists(text) else [part.strip() for part in text.split(separator)]

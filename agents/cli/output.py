@@ -28,6 +28,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip())
 
 
+def print_notes(players: Iterable[Any]) -> None:
+    for line in dict.fromkeys(f"Note on {player.name}: {note}" for player in players for note in player.notes):
+        print(printable(line))
+
+
 def rate(value: float | None, interval: Sequence[float] | None) -> str:
     if value is None:
         return "-"

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from ..player_text import split_players
 from .options import (
     PLAYER_HELP,
     Judge,
@@ -11,10 +12,12 @@ from .options import (
     Observation,
     Sample,
     TrustPickle,
+    VecNormalize,
     number_option,
-    split_players,
+    path_option,
     with_rule_flags,
 )
+from .output import print_notes
 
 PORT = 8765
 
@@ -29,12 +32,13 @@ def play(
     seed: Annotated[int | None, number_option("Fixes the dice.")] = None,
     web: Annotated[bool, Option("--web", help="Play in the browser.")] = False,
     port: Annotated[int | None, number_option(f"The port for --web, on loopback: {PORT}, or 0 for a free one.")] = None,
-    record: Annotated[Path, Option(help="The folder for the games' records.")] = Path("runs/games"),
+    record: Annotated[Path, path_option("The folder for the games' records.")] = Path("runs/games"),
     sample: Sample = False,
     observation: Observation = None,
     trust_pickle: TrustPickle = False,
     judge: Judge = None,
     network: Networks = None,
+    vec_normalize: VecNormalize = None,
 ) -> None:
     """Play a game yourself, in the terminal or in the browser."""
     from aggravation_env import load_players, rules_for
@@ -59,7 +63,9 @@ def play(
         observation=observation,
         trust_pickle=trust_pickle,
         network=network,
+        vec_normalize=vec_normalize,
     )
+    print_notes(loaded)
     hints = judge_for(rules, judge=None if judge is None else loaded[-1])
     human = HumanGame(rules, loaded[: len(names)], seat, seed, hints, record)
     if web:

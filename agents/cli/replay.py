@@ -1,16 +1,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from .options import Json, Judge, Networks, number_option
+from .options import Json, Judge, Networks, number_option, path, path_option
 from .output import only_results_on_stdout, print_json
 
 
 def replay(
-    game: Annotated[Path, Argument(help="A game record.")],
-    html: Annotated[Path | None, Option(help="Write an annotated, self-contained page.")] = None,
-    gif: Annotated[Path | None, Option(help="Write an animation.")] = None,
+    game: Annotated[Path, Argument(parser=path, metavar="GAME", help="A game record.")],
+    html: Annotated[Path | None, path_option("Write an annotated, self-contained page.")] = None,
+    gif: Annotated[Path | None, path_option("Write an animation.")] = None,
     depth: Annotated[int | None, number_option("Rolls that the judge searches ahead.")] = None,
     as_json: Json = False,
     judge: Judge = None,
@@ -25,8 +25,9 @@ def replay(
     from ..viewer.pages import replay_page
     from ..viewer.terminal import step_through
 
-    for path in filter(None, (html, gif)):
-        require_new(path)
+    written = [file for file in (html, gif) if file]
+    for file in written:
+        require_new(file)
     if network and judge is None:
         raise InputError(
             "--network is for a --judge that is a checkpoint of your own network. Name one, or leave it out."
@@ -41,7 +42,7 @@ def replay(
         write_atomically(gif, animate(record), replace=False)
     if as_json:
         print_json(analysis.to_dict())
-    elif html or gif:
-        print("Wrote", " and ".join(str(path) for path in (html, gif) if path))
+    elif written:
+        print("Wrote", " and ".join(map(str, written)))
     else:
         step_through(record, analysis)

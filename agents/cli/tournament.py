@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 from .options import (
     PLAYER_HELP,
@@ -17,10 +17,12 @@ from .options import (
     Seed,
     Threads,
     TrustPickle,
+    VecNormalize,
     number_option,
+    path_option,
     with_rule_flags,
 )
-from .output import only_results_on_stdout, print_json, print_table
+from .output import only_results_on_stdout, print_json, print_notes, print_table
 
 
 @with_rule_flags
@@ -29,7 +31,7 @@ def tournament(
     entrants: Annotated[list[str], Argument(help=f"{PLAYER_HELP} A run folder enters all of its checkpoints.")],
     games: Annotated[int, number_option("Games for each pairing.")] = 2000,
     seed: Seed = 0,
-    out: Annotated[Path | None, Option(help="The folder for matches, CSV and plots; by default under runs/.")] = None,
+    out: Annotated[Path | None, path_option("The folder for matches, CSV and plots; by default under runs/.")] = None,
     sample: Sample = False,
     observation: Observation = None,
     trust_pickle: TrustPickle = False,
@@ -37,11 +39,13 @@ def tournament(
     ray: Ray = None,
     as_json: Json = False,
     network: Networks = None,
+    vec_normalize: VecNormalize = None,
 ) -> None:
     """Rate players in a round robin. The same command goes on where it stopped."""
     from aggravation_env import rules_for
 
-    from ..evaluation.tournament import RoundRobin, play_tournament
+    from ..evaluation.round_robin import RoundRobin
+    from ..evaluation.tournament import play_tournament
     from ..folders import RUNS
 
     with only_results_on_stdout():
@@ -55,6 +59,7 @@ def tournament(
             observation=observation,
             trust_pickle=trust_pickle,
             network=network,
+            vec_normalize=vec_normalize,
         )
         out = out or RUNS / f"tournament-{plan.digest()}"
         result = play_tournament(plan, out, threads, ray or False, progress=True)
@@ -76,6 +81,8 @@ def tournament(
         ),
     )
     print(f"\nCells are win rates in percent, with their 95% intervals. CSV and plots are in {out}.")
+    print(f"{result.reused:,} of {result.matches:,} matches were reused from there.")
+    print_notes(entrant.player for entrant in plan.entrants)
 
 
 def _cell(pairing: Any) -> str:
@@ -87,21 +94,24 @@ def _write_files(result: Any, out: Path) -> None:
     from aggravation_env.common.files import write_atomically
 
     from ..csv_text import to_csv
+    from ..evaluation.stored_matches import RESULTS
 
-    write_atomically(out / "results.json", json.dumps(result.to_dict(), indent=2) + "\n")
-    for name in ("ratings", "cross_table"):
-        rows = [dataclasses.asdict(row) for row in getattr(result, name)]
+    results, ratings, cross_table, ratings_picture, strength_picture = (out / name for name in RESULTS)
+    write_atomically(results, json.dumps(result.to_dict(), indent=2) + "\n")
+    for file, table in ((ratings, result.ratings), (cross_table, result.cross_table)):
+        rows = [dataclasses.asdict(row) for row in table]
         for row in rows:
             row["low"], row["high"] = row.pop("interval")
-        write_atomically(out / f"{name}.csv", to_csv(rows))
+        write_atomically(file, to_csv(rows))
     if importlib.util.find_spec("matplotlib") is None:
         print("No plots: they need the [plot] extra.", file=sys.stderr)
         return
     from ..plots import plot_ratings, plot_strength
 
-    plot_ratings(result.ratings, out / "ratings.png")
+    plot_ratings(result.ratings, ratings_picture)
     runs: dict[str, list[Any]] = {}
     for entry in sorted((entry for entry in result.ratings if entry.steps is not None), key=lambda entry: entry.steps):
-        runs.setdefault(str(Path(entry.player).parent.parent), []).append(entry)
+        file = Path(entry.player)
+        runs.setdefault(str(file if file.is_dir() else file.parent.parent), []).append(entry)
     if runs:
-        plot_strength(runs, out / "strength.png")
+        plot_strength(runs, strength_picture)

@@ -6,14 +6,14 @@ import typer
 from typer import Argument, Option
 
 from ..errors import Stopped
-from .options import Json, Ray, count
+from .options import Json, Ray, count, path_option
 from .output import only_results_on_stdout, print_json, print_table, print_win_rates, rate
 
 
 def train(
     config: Annotated[str, Argument(help="A TOML file or a shipped config; with --resume, also a run folder.")] = "",
     settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting.")] = None,
-    out: Annotated[Path | None, Option(help="The run folder; by default a new one under runs/.")] = None,
+    out: Annotated[Path | None, path_option("The run folder; by default a new one under runs/.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the run's latest checkpoint.")] = False,
     seeds: Annotated[str | None, Option(metavar="A,B,...", help="One run for each of these seeds.")] = None,
     grid: Annotated[list[str] | None, Option(metavar="KEY=A,B,...", help="One run for each value.")] = None,
@@ -31,7 +31,7 @@ def train(
                 from ..training.sweep import sweep
 
                 numbers = [] if seeds is None else [count(seed) for seed in seeds.split(",")]
-                report: Any = sweep(config, settings or [], numbers, grid or [], out and out.expanduser(), resume, ray)
+                report: Any = sweep(config, settings or [], numbers, grid or [], out, resume, ray)
             else:
                 report = run.train(config or None, settings=settings, out=out, resume=resume, progress=True).report
     except Stopped as stop:

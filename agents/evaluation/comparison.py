@@ -6,6 +6,8 @@ import contextlib
 import dataclasses
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from aggravation_env import Rules, rules_for
 from aggravation_env.common.checks import whole_number
 from aggravation_env.common.progress import progress_bar
@@ -13,14 +15,15 @@ from aggravation_env.common.reportable import Reportable
 
 from ..seeds import Purpose, derive_seed
 from ..workers import open_workers
-from .lineup import lineup_of, listed
+from .lineup import lineup_of, listed, one_player
 from .luck import luck_judge
 from .matches import MAX_GAMES
 from .results import MatchResult, Tally
 from .scoring import Chunk, Match, chunks, play_chunk
-from .statistics import ERROR_RATE, Interval, Sums, sequential_interval
+from .statistics import ERROR_RATE, Interval, LuckSums, Sums, sequential_interval
 
 Verdict = Literal["better", "worse", "undecided"]
+_FIRST_DEALS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +60,16 @@ class _Pair(NamedTuple):
 
 def _play_both(pair: _Pair, numbers: range) -> tuple[Chunk, Chunk]:
     return play_chunk(pair.first, numbers), play_chunk(pair.second, numbers)
+
+
+def add_adjusted(differences: Sums, so_far: LuckSums, scores: np.ndarray, sizes: np.ndarray, luck: np.ndarray) -> None:
+    """Add deals with their luck weighted by earlier deals alone, which the sequential test needs to stay valid."""
+    start = 0
+    while start < len(scores):
+        part = slice(start, start + max(_FIRST_DEALS, differences.deals))
+        differences.add(scores[part] - so_far.weight * luck[part], sizes[part])
+        so_far.add(scores[part], sizes[part], luck[part])
+        start = part.stop
 
 
 def verdict_of(interval: Interval) -> Verdict:
@@ -96,10 +109,10 @@ def compare(
     """
     games, dice = whole_number("games", games, 1, MAX_GAMES), derive_seed(seed, Purpose.EVALUATION)
     rules = rules_for([player, against, *listed(opponents)]) if rules is None else rules
-    lineups = [lineup_of(entrant, opponents, rules) for entrant in (player, against)]
+    lineups = [lineup_of(one_player(entrant, rules, "A comparison"), opponents, rules) for entrant in (player, against)]
     judge = luck_judge(luck, rules, games)
     pair = _Pair(*(Match(lineup, dice, judge) for lineup in lineups))
-    tallies, differences = [Tally(match) for match in pair], Sums()
+    tallies, differences, so_far = [Tally(match) for match in pair], Sums(), LuckSums()
     with (
         open_workers(threads, ray) as workers,
         progress_bar("Comparing", progress) as report,
@@ -108,7 +121,8 @@ def compare(
         for first, second in played:
             tallies[0].add(first)
             tallies[1].add(second)
-            differences.add(*first.by_deal((first.won - first.luck) - (second.won - second.luck)))
+            won, sizes = first.by_deal(first.won.astype(float) - second.won)
+            add_adjusted(differences, so_far, won, sizes, first.by_deal(first.luck - second.luck)[0])
             interval = sequential_interval(differences)
             report(differences.games / games, f"{interval[0]:+.2%} to {interval[1]:+.2%}")
             if verdict_of(interval) != "undecided":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -20,11 +19,14 @@ from aggravation_env import (
     make_player,
     player_names,
 )
+from aggravation_env.common.checkpoint import warn_if_hidden
 from aggravation_env.common.checks import nearest
+from aggravation_env.common.files import path_exists
 from aggravation_env.common.imports import import_object, is_import_path
 
-# The most games in one call, by players, for which "auto" takes the champion's values: a few seconds of work.
-_CHAMPION_GAMES = {2: 20_000, 4: 4_000, 6: 1_000}
+# The most games in one call, by players, for which "auto" takes the champion's values: a second or two of work.
+# They are only a little sharper than those of race, which take a twentieth of the time.
+_CHAMPION_GAMES = {2: 2_000, 4: 400, 6: 100}
 
 
 class _FunctionValues(ValuePlayer):
@@ -45,6 +47,8 @@ class _FunctionValues(ValuePlayer):
 
 def luck_judge(luck: Any, rules: Rules, games: int) -> ValuePlayer | None:
     word = luck.strip().lower() if isinstance(luck, str) else None
+    if word in ("none", "auto", "race"):
+        warn_if_hidden(luck, "the built-in luck estimate")
     if luck is None or word == "none":
         return None
     if word in ("auto", "race"):
@@ -53,7 +57,7 @@ def luck_judge(luck: Any, rules: Rules, games: int) -> ValuePlayer | None:
         )
         return require_values(make_player("champion" if affordable else "race", rules))
     name = None
-    if word is not None and not os.path.exists(luck):
+    if word is not None and not path_exists(luck):
         if is_import_path(luck):
             name, luck = luck, import_object(luck)
         elif word.isalpha() and word not in player_names():

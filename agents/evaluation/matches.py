@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import functools
+import warnings
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
-from aggravation_env import SCRIPTED_PLAYERS, Rules, load_player, rules_for
+from aggravation_env import SCRIPTED_PLAYERS, Rules, rules_for
 from aggravation_env.common.checks import whole_number
-from aggravation_env.common.files import PathLike
+from aggravation_env.common.files import PathLike, user_path
 from aggravation_env.common.progress import progress_bar
 
 from ..seeds import Purpose, derive_seed
 from ..workers import Workers, open_workers
-from .lineup import Lineup, lineup_of, listed
+from .lineup import lineup_of, listed, seeds_of
 from .luck import luck_judge
-from .results import MatchResult, Tally
+from .results import MatchResult, Tally, over_seeds
 from .scoring import Chunk, Match, chunks, play_chunk
 
 MAX_GAMES = 10**9
@@ -38,6 +39,30 @@ def run_match(
     return tally.result(seed)
 
 
+class _Recorder:
+    """Saves games into a new folder, and counts those that differ."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self._folder, self._saved, self._different = user_path(folder, "record"), 0, set[int]()
+        if self._folder.exists() and (not self._folder.is_dir() or any(self._folder.iterdir())):
+            raise FileExistsError(f"{folder} already holds something. Record into a new or empty folder.")
+
+    def save(self, chunk: Chunk, rules: Rules) -> None:
+        for game in chunk.records(rules):
+            game.save(self._folder / f"game-{self._saved:06}.txt")
+            self._saved += 1
+            self._different.add(hash(game.turns))
+
+    def warn_of_repeats(self) -> None:
+        if len(self._different) < self._saved:
+            warnings.warn(
+                f"Only {len(self._different):,} of the {self._saved:,} records in {self._folder} are different games. "
+                "Each set of dice is played from every seat, so players that move alike repeat a game. For distinct "
+                "games, such as examples to train on, use play_games.",
+                stacklevel=3,
+            )
+
+
 def evaluate_many(
     player: Any,
     opponents: Sequence[Any] = SCRIPTED_PLAYERS,
@@ -54,7 +79,7 @@ def evaluate_many(
     """One `evaluate` for each entry of `opponents`, all on the same dice.
 
     Args:
-        player: Anything that `load_player` takes.
+        player: As in `evaluate`.
         opponents: For each match, what `evaluate` takes as its opponents. By default every scripted player.
         rules: As in `evaluate`.
         games: How many games to play in each match.
@@ -69,27 +94,32 @@ def evaluate_many(
         InputError: An argument is not as described, or a player does not fit the rules.
         PlayerError: A user's player failed or chose an illegal action.
     """
-    games = whole_number("games", games, 1, MAX_RECORDS if record else MAX_GAMES)
-    dice, entries = derive_seed(seed, Purpose.EVALUATION), listed(opponents)
-    everyone = [player, *(spec for entry in entries for spec in listed(entry))]
-    player = load_player(player, rules_for(everyone) if rules is None else rules)
-    rules = player.rules
-    lineups = [lineup_of(player, entry, rules) for entry in entries]
-    judge = luck_judge(luck, rules, games * len(lineups))
-    if record and Path(record).exists() and (not Path(record).is_dir() or any(Path(record).iterdir())):
-        raise FileExistsError(f"{record} already holds something. Record into a new or empty folder.")
-    results = []
+    games = whole_number("games", games, 1, MAX_GAMES if record is None else MAX_RECORDS)
+    seed, entries = whole_number("seed", seed, 0), listed(opponents)
+    everyone = [*listed(player), *(spec for entry in entries for spec in listed(entry))]
+    rules = rules_for(everyone) if rules is None else rules
+    name, judged, as_seeds = seeds_of(player, rules)
+    lineups = [[lineup_of(one, entry, rules) for one in judged] for entry in entries]
+    count = len(entries) * len(judged)
+    judge, recorder = luck_judge(luck, rules, games * count), None if record is None else _Recorder(record)
+    results: list[MatchResult] = []
     with open_workers(threads, ray) as workers, progress_bar("Playing", progress) as report:
-        for index, lineup in enumerate(lineups):
 
-            def on_chunk(numbers: range, chunk: Chunk, index: int = index, lineup: Lineup = lineup) -> None:
-                report((index + numbers.stop / games) / len(lineups), f"against {lineup.players[1].name}")
-                if record:
-                    for number, game in zip(numbers, chunk.records(lineup.rules), strict=True):
-                        game.save(Path(record, f"game-{index * games + number:06}.txt"))
+        def on_chunk(match: Match, numbers: range, chunk: Chunk) -> None:
+            report((len(results) + numbers.stop / games) / count, f"against {match.lineup.players[1].name}")
+            if recorder:
+                recorder.save(chunk, rules)
 
-            results.append(run_match(Match(lineup, dice, judge, bool(record)), games, seed, workers, on_chunk))
-    return results
+        for row in lineups:
+            # Seeds that shared their dice would share their luck too, which an interval over them cannot show.
+            for own_seed, lineup in enumerate(row, start=seed):
+                match = Match(lineup, derive_seed(own_seed, Purpose.EVALUATION), judge, recorder is not None)
+                results.append(run_match(match, games, own_seed, workers, functools.partial(on_chunk, match)))
+    if recorder:
+        recorder.warn_of_repeats()
+    if not as_seeds:
+        return results
+    return [over_seeds(name, results[start : start + len(judged)]) for start in range(0, count, len(judged))]
 
 
 def evaluate(
@@ -110,8 +140,10 @@ def evaluate(
     The result has the plain `win_rate`, and an `adjusted_win_rate` from which the luck of the dice is taken out.
 
     Args:
-        player: Anything that `load_player` takes.
-        opponents: The same, for all other sides; or a list with one for each other side, or for each other seat.
+        player: Anything that `load_player` takes. A sweep folder or a list of players is evaluated as seeds: number
+            `i` plays `games` games with `seed + i`, and the result has their mean, with an interval over them.
+        opponents: One player, or an `OpponentPool`, for all other sides; or a list with one for each other side,
+            or for each other seat.
         rules: The rules; by default those of `rules_for`, so that a checkpoint brings its own.
         games: How many games to play.
         seed: Fixes the dice and all random choices. It is hashed, so two seeds share no games with each other, nor
@@ -119,7 +151,8 @@ def evaluate(
         luck: Whose values judge the luck: any value player, "auto" for champion in short matches and else race,
             None for no adjustment, or a function from marbles [n, players, marbles] and who is to roll [n] to
             chances [n, sides].
-        record: A new folder in which to save each game's record.
+        record: A new folder in which to save each game's record. Players that move alike play the same game from
+            every seat, which gives a warning: `play_games` plays distinct games.
         threads: How many threads to use; by default one for each core. They never change a result.
         ray: True to run on a local Ray, or the address of a cluster.
         progress: Show a progress bar on stderr.

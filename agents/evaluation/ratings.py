@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 
 import choix
 import numpy as np
 
+from .round_robin import Outcomes
+
 _ELO = 400 / math.log(10)
 _RESAMPLES = 500
-
-# For each match (lone player, copied player): in how many deals the lone player won 0, 1, ... games.
-Outcomes = Mapping[tuple[int, int], list[int]]
 
 
 def fit_ratings(outcomes: Outcomes, count: int, anchor: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

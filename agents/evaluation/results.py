@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import statistics
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from aggravation_env import Rules
 from aggravation_env.common.reportable import Reportable
 
 from .scoring import CENTERS, COUNTS, GIVEN, HOPS, ROLLS, TAKEN, Chunk, Match
-from .statistics import Interval, Sums, adjusted_interval, rate_interval
+from .statistics import Interval, LuckSums, Sums, adjusted_interval, interval_over_seeds, rate_interval
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +52,8 @@ class MatchResult(Reportable):
         star_hops: How many of its moves hopped.
         center_entries: How many entered the center.
         settings: The `settings` of the player in each seat.
+        by_seed: For a sweep or a list of players, the `MatchResult` of each; else empty. The rates above are then
+            their means, the intervals are over them, `games` and `wins` are totals, and `settings` are the first's.
     """
 
     player: str
@@ -73,19 +77,21 @@ class MatchResult(Reportable):
     star_hops: float
     center_entries: float
     settings: tuple[dict[str, Any], ...]
+    by_seed: tuple[MatchResult, ...] = ()
 
 
 class Tally:
     def __init__(self, match: Match) -> None:
         self._match = match
-        self._wins, self._adjusted = Sums(), Sums()
+        self._wins, self._luck = Sums(), LuckSums()
         self._by_seat = [Sums() for _ in range(match.lineup.rotations)]
         self._by_beginner = [Sums() for _ in match.lineup.players]
         self._counts = np.zeros(len(COUNTS), np.int64)
 
     def add(self, chunk: Chunk) -> None:
-        self._wins.add(*chunk.by_deal(chunk.won))
-        self._adjusted.add(*chunk.by_deal(chunk.won - chunk.luck))
+        won, sizes = chunk.by_deal(chunk.won)
+        self._wins.add(won, sizes)
+        self._luck.add(won, sizes, chunk.by_deal(chunk.luck)[0])
         self._counts += chunk.counts
         # A deal has at most one game in each of these parts, so their games are independent.
         for parts, part_of in ((self._by_seat, chunk.seat), (self._by_beginner, chunk.beginner)):
@@ -96,7 +102,8 @@ class Tally:
     def result(self, seed: int) -> MatchResult:
         lineup, judge, wins = self._match.lineup, self._match.luck, self._wins
         per_game = (self._counts / wins.games).tolist()
-        spread, plain = self._adjusted.spread, wins.total * (1 - wins.mean)
+        adjusted, plain = self._luck.adjusted(), wins.total * (1 - wins.mean)
+        spread = min(adjusted.spread, wins.spread)
         return MatchResult(
             player=lineup.players[0].name,
             opponents=tuple(player.name for player in lineup.players[1:]),
@@ -108,8 +115,8 @@ class Tally:
             interval=rate_interval(wins),
             equal_share=1 / lineup.rules.sides,
             luck=judge.name if judge else None,
-            adjusted_win_rate=min(1.0, max(0.0, self._adjusted.mean)) if judge else None,
-            adjusted_interval=adjusted_interval(self._adjusted) if judge else None,
+            adjusted_win_rate=min(1.0, max(0.0, adjusted.mean)) if judge else None,
+            adjusted_interval=adjusted_interval(wins, adjusted) if judge else None,
             plain_games_per_game=plain / spread if plain and spread > 1e-6 else None,
             by_seat=tuple(map(_share, self._by_seat)),
             by_beginner=tuple(map(_share, self._by_beginner)),
@@ -124,3 +131,33 @@ class Tally:
 
 def _share(wins: Sums) -> Share:
     return Share(wins.games, round(wins.total), wins.mean if wins.games else None, rate_interval(wins))
+
+
+def over_seeds(name: str, results: Sequence[MatchResult]) -> MatchResult:
+    """One result for players that were trained alike, from matches of equal length against the same opponents."""
+    first, whole = results[0], _mean_share(results)
+    means = {
+        field: statistics.fmean(getattr(result, field) for result in results)
+        for field in ("mean_rolls", "aggravations_given", "aggravations_taken", "star_hops", "center_entries")
+    }
+    combined: dict[str, Any] = vars(whole) | means | {"player": name, "plain_games_per_game": None}
+    # With teams, each seed is its own partner.
+    combined["opponents"] = tuple(
+        names[0] if len(set(names)) == 1 else name for names in zip(*(one.opponents for one in results), strict=True)
+    )
+    for field in ("by_seat", "by_beginner"):
+        combined[field] = tuple(map(_mean_share, zip(*(getattr(result, field) for result in results), strict=True)))
+    if first.luck:
+        rates = [result.adjusted_win_rate or 0.0 for result in results]
+        combined["adjusted_win_rate"] = statistics.fmean(rates)
+        combined["adjusted_interval"] = interval_over_seeds(rates, [one.adjusted_interval or (0, 1) for one in results])
+    return dataclasses.replace(first, by_seed=tuple(results), **combined)
+
+
+def _mean_share(parts: Sequence[Share | MatchResult]) -> Share:
+    played = [part for part in parts if part.games]
+    if not played:
+        return _share(Sums())
+    rates = [part.wins / part.games for part in played]
+    interval = interval_over_seeds(rates, [part.interval for part in played])
+    return Share(sum(part.games for part in parts), sum(part.wins for part in parts), statistics.fmean(rates), interval)

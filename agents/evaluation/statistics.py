@@ -12,6 +12,7 @@ Interval = tuple[float, float]
 
 ERROR_RATE = 0.05
 _FEW_EVENTS = 10
+_FOLDS = 32
 _MIXTURE_VARIANCE = 8.0  # the sequential bound is tightest near ten times this sum of squares
 
 
@@ -51,6 +52,45 @@ class Sums:
         return (self.spread * self.deals / max(self.deals - 1, 1) + 3 / (1 + self.spread / 6)) / self.games**2
 
 
+class LuckSums:
+    """Running sums over deals, from which luck is taken out as a control variate.
+
+    Luck has mean zero, so any multiple of it can be taken off a score. The multiple that leaves the least variance is
+    fitted. Fitting it on the very deals that it is used for would add a bias, so each fold of deals takes the others'.
+    """
+
+    def __init__(self) -> None:
+        self._products = np.zeros((_FOLDS, 4, 4))  # for each fold, of the columns: 1, games, score and luck
+
+    def add(self, scores: np.ndarray, sizes: np.ndarray, luck: np.ndarray) -> None:
+        """Add deals with these total scores, numbers of games and total luck."""
+        columns = np.column_stack([np.ones(len(sizes)), sizes, scores, luck])
+        folds = (int(self._products[:, 0, 0].sum()) + np.arange(len(sizes))) % _FOLDS
+        np.add.at(self._products, folds, columns[:, :, None] * columns[:, None, :])
+
+    @property
+    def weight(self) -> float:
+        """The multiple of luck to take off the scores of deals that are still to come."""
+        return float(_weights(self._products.sum(axis=0, keepdims=True))[0])
+
+    def adjusted(self) -> Sums:
+        """The sums of the scores less their weighted luck."""
+        others = np.tensordot(1 - np.eye(_FOLDS), self._products, 1)
+        columns = np.zeros((_FOLDS, 3, 4))
+        columns[:, :, :3], columns[:, 2, 3] = np.eye(3), -_weights(others)
+        (deals, games, total), (_, size_squares, weighted), (*_, squares) = (
+            (columns @ self._products @ columns.transpose(0, 2, 1)).sum(axis=0).tolist()
+        )
+        return Sums(round(deals), round(games), total, squares, weighted, size_squares)
+
+
+def _weights(products: np.ndarray) -> np.ndarray:
+    """The slope of score on luck, for each matrix of `LuckSums`. It is 0 where there is nothing to tell it from."""
+    rate = products[:, 0, 2] / np.maximum(products[:, 0, 1], 1)
+    covariance, variance = products[:, 2, 3] - rate * products[:, 1, 3], products[:, 3, 3]
+    return np.divide(covariance, variance, out=np.zeros(len(products)), where=variance > 1e-18)
+
+
 def _quantile(count: int) -> float:
     return float(special.stdtrit(count - 1, 1 - ERROR_RATE / 2))
 
@@ -74,13 +114,16 @@ def rate_interval(wins: Sums) -> Interval:
     return middle - half, middle + half
 
 
-def adjusted_interval(scores: Sums) -> Interval:
-    """Student's interval for luck-adjusted scores, with room for one surprise that was not seen."""
-    if scores.deals < 2:
+def adjusted_interval(wins: Sums, adjusted: Sums) -> Interval:
+    """The raw interval about the adjusted rate, narrowed by as much as the spread has shrunk. So it is never wider.
+
+    Both spreads get room for one surprise that was not seen.
+    """
+    if wins.deals < 2:
         return 0.0, 1.0
-    variance = (scores.spread * scores.deals / (scores.deals - 1) + 0.25) / scores.games**2
-    half = _quantile(scores.deals) * math.sqrt(variance)
-    return _clip(scores.mean - half), _clip(scores.mean + half)
+    scale, rate = math.sqrt(min(1.0, (adjusted.spread + 0.25) / (wins.spread + 0.25))), _clip(adjusted.mean)
+    low, high = (_clip(rate + scale * (end - wins.mean)) for end in rate_interval(wins))
+    return low, high
 
 
 def _clip(rate: float) -> float:
@@ -92,6 +135,16 @@ def sequential_interval(differences: Sums) -> Interval:
     variance = differences.squares + _MIXTURE_VARIANCE
     half = math.sqrt(variance * math.log(variance / (_MIXTURE_VARIANCE * ERROR_RATE**2))) / differences.games
     return max(-1.0, differences.mean - half), min(1.0, differences.mean + half)
+
+
+def interval_over_seeds(rates: list[float], intervals: list[Interval]) -> Interval:
+    """For the mean of rates that have dice of their own. Rates that happen to agree cannot make it narrower than
+    their dice allow.
+    """
+    mean, arms = float(np.mean(rates)), np.array(intervals) - np.array(rates)[:, None]
+    below, above = (np.sqrt(np.square(arms).sum(axis=0)) / len(rates)).tolist()
+    low, high = mean_interval(rates) or (mean, mean)
+    return min(low, _clip(mean - below)), max(high, _clip(mean + above))
 
 
 def mean_interval(values: list[float]) -> Interval | None:

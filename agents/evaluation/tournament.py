@@ -4,37 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import hashlib
-import itertools
-import json
-import os
+import random
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from aggravation_env import InputError, LoadedPlayer, Rules, load_players, make_player, player_names
-from aggravation_env.common.checkpoint import HISTORY
-from aggravation_env.common.checks import whole_number
-from aggravation_env.common.files import PathLike, parse_json, read_text, require_version, write_atomically
+from aggravation_env import Rules
+from aggravation_env.common.files import PathLike, user_path
 from aggravation_env.common.progress import progress_bar
 from aggravation_env.common.reportable import Reportable
-from aggravation_env.common.stored_rules import stored_rules
 
-from ..folders import claimed, is_unused
 from ..seeds import Purpose, derive_seed
 from ..workers import open_workers
-from .lineup import lineup_of, listed
-from .matches import MAX_GAMES
+from .lineup import lineup_of
 from .ratings import fit_ratings
-from .scoring import CHUNK, Match, chunks, play_chunk
+from .round_robin import ANCHOR, Outcomes, Pair, RoundRobin
+from .scoring import Match, chunks, play_chunk
 from .statistics import Interval, Sums, rate_interval
-
-FORMAT = 1
-STATE = "matches.json"
-MAX_ENTRANTS = 100
-ANCHOR = "random"
+from .stored_matches import stored_matches
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +58,8 @@ class TournamentResult(Reportable):
             `interval`, and for a checkpoint its training `steps`.
         cross_table: Each `player` against copies of each `opponent`: `games`, `wins`, `win_rate` and `interval`.
         settings: The `settings` of each player.
+        matches: How many matches the tournament has.
+        reused: How many of them were taken from `out`, and not played by this call.
     """
 
     rules: Rules
@@ -75,69 +67,11 @@ class TournamentResult(Reportable):
     ratings: tuple[Rating, ...]
     cross_table: tuple[Pairing, ...]
     settings: tuple[dict[str, Any], ...]
+    matches: int = dataclasses.field(default=0, compare=False)
+    reused: int = dataclasses.field(default=0, compare=False)
 
 
-class Entrant(NamedTuple):
-    player: LoadedPlayer
-    steps: int | None
-    digest: str  # of its file, so that a tournament does not go on with a player that has changed
-
-
-@dataclasses.dataclass(frozen=True)
-class RoundRobin:
-    """Everything that fixes a tournament's games."""
-
-    entrants: tuple[Entrant, ...]
-    rules: Rules
-    games: int
-    seed: int
-
-    @classmethod
-    def gather(cls, players: Sequence[Any], rules: Rules | None, games: int, seed: int, **loading: Any) -> RoundRobin:
-        specs = [part for spec in listed(players) for part in _checkpoints_or_itself(spec)]
-        whole_number("The number of players in a tournament", len(specs), 1, MAX_ENTRANTS)
-        games, seed = whole_number("games", games, 1, MAX_GAMES), whole_number("seed", seed, 0)
-        entrants: dict[str, Entrant] = {}
-        loaded = load_players(specs, rules, **loading)
-        rules = loaded[0].rules
-        for entrant in map(_entrant, specs, loaded):
-            if entrants.setdefault(entrant.player.name, entrant) is not entrant:
-                raise InputError(f"{entrant.player.name} is entered twice. Each player needs a name of its own.")
-        entrants.setdefault(ANCHOR, _entrant(ANCHOR, make_player(ANCHOR, rules)))
-        if len(entrants) < 2:
-            raise InputError(f"A tournament needs a player besides {ANCHOR}.")
-        return cls(tuple(entrants.values()), rules, -(-games // rules.sides) * rules.sides, seed)
-
-    @property
-    def thread_safe(self) -> bool:
-        return all(entrant.player.thread_safe for entrant in self.entrants)
-
-    def schedule(self) -> list[tuple[int, int]]:
-        pairs = itertools.combinations if self.rules.sides == 2 else itertools.permutations
-        return list(pairs(range(len(self.entrants)), 2))
-
-    def describe(self) -> dict[str, Any]:
-        players = [{**entrant.player.settings, "digest": entrant.digest} for entrant in self.entrants]
-        return {"players": players, "rules": stored_rules(self.rules), "games": self.games, "seed": self.seed}
-
-    def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self.describe()).encode()).hexdigest()[:8]
-
-
-def _checkpoints_or_itself(spec: Any) -> Sequence[Any]:
-    if isinstance(spec, os.PathLike) or (isinstance(spec, str) and spec.strip().lower() not in player_names()):
-        return sorted(Path(spec, HISTORY).glob("step-*.safetensors")) or [spec]
-    return [spec]
-
-
-def _entrant(spec: Any, player: LoadedPlayer) -> Entrant:
-    """A player that was loaded earlier may have outlived its file, so only one that is named here has a digest."""
-    if not isinstance(spec, str | os.PathLike) or player.source is None:
-        return Entrant(player, None, "")
-    return Entrant(player, player.training_steps, hashlib.sha256(player.source.read_bytes()).hexdigest()[:16])
-
-
-def _play_part(plan: RoundRobin, task: tuple[tuple[int, int], range]) -> np.ndarray:
+def _play_part(plan: RoundRobin, task: tuple[Pair, range]) -> np.ndarray:
     """In how many deals the lone player won 0, 1, ... games. Each match has dice of its own."""
     (lone, copied), numbers = task
     lineup = lineup_of(plan.entrants[lone].player, plan.entrants[copied].player, plan.rules)
@@ -160,11 +94,13 @@ def tournament(
     """Rate players in a round robin, in which each meets a table of copies of each other.
 
     Args:
-        players: Anything that `load_player` takes. A run folder enters all of its checkpoints.
+        players: Anything that `load_player` takes. A run folder enters all of its checkpoints, and a sweep
+            folder the best of each run. Players of the same name are numbered.
         rules: The rules; by default those of `rules_for`.
         games: How many games for each pairing.
         seed: Fixes the dice and all random choices.
-        out: A folder in which finished matches are kept, so that the same call goes on where it stopped.
+        out: A folder in which finished matches are kept, so that the same call goes on where it stopped. A match
+            is reused only if both players are certain to be unchanged. What is replaced moves to a subfolder.
         threads: How many threads to use; by default one for each core. They never change a result.
         ray: True to run on a local Ray, or the address of a cluster.
         progress: Show a progress bar on stderr.
@@ -175,52 +111,32 @@ def tournament(
         PlayerError: A user's player failed or chose an illegal action.
     """
     plan = RoundRobin.gather(players, rules, games, seed, network=network)
-    return play_tournament(plan, None if out is None else Path(out), threads, ray, progress)
+    return play_tournament(plan, None if out is None else user_path(out, "out"), threads, ray, progress)
 
 
 def play_tournament(
     plan: RoundRobin, out: Path | None, threads: int | None, ray: bool | str, progress: bool
 ) -> TournamentResult:
-    if out and not is_unused(out) and not (out / STATE).is_file():
-        raise FileExistsError(f"{out} already holds something else. Choose another --out.")
     schedule = plan.schedule()
-    with claimed(out) if out else contextlib.nullcontext():
-        outcomes = _read_state(out / STATE, plan) if out else {}
-        to_play = schedule[len(outcomes) :]
+    with stored_matches(out, plan) as stored:
+        reused, to_play = len(stored.outcomes), [pair for pair in schedule if pair not in stored.outcomes]
+        random.Random(0).shuffle(to_play)  # so that the first matches are a fair guide to the time that all will take
+        if progress:
+            print(f"Tournament: {reused:,} of {len(schedule):,} matches are reused.", *stored.notes, file=sys.stderr)
         with open_workers(threads, ray) as workers, progress_bar("Tournament", progress) as report:
             parts = workers.map(_play_part, plan, ((pair, part) for pair in to_play for part in chunks(plan.games)))
             with contextlib.closing(parts):
-                for pair in to_play:
-                    outcomes[pair] = np.asarray(sum(itertools.islice(parts, -(-plan.games // CHUNK)))).tolist()
-                    report(len(outcomes) / len(schedule), f"{len(outcomes)} of {len(schedule)} matches")
-                    if out:
-                        state = {
-                            "format": FORMAT,
-                            **plan.describe(),
-                            "deals_by_wins": list(outcomes.values()),
-                        }
-                        write_atomically(out / STATE, json.dumps(state))
-    return _result(plan, outcomes)
+                for done, pair in enumerate(to_play):
+                    deals = np.zeros(plan.rules.sides + 1, np.int64)
+                    for numbers in chunks(plan.games):
+                        deals += next(parts)
+                        note = f"{reused + done:,} of {len(schedule):,} matches"
+                        report((done + numbers.stop / plan.games) / len(to_play), note)
+                    stored.add(pair, deals.tolist())
+    return _result(plan, {pair: stored.outcomes[pair] for pair in schedule}, reused)
 
 
-def _read_state(path: Path, plan: RoundRobin) -> dict[tuple[int, int], list[int]]:
-    if not path.exists():
-        return {}
-    try:
-        state = parse_json(read_text(path, "tournament", 64 << 20))
-        require_version(state["format"], FORMAT)
-        changed = [key for key, value in plan.describe().items() if state[key] != value]
-        if changed:
-            raise InputError(f"it was played with other {' and '.join(changed)}")
-        played = np.array(state["deals_by_wins"], np.int64).reshape(-1, plan.rules.sides + 1)
-        if (played < 0).any() or (played.sum(axis=1) * plan.rules.sides != plan.games).any():
-            raise InputError("it is damaged")
-        return dict(zip(plan.schedule(), played.tolist(), strict=False))
-    except (ValueError, KeyError, TypeError, OverflowError) as error:
-        raise InputError(f"Cannot go on from {path}: {error}. Choose another --out.") from None
-
-
-def _result(plan: RoundRobin, outcomes: dict[tuple[int, int], list[int]]) -> TournamentResult:
+def _result(plan: RoundRobin, outcomes: Outcomes, reused: int) -> TournamentResult:
     names, sides = [entrant.player.name for entrant in plan.entrants], plan.rules.sides
     ratings, intervals = fit_ratings(
         outcomes, len(names), names.index(ANCHOR), derive_seed(plan.seed, Purpose.TOURNAMENT)
@@ -244,4 +160,6 @@ def _result(plan: RoundRobin, outcomes: dict[tuple[int, int], list[int]]) -> Tou
         tuple(sorted(rated, key=lambda entry: -entry.rating)),
         tuple(cross_table),
         settings,
+        len(outcomes),
+        reused,
     )

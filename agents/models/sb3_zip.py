@@ -1,107 +1,131 @@
-"""A model that Stable-Baselines3 saved after training on our Gymnasium environment."""
+"""A model that Stable-Baselines3 saved. One with a stock MlpPolicy is read without unpickling."""
 
 from __future__ import annotations
 
+import base64
 import re
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from aggravation_env import (
-    OBSERVATION_NAMES,
-    InputError,
-    LoadedPlayer,
-    Network,
-    PolicyPlayer,
-    Rules,
-    load_player,
-    observation_size,
-)
-from aggravation_env.common.checkpoint import MAX_BYTES
+from aggravation_env import InputError, Network, Rules
+from aggravation_env.common.checkpoint import MAX_BYTES, Layer, layer_widths
 from aggravation_env.common.extras import require_extra
 from aggravation_env.common.files import parse_json, require_file
+from aggravation_env.common.models import Call, LoadOptions, Model, WithoutMasks
+from aggravation_env.common.tensor_file import Tensors
 
-from .torch_weights import read_member, read_state_dict
+from .pickles import UNREADABLE, as_array, fold, read_member, read_state_dict
+from .vec_normalize import Training, as_trained
 
-_STOCK_POLICIES = ("sb3_contrib.common.maskable.policies", "stable_baselines3.common.policies")
-_STOCK_TENSOR = re.compile(r"(mlp_extractor\.(policy|value)_net\.\d+|action_net|value_net)\.(weight|bias)")
-_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, EOFError, RuntimeError)
-_NOT_A_ZIP = (zipfile.BadZipFile, zlib.error)
+MASKED_HERE = "It was trained without action masks, and is masked here: it plays the best of the legal actions."
+
+_MASKABLE, _ACTOR_CRITIC, _DQN = (
+    "sb3_contrib.common.maskable.policies",
+    "stable_baselines3.common.policies",
+    "stable_baselines3.dqn.policies",
+)
+_ACTOR_TENSOR = re.compile(r"(mlp_extractor\.(policy|value)_net\.\d+|action_net|value_net)\.(weight|bias)")
+_DQN_TENSOR = re.compile(r"q_net(_target)?\.q_net\.\d+\.(weight|bias)")
+_ACTIVATION = re.compile(r"<class 'torch\.nn\.modules\.(?:activation\.(\w+)|linear\.(Identity))'>")
+_FLATTEN = "<class 'stable_baselines3.common.torch_layers.FlattenExtractor'>"
 
 
-def load_sb3_zip(
-    path: Path, rules: Rules, *, observation: str | None, sample: bool, trust_pickle: bool
-) -> LoadedPlayer:
+def load(path: Path, rules: Rules, options: LoadOptions) -> Model:
+    """The loader that `pyproject.toml` announces to the resolver."""
+    options.applied.add("trust_pickle")
+    about, weights, training = _read(path)
     try:
-        with zipfile.ZipFile(require_file(path, "model", MAX_BYTES)) as archive:
-            about, weights = parse_json(read_member(archive, "data")), read_member(archive, "policy.pth")
-    except (*_UNREADABLE, *_NOT_A_ZIP) as error:
-        raise InputError(f"{path} is cut off, or not a Stable-Baselines3 model: {error}") from None
-    try:
-        network = _stock_network(about, weights)
-    except (*_UNREADABLE, *_NOT_A_ZIP) as error:
-        if not trust_pickle:
+        layers, activation, slopes = _stock_layers(about, weights)
+        widths = layer_widths(layers)
+    except UNREADABLE as error:
+        if not options.trust_pickle:
             raise InputError(
-                f"{path} cannot be read without unpickling it, which can run any code: {error}. If you "
-                "trust the file, pass --trust-pickle."
+                f"{path} cannot be read without unpickling it, which can run any code: {str(error).rstrip('.')}. If "
+                "you trust the file, pass --trust-pickle."
             ) from None
-        return _unpickled(path, rules, observation, sample)
-    observation = _fitting_observation(path, rules, observation, network.widths[:1], network.widths[-1])
-    return PolicyPlayer(network, rules, observation=observation, name=str(path), sample=sample)
+        require_extra("train", "Unpickling a Stable-Baselines3 model", "stable_baselines3")
+        from .sb3_policy import unpickled_policy
+
+        model = unpickled_policy(path, about, options)
+    else:
+        policy = about["policy_class"]["__module__"]
+        model = Model(
+            [_call_of(layers, activation, slopes, path)],
+            widths[0],
+            widths[-1],
+            can_sample=policy != _DQN,
+            thread_safe=activation in ("Tanh", "ReLU"),
+            notes=() if policy == _MASKABLE else (MASKED_HERE,),
+        )
+    return as_trained(model, str(path), path.resolve(), training, options)
 
 
-def _stock_network(about: Any, weights: bytes) -> Network:
-    """The actor of an `MlpPolicy`, from the readable notes that SB3 writes beside its pickles."""
-    options = about.get("policy_kwargs", {})
-    activation = str(options.get("activation_fn", "Tanh")).removeprefix("<class 'torch.nn.modules.activation.")
-    if (
-        about["policy_class"]["__module__"] not in _STOCK_POLICIES
-        or "features_extractor_class" in options
-        or activation not in ("Tanh", "Tanh'>", "ReLU'>")
-    ):
-        raise InputError("its policy is not a stock MlpPolicy with tanh or ReLU")
-    tensors = read_state_dict(weights)
-    if not all(map(_STOCK_TENSOR.fullmatch, tensors)):
-        raise InputError("its policy has layers that a stock MlpPolicy lacks")
-    hidden = [name.removesuffix(".bias") for name in tensors if "policy_net" in name and name.endswith(".bias")]
-    layers = [(tensors[f"{name}.weight"], tensors[f"{name}.bias"]) for name in [*hidden, "action_net"]]
-    return Network(layers, tanh=activation.startswith("Tanh"))
-
-
-def _fitting_observation(path: Path, rules: Rules, asked: str | None, shape: tuple[int, ...], actions: int) -> str:
-    shapes = {name: (observation_size(rules, name),) for name in OBSERVATION_NAMES}
-    fitting = [name for name in shapes if shapes[name] == shape and asked in (None, name)]
-    if actions == rules.num_actions and fitting:
-        return fitting[0]
-    offered = ", ".join(f"{name} {size}" for name, size in shapes.items())
+def _read(path: Path) -> tuple[dict[str, Any], bytes, Training]:
+    require_file(path, "model", MAX_BYTES)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > 4 * MAX_BYTES:  # an optimizer's state is in it
+                raise InputError(f"it unpacks to more than {4 * MAX_BYTES >> 20} MB")
+            if not any(name.endswith("/data.pkl") for name in archive.namelist()):
+                about = {**parse_json(read_member(archive, "data"))}
+                last = (_stored_array(about.get(key)) for key in ("_last_obs", "_last_original_obs"))
+                return about, read_member(archive, "policy.pth"), Training("buffer_size" in about, *last)
+    except UNREADABLE as error:
+        raise InputError(f"{path} is cut off, too large, or not a Stable-Baselines3 model: {error}") from None
     raise InputError(
-        f"{path} takes observations of shape {shape} and has {actions} actions, but {rules!r} has "
-        f"{rules.num_actions} actions and the observations {offered}"
-        + ("" if asked is None else f", of which {asked} was asked for")
-        + ". Give the rules and the --observation that it was trained with."
+        f"{path} was written by torch.save, and does not say how to run the network. Load it into your module and "
+        "name that as module:name, or export the module with torch.onnx.export."
     )
 
 
-def _unpickled(path: Path, rules: Rules, observation: str | None, sample: bool) -> LoadedPlayer:
-    require_extra("train", "Unpickling a Stable-Baselines3 model", "sb3_contrib")
-    from sb3_contrib import MaskablePPO
+def _stored_array(entry: Any) -> np.ndarray | None:
+    """Observations that are no array belong to a policy that is refused later."""
+    is_array = isinstance(entry, dict) and "ndarray" in entry[":type:"]
+    return as_array(fold(base64.b64decode(entry[":serialized:"]))) if is_array else None
+
+
+def _stock_layers(about: Any, weights: bytes) -> tuple[list[Layer], str, Tensors]:
+    """The layers that choose the action, the activation's name, and the activations' own weights by place.
+
+    They come from the readable notes that SB3 writes beside its pickles.
+    """
+    options, policy = about.get("policy_kwargs", {}), about["policy_class"]["__module__"]
+    if policy not in (_MASKABLE, _ACTOR_CRITIC, _DQN) or "spaces.dict" in about["observation_space"][":type:"]:
+        raise InputError("its policy is not a stock MlpPolicy of PPO, A2C, DQN or MaskablePPO")
+    if options.get("features_extractor_class", _FLATTEN) != _FLATTEN:
+        raise InputError("it has a features extractor of its own")
+    activation = "ReLU" if policy == _DQN else "Tanh"
+    if "activation_fn" in options:
+        if not (named := _ACTIVATION.fullmatch(options["activation_fn"])):
+            raise InputError("its activation is not one of torch's")
+        activation = named[1] or named[2]
+    tensors = read_state_dict(weights)
+    if not all(map((_DQN_TENSOR if policy == _DQN else _ACTOR_TENSOR).fullmatch, tensors)):
+        raise InputError("its policy has layers that a stock MlpPolicy lacks")
+    prefix = "q_net.q_net." if policy == _DQN else "mlp_extractor.policy_net."
+    own = {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+    layers = [(own.pop(f"{place}.weight"), own.pop(f"{place}.bias")) for place in range(0, 2 * _biases(own), 2)]
+    if policy != _DQN:
+        layers.append((tensors["action_net.weight"], tensors["action_net.bias"]))
+    if len(own) != (len(layers) - 1 if activation == "PReLU" else 0):
+        raise InputError("its policy has layers that a stock MlpPolicy lacks")
+    return layers, activation, own
+
+
+def _biases(tensors: Tensors) -> int:
+    return sum(name.endswith(".bias") for name in tensors)
+
+
+def _call_of(layers: list[Layer], activation: str, slopes: Tensors, path: Path) -> Call:
+    if activation in ("Tanh", "ReLU"):
+        return WithoutMasks(Network(layers, tanh=activation == "Tanh"))
+    require_extra("train", f"A model with the activation {activation}", "torch")
+    from .torch_module import TensorCall, sequential
 
     try:
-        policy: Any = MaskablePPO.load(path, device="cpu").policy
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise InputError(f"MaskablePPO cannot load {path}: {error!r}. Wrap it in a module:name function.") from error
-    if sample:
-        raise InputError(f"--sample cannot be seeded for {path}. Wrap it in a module:name function.")
-
-    def act(observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        return policy.predict(observations, deterministic=True, action_masks=masks)[0]
-
-    observation = _fitting_observation(
-        path, rules, observation, policy.observation_space.shape, int(policy.action_space.n)
-    )
-    return load_player(act, rules, observation=observation, name=str(path))
+        return TensorCall(sequential(layers, activation, slopes))
+    except UNREADABLE as error:
+        raise InputError(f"{path} is damaged, or this version of torch has no {activation}: {error}") from None

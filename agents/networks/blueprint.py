@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import functools
 import itertools
 import warnings
 from collections.abc import Callable
@@ -14,10 +13,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from aggravation_env import GameBatch, InputError, Rules, States, observation_size
+from aggravation_env import InputError, Rules, observation_size
 from aggravation_env.common.checkpoint import MAX_BYTES, POLICY, VALUE
-from aggravation_env.common.checks import shown
+from aggravation_env.common.checks import USER_FAULTS, raised, shown
 
+from ..identity import fixed_positions
 from .mlp import ActorCritic, as_network, mlp
 from .move_scorer import MoveScorer
 from .track import TrackNetwork
@@ -77,8 +77,8 @@ class Blueprint:
             return function(*arguments)
         except MemoryError:
             raise
-        except Exception as error:
-            raise InputError(f"The network {self.name} {failure} raised {error!r}.") from error
+        except USER_FAULTS as error:
+            raise InputError(f"The network {self.name} {failure} {raised(error)}.") from error
 
     def _observations(self, count: int) -> np.ndarray:
         states = fixed_positions(self.rules)[:count]
@@ -147,17 +147,6 @@ class Blueprint:
 def agree(outputs: np.ndarray, others: np.ndarray) -> bool:
     """But for the rounding, which differs between machines."""
     return outputs.shape == others.shape and np.allclose(outputs, others, rtol=1e-3, atol=1e-4)
-
-
-@functools.lru_cache(maxsize=8)
-def fixed_positions(rules: Rules) -> States:
-    """Decisions from all stages of random games. Stored runs know networks and players by them: never change them."""
-    batch, found = GameBatch(rules, 64, seed=0, skip_forced=True), []
-    for step in range(200):
-        batch.step(batch.random_actions())
-        if step % 25 == 24:
-            found.append(batch.states)
-    return States.concatenate(reversed(found))
 
 
 def _tensors_of(module: nn.Module) -> set[int]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from aggravation_env import Rules, observation_layout
-from aggravation_env.common.move_scorer import scorer_inputs, scorer_width
 
 from .mlp import mlp
 
@@ -23,12 +23,13 @@ class MoveScorer(nn.Module):
         self._layout = observation_layout(rules, "moves")
         self._position = self._layout["moves"].slice.start
         self._actions, self._features = self._layout["moves"].shape
-        self.policy = mlp([scorer_width(self._layout), *hidden, 1])
+        self.policy = mlp([self._features + math.prod(self._layout["standings"].shape), *hidden, 1])
         self.critic = mlp([self._position + self._features, *value_hidden, 1])
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        count = len(observations)
-        rows, actions, inputs = scorer_inputs(observations, self._layout, torch)
+        count, moves = len(observations), self._layout["moves"].of(observations)
+        rows, actions = torch.where(moves[:, :, 0] != 0)  # a move's first feature says that it is legal
+        inputs = torch.cat([moves[rows, actions], observations[:, self._layout["standings"].slice][rows]], dim=1)
         scores, places = self.policy(inputs)[:, 0], actions * count + rows
         # Actions first, which is the quick way round for a softmax.
         logits = scores.new_full((self._actions * count,), _NEVER).index_copy_(0, places, scores).view(-1, count)

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from aggravation_env import InputError, Rules
 from aggravation_env.common.checkpoint import POLICY
 from aggravation_env.common.checks import known_keys, nearest, shown
-from aggravation_env.common.files import PathLike, read_text, shallow
+from aggravation_env.common.files import PathLike, read_text, shallow, user_path
 from aggravation_env.common.stored_rules import stored_rules
 
 from .config import ALGORITHMS, RULE_OPTIONS, WIDTHS, Config, Evaluation, algorithm_class, algorithm_name, is_shipped
@@ -36,8 +36,8 @@ def find_config(name: PathLike) -> Path:
     """A file, or a config that ships with the package."""
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"config must be a shipped config's name, a path or a dict, not {shown(name)}.")
-    if Path(name).expanduser().is_file():
-        return Path(name).expanduser()
+    if name and user_path(name).is_file():
+        return user_path(name)
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
     stem = str(name).strip().lower().removesuffix(".toml")
     if stem not in shipped:

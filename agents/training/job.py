@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from pathlib import Path
 
 import torch
 
 from aggravation_env import InputError, LoadedPlayer, Rules, ValueNetwork, load_player, make_player, player_names
-from aggravation_env.common.checkpoint import PROBE, VALUE, Checkpoint, checkpoint_in, load_checkpoint
+from aggravation_env.common.checkpoint import PROBE, VALUE, Checkpoint, checkpoint_in, layer_tensors, load_checkpoint
+from aggravation_env.common.files import user_path
 from aggravation_env.common.imports import require_named
 from aggravation_env.common.tensor_file import Tensors
 
@@ -80,7 +80,7 @@ def _blueprint(config: Config, resumed: Tensors | None) -> Blueprint:
 
 def _start_weights(config: Config, blueprint: Blueprint) -> Tensors:
     """The rules do not matter, as long as the shapes fit."""
-    path, given = Path(os.path.expanduser(config.start_from)), f"start_from = {config.start_from!r}"
+    path, given = user_path(config.start_from), f"start_from = {config.start_from!r}"
     if os.path.exists(path):
         start = load_checkpoint(checkpoint_in(path)).weights_only()
     elif config.start_from.strip().lower() in _CHAMPIONS:
@@ -109,11 +109,7 @@ def _champion(name: str, rules: Rules) -> Checkpoint:
     table = rules if "champion" in player_names(rules) else Rules(players=rules.players, teams=rules.teams)
     champion = make_player(name, table)
     assert isinstance(champion, ValueNetwork)
-    tensors = {
-        f"{VALUE}.{index}.{part}": array
-        for index, layer in enumerate(champion.network.layers)
-        for part, array in zip(("weight", "bias"), layer, strict=True)
-    }
+    tensors = layer_tensors(VALUE, champion.network.layers)
     config = {"algorithm": "td", "td": {"hidden": list(champion.network.widths[1:-1])}}
     return Checkpoint(VALUE, table, "values", {"name": "mlp"}, tensors, 0, config)
 

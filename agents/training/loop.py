@@ -8,23 +8,23 @@ import os
 import shlex
 import signal
 import statistics
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from aggravation_env.common.checkpoint import BEST, LATEST, Checkpoint
+from aggravation_env.common.checkpoint import BEST, LATEST, REPORT, Checkpoint
 from aggravation_env.common.progress import Report, progress_bar
 
 from ..errors import Stopped
+from ..interrupts import SECONDS_TO_FINISH, noting_signals, saving
 from .job import Job
 from .judging import Judge
 from .learner import Learner
 from .results import Progress, Run
-from .run_folder import REPORT, RunFolder, write_json
+from .run_folder import RunFolder, write_json
 from .run_state import Metrics, RunState
 from .running_rate import RunningRate
 from .side_files import RunLogs
@@ -36,25 +36,6 @@ _SECONDS_BETWEEN_SAVES = 60
 _SECONDS_BETWEEN_CURVES = 20
 
 
-@contextlib.contextmanager
-def _noting_signals() -> Iterator[list[int]]:
-    """Note Ctrl-C and SIGTERM instead of stopping, so that the loop can save first. A second one stops at once."""
-    caught: list[int] = []
-
-    def note(number: int, _frame: object) -> None:
-        if caught:
-            raise KeyboardInterrupt
-        caught.append(number)
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield caught
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler or signal.SIG_DFL)
-
-
 class Trainer:
     """One start of a run, in a folder that is already claimed. `name` is the folder as its user knows it."""
 
@@ -63,6 +44,7 @@ class Trainer:
         self._folder, self._name = RunFolder(path), name
         self._judge, self._rate = Judge(job, str(name)), RunningRate(job, learner)
         self._saved = self._drawn = time.monotonic()
+        self._saved_steps, self._seconds_to_save, self._seconds_to_update = learner.steps, 0.0, 0.0
         self._began = self._saved - state.seconds
         self._unlogged: list[tuple[int, float, Metrics]] = []  # the steps, seconds and metrics of each update
 
@@ -76,10 +58,14 @@ class Trainer:
             if self._state.history:
                 self._publish()
             try:
-                with _noting_signals() as caught, progress_bar("Training", shown) as show:
+                with noting_signals() as caught, progress_bar("Training", shown) as show:
                     finished = self._learn(callback, caught, show)
-            finally:
+            except KeyboardInterrupt:
+                raise self._stopped([*caught, signal.SIGINT][0]) from None
+            except BaseException:
                 self._draw_curve()
+                raise
+            self._draw_curve()
         with progress_bar("Choosing the best checkpoint", shown and finished):
             report = self._finish() if finished else None
         return Run(self._name, self._learner.steps, self._state, self._job, report)
@@ -94,20 +80,30 @@ class Trainer:
                     answer = callback(Progress(self._name, self._state, self._job, checkpoint)) if callback else None
                 if (answer is False or answer is np.False_) and not caught:
                     return False
-            if caught or time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
+            if caught or self._is_time_to_save():
                 self._save()
             if caught:
-                command = f"aggravation train --resume {shlex.quote(str(self._name))}"
-                raise Stopped(f"Saved at {learner.steps:,} steps. Go on with: {command}", caught[0])
+                raise KeyboardInterrupt
             if learner.steps >= steps:
                 return True
             before, began = learner.steps, time.perf_counter()
             update = learner.iterate()
-            self._unlogged.append((update.steps, time.perf_counter() - began, dict(update.metrics)))
+            self._seconds_to_update = time.perf_counter() - began
+            self._unlogged.append((update.steps, self._seconds_to_update, dict(update.metrics)))
             self._rate.add(update)
             if self._has_passed(before, LOGGED_UPDATES):
                 self._log_updates()
                 show(min(1.0, learner.steps / steps), f"{learner.steps / 1e6:.2f}M steps, {self._rate.text()}")
+
+    def _stopped(self, signal_number: int) -> Stopped:
+        """The curve is left as it is, since drawing it can take longer than Ctrl-C may."""
+        command = f"aggravation train --resume {shlex.quote(str(self._name))}"
+        return Stopped(f"Saved at {self._saved_steps:,} steps. Go on with: {command}", signal_number)
+
+    def _is_time_to_save(self) -> bool:
+        """Ctrl-C does not wait for a slow update. Such a run is saved as often as a twentieth of its time allows."""
+        is_slow = self._seconds_to_update > SECONDS_TO_FINISH / 2
+        return time.monotonic() - self._saved > (20 * self._seconds_to_save if is_slow else _SECONDS_BETWEEN_SAVES)
 
     def _has_passed(self, earlier: int, marks: int) -> bool:
         """Whether training has passed one of some even `marks` since it was at `earlier` steps."""
@@ -128,10 +124,15 @@ class Trainer:
     def _take_checkpoint(self) -> Checkpoint:
         state, checkpoint = self._state, self._learner.checkpoint()
         checkpoint.save(self._folder.checkpoint_at(checkpoint.steps))
-        self._learner.add_to_pool(checkpoint)
         self._log_updates()
         losses = [row["loss"] for row in state.updates if row["steps"] > state.history[-1]["steps"]]
-        row = {"steps": checkpoint.steps, **self._judge.validate(checkpoint)}
+        try:
+            row = {"steps": checkpoint.steps, **self._judge.validate(checkpoint)}
+        except KeyboardInterrupt:
+            if state.history:  # when the run goes on, it takes this checkpoint again
+                self._save()
+            raise
+        self._learner.add_to_pool(checkpoint)
         row |= {"loss": statistics.fmean(losses) if losses else None}
         state.history.append(row | {"seconds": round(time.monotonic() - self._began, 1), "time": round(time.time())})
         state.offer(checkpoint)
@@ -142,11 +143,14 @@ class Trainer:
         return checkpoint
 
     def _save(self) -> None:
-        self._logs.flush()
-        self._saved = time.monotonic()
-        self._state.seconds = self._saved - self._began
-        self._save_latest()
-        self._publish()
+        with saving:
+            self._logs.flush()
+            self._saved = time.monotonic()
+            self._state.seconds = self._saved - self._began
+            self._save_latest()
+            self._saved_steps = self._learner.steps
+            self._publish()
+        self._seconds_to_save = time.monotonic() - self._saved
 
     def _save_latest(self) -> None:
         latest = self._state.stored_in(self._learner.checkpoint(), self._learner.state(), self._job.players.stored())

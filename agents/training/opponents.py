@@ -12,6 +12,7 @@ from aggravation_env import InputError
 from aggravation_env.common.checks import shown
 from aggravation_env.common.imports import name_of
 
+from ..player_text import split_weight
 from .typed import Section, listed, plain_key
 
 SELF = "self"
@@ -20,7 +21,7 @@ MAX_OPPONENTS = 64
 
 def as_text(given: Any) -> str:
     """How a stored config writes a player, a network or an algorithm."""
-    return given if isinstance(given, str) else name_of(given)
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else name_of(given)
 
 
 class Opponent(Section):
@@ -29,16 +30,18 @@ class Opponent(Section):
     weight: float = Field(default=1.0, ge=0)
     """How often it is drawn."""
     observation: str | None = None
-    """What a function or a `.zip` is shown."""
+    """What a function or a model is shown."""
     network: Any = None
     """What builds a checkpoint's network, if that is a user's own."""
+    vec_normalize: Any = None
+    """For a `.zip` that was trained under `VecNormalize`: the path of its statistics, or "rewards-only"."""
 
     @property
     def is_self(self) -> bool:
         return isinstance(self.player, str) and self.player.strip().lower() == SELF
 
     def options(self) -> dict[str, str]:
-        given = {"observation": self.observation, "network": self.network}
+        given = {"observation": self.observation, "network": self.network, "vec_normalize": self.vec_normalize}
         return {name: as_text(value) for name, value in given.items() if value is not None}
 
 
@@ -69,10 +72,8 @@ def opponent_entries(given: Any) -> list[dict[str, Any]]:
 
 
 def _weighed_text(text: str) -> dict[str, Any]:
-    """ "expert", or "expert=3"."""
-    player, _, weight = text.rpartition("=")
-    has_weight = player and weight.strip().replace(".", "", 1).isdecimal() and not os.path.exists(text)
-    return {"player": player.strip(), "weight": weight} if has_weight else {"player": text}
+    player, weight = split_weight(text)
+    return {"player": text} if weight is None else {"player": player, "weight": weight}
 
 
 def _entry(given: Any) -> dict[str, Any]:

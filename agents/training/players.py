@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import hashlib
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from aggravation_env import InputError, LoadedPlayer, load_player
+from aggravation_env.common.checkpoint import warn_if_hidden
 from aggravation_env.common.imports import require_named
 
-from ..networks.blueprint import fixed_positions
+from ..identity import digest_of, repeatable_moves
 from .config import Config
-from .opponents import Opponent, as_text, player_key
+from .opponents import SELF, Opponent, as_text, player_key
 
 T = TypeVar("T")
 
@@ -46,6 +46,8 @@ class Players:
                 loaded[key], digests[name] = in_first_folder(folder, lambda: _unchanged(opponent, config, known))
             return loaded[key]
 
+        if any(opponent.is_self for opponent in config.opponents):
+            warn_if_hidden(SELF, "the run's own earlier checkpoints")
         training = [None if opponent.is_self else load(opponent) for opponent in config.training_opponents]
         validation, report = load(evaluation.opponent), [load(opponent) for opponent in evaluation.report]
         perfect = load(Opponent(player="perfect")) if evaluation.regret else loaded.get(("perfect",))
@@ -69,9 +71,10 @@ def in_first_folder(folder: str, load: Callable[[], T]) -> T:
 
 
 def _unchanged(opponent: Opponent, config: Config, known: str | None) -> tuple[LoadedPlayer, str]:
-    for given in (opponent.player, opponent.network):
+    for given in (opponent.player, opponent.network, opponent.vec_normalize):
         require_named(given if isinstance(given, str) else "", "Repeat the call of train() with resume=.")
-    player = load_player(opponent.player, config.rules, observation=opponent.observation, network=opponent.network)
+    options = {name: getattr(opponent, name) for name in opponent.options()}
+    player = load_player(opponent.player, config.rules, **options)
     digest = _digest(opponent.player, player)
     if known not in (None, digest):
         raise InputError(
@@ -84,17 +87,7 @@ def _unchanged(opponent: Opponent, config: Config, known: str | None) -> tuple[L
 def _digest(given: Any, player: LoadedPlayer) -> str:
     """A model is known by its file. Code may load files that we cannot see, so it is known by its moves."""
     is_code = not isinstance(given, str) or (player.source is not None and player.source.suffix == ".py")
-    if is_code and (moves := _repeatable_moves(player)):
-        return hashlib.sha256(moves).hexdigest()[:16]
-    if isinstance(given, str) and player.source:
-        return hashlib.sha256(player.source.read_bytes()).hexdigest()[:16]
-    return ""
-
-
-def _repeatable_moves(player: LoadedPlayer) -> bytes | None:
-    states = fixed_positions(player.rules)
-    try:
-        first, second = (load_player(player, seed=0).act(states).tobytes() for _ in range(2))
-    except InputError:  # a pool cannot be asked about a position
-        return None
-    return first if first == second else None
+    if is_code and (moves := repeatable_moves(player)):
+        return digest_of(moves)
+    files = [member.source for member in player.members if member.source] if isinstance(given, str) else []
+    return digest_of(b"".join(file.read_bytes() for file in files)) if files else ""

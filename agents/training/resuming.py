@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from aggravation_env import InputError
 from aggravation_env.common.checkpoint import LATEST, Checkpoint
+from aggravation_env.common.files import user_path
 from aggravation_env.common.imports import is_import_path
 
 from ..folders import newest_numbered
@@ -130,9 +131,9 @@ def first_that_fits(attempts: Iterable[Callable[[], T]], wanted: Callable[[T], b
 
 def named_folder(given: Any) -> Path | None:
     """The folder that stands where a config could: a run's, or that of its latest checkpoint."""
-    if not isinstance(given, str | os.PathLike):
+    if not isinstance(given, str | os.PathLike) or not given:
         return None
-    path = Path(given).expanduser()
+    path = user_path(given)
     return path if path.is_dir() else path.parent if path.name == LATEST else None
 
 

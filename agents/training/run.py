@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from aggravation_env import InputError
 from aggravation_env.common.checks import flag, shown
 from aggravation_env.common.extras import require_extra
-from aggravation_env.common.files import PathLike
+from aggravation_env.common.files import PathLike, user_path
 
 from ..folders import claimed, is_unused, new_numbered
 from .config_file import config_name, editions_of_config, overrides_from
@@ -72,9 +71,9 @@ def train(
         raise InputError(f"callback must be a function of one argument, the Progress, not {shown(callback)}.")
     overrides = overrides_from(() if settings is None else settings)
     overrides += [] if network is None else [("network", network)]
-    path, progress = None if out is None else _path("out", out), flag("progress", progress)
+    path, progress = None if out is None else user_path(out, "out"), flag("progress", progress)
     if resume:
-        saved, chosen = run_to_resume(config, overrides, path, None if resume is True else _path("resume", resume))
+        saved, chosen = run_to_resume(config, overrides, path, None if resume is True else user_path(resume, "resume"))
     else:
         if config is None:
             raise InputError("Name a config, such as: aggravation train quick")
@@ -130,9 +129,3 @@ def require_unused(path: Path | None, advice: str = "") -> None:
     if path and not is_unused(path):
         advice = advice or ("Go on with --resume, or choose" if RunFolder(path).is_run() else "Choose")
         raise FileExistsError(f"{path} already exists, and a run never overwrites. {advice} another --out.")
-
-
-def _path(name: str, given: Any) -> Path:
-    if not isinstance(given, str | os.PathLike) or not os.fspath(given):
-        raise InputError(f"{name} must be the path of a folder, not {shown(given)}.")
-    return Path(given).expanduser()

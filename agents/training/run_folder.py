@@ -16,14 +16,14 @@ from pathlib import Path
 from typing import Any
 
 from aggravation_env import InputError
-from aggravation_env.common.checkpoint import BEST, HISTORY, LATEST, Checkpoint, load_checkpoint
+from aggravation_env.common.checkpoint import BEST, HISTORY, LATEST, REPORT, Checkpoint, load_checkpoint
 from aggravation_env.common.files import parse_json, read_text, require_version, write_atomically
 
 from .config import Config
 from .run_state import FINALISTS, RunState
 
 FORMAT = 1
-CONFIG, ABOUT, REPORT = "config.toml", "run.json", "report.json"
+CONFIG, ABOUT = "config.toml", "run.json"
 METRICS, UPDATES, CURVE, TENSORBOARD = "metrics.csv", "updates.csv", "curve.png", "tensorboard"
 _PACKAGES = ("aggravation-env", "numpy", "numba", "gymnasium", "torch", "stable-baselines3", "sb3-contrib")
 _START_ANEW = "Start a new run from what is left, with --set start_from=CHECKPOINT."

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from aggravation_env import InputError
-from aggravation_env.common.checkpoint import BEST, HISTORY, LATEST
+from aggravation_env.common.checkpoint import BEST, HISTORY, LATEST, REPORT, SWEEP, runs_of_sweep
 from aggravation_env.common.extras import require_extra
-from aggravation_env.common.files import write_atomically
+from aggravation_env.common.files import user_path, write_atomically
 
 from ..folders import claimed, new_numbered, newest_numbered
 from .config import Config
@@ -23,12 +23,11 @@ from .job import Job
 from .players import in_first_folder
 from .resuming import OtherSettingsError, Saved, first_that_fits
 from .run import claimed_as_found, require_unused, run_job
-from .run_folder import CONFIG, REPORT, RunFolder, read_versioned, write_json
+from .run_folder import CONFIG, RunFolder, read_versioned, write_json
 from .side_files import SideFiles
 from .sweep_summary import Outcome, Outcomes, summarise, write_curves
 
 FORMAT = 1
-SUMMARY = "sweep.json"
 
 Files = dict[str, bytes]
 
@@ -50,7 +49,7 @@ def sweep(
     ray: str | None,
 ) -> dict[str, Any]:
     """Every run is checked and loaded before the first begins. Returns the summary."""
-    if not config or Path(config, SUMMARY).is_file():
+    if not config or (user_path(config) / SWEEP).is_file():
         raise InputError("A sweep needs its config, also to go on: repeat its command with --resume.")
     path, cells_for = find_config(config), functools.partial(cells_of, grid, overrides=overrides_from(settings))
     cells = cells_for(seeds)
@@ -66,15 +65,15 @@ def sweep(
     with claimed(out):
         if not resume:
             require_unused(out, "Add --resume, or choose")
-            write_json(out / SUMMARY, {"format": FORMAT, "settings": []})
+            write_json(out / SWEEP, {"format": FORMAT, "settings": []})
         found = _train_on_ray(runs, jobs, out, ray) if ray else _train_here(runs, jobs, out)
         outcomes: Outcomes = {}
         for run, outcome in zip(runs, found, strict=True):
             outcomes.setdefault(run.settings, []).append(outcome)
         summary = {"format": FORMAT, "run": str(out), "settings": list(summarise(outcomes))}
         write_curves(outcomes, out)
-        with SideFiles().writing(out / SUMMARY):
-            write_json(out / SUMMARY, summary)
+        with SideFiles().writing(out / SWEEP):
+            write_json(out / SWEEP, summary)
     return summary
 
 
@@ -95,13 +94,13 @@ def _plan(path: Path, cells: list[Cell], resumed: Path | None) -> list[Planned]:
 def _sweep_to_resume(
     name: str, editions: list[Path], cells_in: Callable[[Path], list[Cell]], out: Path | None
 ) -> tuple[Path, list[Planned]]:
-    folders = [folder for folder in ([out] if out else newest_numbered(name)) if (folder / SUMMARY).is_file()]
+    folders = [folder for folder in ([out] if out else newest_numbered(name)) if (folder / SWEEP).is_file()]
     if not folders:
         where = f"in {out}" if out else f"of {name} under runs/"
         raise InputError(f"There is no sweep to resume {where}. Check --out, or leave --resume out to begin a new one.")
 
     def attempt(folder: Path, edition: Path) -> tuple[Path, list[Planned]]:
-        read_versioned(folder / SUMMARY, "sweep", FORMAT)
+        read_versioned(folder / SWEEP, "sweep", FORMAT)
         runs = _plan(edition, cells_in(folder), folder)
         if _left_out(folder, runs) and not any(run.saved for run in runs):
             raise OtherSettingsError(
@@ -123,8 +122,7 @@ def _sweep_to_resume(
 
 
 def _run_folders(folder: Path) -> set[Path]:
-    found = (path for pattern in ("seed-*", "*/seed-*") for path in folder.glob(pattern))
-    return {path.relative_to(folder) for path in found if path.name.removeprefix("seed-").isdecimal()}
+    return {run.relative_to(folder) for run in runs_of_sweep(folder)}
 
 
 def _with_begun(seeds: Sequence[int], folder: Path) -> list[int]:

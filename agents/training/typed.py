@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, mod
 
 from aggravation_env import InputError
 from aggravation_env.common.checks import known_keys
+from aggravation_env.common.files import path_exists
 
 _GROUPED = re.compile(r"\d{1,3}(,\d{3})+")
 _SHORTENED = re.compile(r"(\d{1,15}(?:\.\d{1,9})?) ?([km])", re.IGNORECASE)
@@ -43,7 +44,7 @@ def number(value: Any) -> Any:
 
 def listed(value: Any) -> list[Any]:
     """A list, one value, or text with commas. A path that holds a comma is left whole."""
-    if isinstance(value, str) and not os.path.exists(value):
+    if isinstance(value, str) and not path_exists(value):
         return [part.strip().strip("\"'") for part in value.strip().strip("[]()").split(",") if part.strip()]
     return list(value) if isinstance(value, list | tuple) else [value]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,8 @@ PROBE = "probe"  # the tensor of a user's network's outputs in some fixed positi
 RESUME = "resume."  # begins the names of the tensors that only training needs
 _OBSERVATION_VERSIONS = {"values": 1}  # any other is 0
 _FORMAT_1 = {POLICY: ("moves", MOVE_SCORER), VALUE: ("values", LAYERS)}  # it had one network of each kind
-BEST, LATEST, HISTORY = "best.safetensors", "latest.safetensors", "checkpoints"  # in a run folder
+BEST, LATEST, HISTORY, REPORT = "best.safetensors", "latest.safetensors", "checkpoints", "report.json"  # of a run
+SWEEP = "sweep.json"
 
 Layer = tuple[np.ndarray, np.ndarray]  # weight [output, input] and bias, as torch has them
 
@@ -85,7 +87,7 @@ class Checkpoint:
             "format": FORMAT,
             "kind": self.kind,
             "rules": stored_rules(self.rules),
-            "encoding": _encoding(self.observation),
+            "encoding": encoding_of(self.observation),
             "network": self.network | _about_layers(self),
             "steps": self.steps,
             "config": self.config,
@@ -94,8 +96,18 @@ class Checkpoint:
         write_tensor_file(path, CHECKPOINT, about, self.tensors)
 
 
-def _encoding(observation: str) -> str:
+def encoding_of(observation: str) -> str:
+    """An observation's name with its version, as files state it."""
     return f"{observation}-v{_OBSERVATION_VERSIONS.get(observation, 0)}"
+
+
+def layer_tensors(kind: str, layers: Sequence[Layer]) -> Tensors:
+    """Layers under the names that `Checkpoint.layers` reads."""
+    return {
+        f"{kind}.{index}.{part}": array
+        for index, layer in enumerate(layers)
+        for part, array in zip(("weight", "bias"), layer, strict=True)
+    }
 
 
 def _about_layers(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -112,6 +124,24 @@ def checkpoint_in(path: Path) -> Path:
         if (path / name).is_file():
             return path / name
     raise InputError(f"{path} has no {BEST} or {LATEST}. Name a run folder of `aggravation train`.")
+
+
+def runs_of_sweep(folder: Path) -> list[Path]:
+    """The run folders of a sweep, or of one setting of its grid, by setting and by seed. Empty for other paths."""
+    patterns = ("seed-*/", "*/seed-*/") if (folder / SWEEP).is_file() else ("seed-*/",)
+    found = [run for pattern in patterns for run in folder.glob(pattern) if run.name[5:].isdecimal()]
+    return [] if (folder / LATEST).is_file() else sorted(found, key=lambda run: (run.parent, int(run.name[5:])))
+
+
+def warn_if_hidden(word: str, meaning: str) -> None:
+    """For a word that is taken in its built-in `meaning`, although a run or a file may have the same name."""
+    path = Path(word)
+    if path.is_file() or (path / BEST).is_file() or (path / LATEST).is_file() or runs_of_sweep(path):
+        warnings.warn(
+            f"{word} means {meaning} here, and not the {'file' if path.is_file() else 'folder'} of that name. "
+            f"For that, write ./{word}",
+            stacklevel=2,
+        )
 
 
 def load_checkpoint(path: PathLike, limit: int = MAX_BYTES) -> Checkpoint:
@@ -131,7 +161,7 @@ def _checked(file: TensorFile) -> Checkpoint:
     if about["format"] == 1:
         observation, network["form"] = _FORMAT_1[kind]
         network["name"] = MOVE_SCORER if kind == POLICY else "mlp"
-    one_of("encoding", about["encoding"], [_encoding(observation)])
+    one_of("encoding", about["encoding"], [encoding_of(observation)])
     network.update(form=one_of("form of network", network["form"], FORMS), name=str(network["name"]))
     rules, steps = Rules(**about["rules"]), whole_number("steps", about["steps"], 0)
     checkpoint = Checkpoint(

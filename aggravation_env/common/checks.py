@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 MAX_BATCH = 10_000_000
+# What a user's code can fail with. Left alone, its sys.exit() would end a command as if all had gone well.
+USER_FAULTS = (Exception, SystemExit)
 
 
 class InputError(ValueError):
@@ -29,6 +31,13 @@ class IllegalMoveError(InputError):
 def shown(value: object) -> str:
     """A repr short enough for an error message, however large the value."""
     return reprlib.repr(value)
+
+
+def raised(error: BaseException) -> str:
+    """What a user's code did, to follow its name in a message."""
+    if isinstance(error, SystemExit):
+        return f"called sys.exit({'' if error.code is None else shown(error.code)})"
+    return f"raised {error!r}"
 
 
 def nearest(word: object, choices: Iterable[str]) -> str:

@@ -9,11 +9,24 @@ import secrets
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from .checks import InputError
+from .checks import InputError, shown
 
 PathLike: TypeAlias = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
 MAX_NESTING = 20
+
+
+def user_path(given: Any, name: str = "A path") -> Path:
+    """The path that a user means: `~` at its start is the home folder, and `./~` a folder of that name."""
+    text = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    if not text or not isinstance(text, str):
+        raise InputError(f"{name} must be the path of a file or a folder, not {shown(given)}.")
+    path = Path(os.path.expanduser(text))
+    return path.absolute() if str(path).startswith("~") else path  # so that it is not expanded later
+
+
+def path_exists(text: str) -> bool:
+    return os.path.exists(os.path.expanduser(text))
 
 
 def require_new(path: Path) -> None:
@@ -23,7 +36,7 @@ def require_new(path: Path) -> None:
 
 def write_atomically(path: PathLike, content: bytes | str, *, replace: bool = True) -> None:
     """The file is whole or as it was. Without `replace`, an existing file is refused."""
-    path = Path(path)
+    path = user_path(path)
     if not replace:
         require_new(path)
     partial = path.with_name(f".{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
@@ -44,7 +57,7 @@ def write_atomically(path: PathLike, content: bytes | str, *, replace: bool = Tr
 
 
 def require_file(path: PathLike, what: str, limit: int) -> Path:
-    path = Path(path)
+    path = user_path(path, f"The {what}")
     if not path.is_file():
         raise InputError(f"There is no {what} file at {path}.")
     if path.stat().st_size > limit:

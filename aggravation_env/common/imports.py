@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import importlib
+import importlib.machinery
+import importlib.util
 import os
 import sys
+import warnings
 from typing import Any
 
-from .checks import InputError, nearest
+from .checks import USER_FAULTS, InputError, nearest, raised
 
 imported_modules: set[str] = set()  # Ray's workers may not have these, so they are sent along
 
@@ -17,21 +20,54 @@ def is_import_path(spec: str) -> bool:
     return all(part.isidentifier() for part in [*module.split("."), *name.split(".")])
 
 
-def import_name(spec: str) -> Any:
-    """What `module:name` names. The working folder is searched too."""
-    module_name, _, name = spec.partition(":")
+def search_working_folder() -> None:
+    """Last of all, so that a user's file can hide no library from us."""
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     importlib.invalidate_caches()
+
+
+def import_name(spec: str) -> Any:
+    """What `module:name` names. The working folder is searched too."""
+    search_working_folder()
+    hidden = _hidden_file(spec.partition(":")[0].partition(".")[0])
+    try:
+        found = _imported(spec)
+    except InputError as error:
+        if hidden:
+            raise InputError(f"Cannot use {spec}. {hidden}") from error
+        raise
+    if hidden:
+        warnings.warn(hidden, stacklevel=2)
+    return found
+
+
+def _hidden_file(module_name: str) -> str | None:
+    """A message, if the working folder has this module and Python would import another of the same name."""
+    local = importlib.machinery.PathFinder.find_spec(module_name, [os.getcwd()])
+    loaded = sys.modules.get(module_name)
+    taken = getattr(loaded, "__spec__", None) if loaded else importlib.util.find_spec(module_name)
+    if not local or not local.origin or not taken or not taken.origin:
+        return None
+    if os.path.realpath(local.origin) == os.path.realpath(taken.origin):
+        return None
+    return (
+        f"{os.path.relpath(local.origin)} in the working folder is hidden by another module called {module_name} "
+        f"({taken.origin}), which Python finds first. Rename yours, for example to my_{module_name}."
+    )
+
+
+def _imported(spec: str) -> Any:
+    module_name, _, name = spec.partition(":")
     try:
         found = importlib.import_module(module_name)
     except MemoryError:
         raise
-    except Exception as error:
-        raise InputError(
-            f"Cannot import {module_name!r} for {spec}: {error!r}. The module must be installed "
-            "or in the working folder, and is named without .py."
-        ) from error
+    except USER_FAULTS as error:
+        advice = "The module must be installed or in the working folder, and is named without .py."
+        if isinstance(error, SystemExit):
+            advice = 'Put the code that runs it as a script under `if __name__ == "__main__":`.'
+        raise InputError(f"Cannot import {module_name!r} for {spec}: that {raised(error)}. {advice}") from error
     imported_modules.add(module_name)
     for part in name.split("."):
         if not hasattr(found, part):
@@ -48,8 +84,8 @@ def import_object(spec: str) -> Any:
         return found() if isinstance(found, type) else found
     except MemoryError:
         raise
-    except Exception as error:
-        raise InputError(f"{spec}() raised {error!r}. Name an instance, or a class without arguments.") from error
+    except USER_FAULTS as error:
+        raise InputError(f"{spec}() {raised(error)}. Name an instance, or a class without arguments.") from error
 
 
 def name_of(code: Any) -> str:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import time
 from collections.abc import Callable, Iterator
 
 Report = Callable[[float, str], None]  # the share that is done, and a note
 _SECONDS_BETWEEN_LINES = 15
+_SECONDS_TO_ESTIMATE = 1
 
 
 @contextlib.contextmanager
 def progress_bar(title: str, shown: bool = True) -> Iterator[Report]:
-    """A bar on a terminal; elsewhere, such as in a log file, a line now and then."""
+    """A bar on a terminal; elsewhere, such as in a log file, a line now and then. Both show the time to go."""
     # Imported here, so that an environment's start-up does not pay for it.
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -25,12 +27,23 @@ def progress_bar(title: str, shown: bool = True) -> Iterator[Report]:
             task = progress.add_task(title, total=1.0, note="")
             yield lambda done, note: progress.update(task, completed=done, note=note)
         return
-    last = time.monotonic()
+    lines = _Lines(title, lambda line: console.out(line, highlight=False))
+    yield lines.report if shown else lambda done, note: None
 
-    def report(done: float, note: str) -> None:
-        nonlocal last
-        if shown and time.monotonic() - last > _SECONDS_BETWEEN_LINES:
-            last = time.monotonic()
-            console.out(f"{title}: {done:.0%} {note}", highlight=False)
 
-    yield report
+class _Lines:
+    """The first line comes as soon as the work can be seen to be long."""
+
+    def __init__(self, title: str, write: Callable[[str], None]) -> None:
+        self._title, self._write, self._last, self._has_written = title, write, time.monotonic(), False
+        self._first: tuple[float, float] | None = None  # the pace counts from here, since starting up is slow
+
+    def report(self, done: float, note: str) -> None:
+        now = time.monotonic()
+        began, before = self._first = self._first or (now, done)
+        can_tell = now - began >= _SECONDS_TO_ESTIMATE and done > before
+        to_go = (now - began) * (1 - done) / (done - before) if can_tell else 0
+        if now - self._last > _SECONDS_BETWEEN_LINES or (not self._has_written and to_go > _SECONDS_BETWEEN_LINES):
+            self._last, self._has_written = now, self._has_written or can_tell
+            estimate = f", about {datetime.timedelta(seconds=round(to_go))} to go" if can_tell else ""
+            self._write(f"{self._title}: {done:.0%} {note}{estimate}")

@@ -1,4 +1,4 @@
-"""Show in `help()` the options that a function passes on as `**options`."""
+"""What functions take: users' own, and ours that pass `**options` on, which `help()` should show."""
 
 from __future__ import annotations
 
@@ -8,6 +8,23 @@ from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def signature_of(function: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        return None
+
+
+def takes(function: Any, count: int) -> bool:
+    """Whether `function` can be called with `count` arguments, as far as can be told."""
+    try:
+        if signature := signature_of(function):
+            signature.bind(*range(count))
+    except TypeError:
+        return False
+    return callable(function)
 
 
 def takes_options_of(*sources: Any, without: Collection[str] = (), **defaults: Any) -> Callable[[F], F]:

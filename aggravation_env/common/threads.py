@@ -4,14 +4,41 @@ from __future__ import annotations
 
 import functools
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .checks import whole_number
 
 T = TypeVar("T")
 MAX_THREADS = 1024
+_current = threading.local()
+
+
+class Unwanted(BaseException):
+    """Ends a task whose result nobody waits for any more. No handler of users' errors catches it."""
+
+
+class Tasks:
+    """Work on other threads that can be called off. Ctrl-C reaches only the main thread."""
+
+    def __init__(self) -> None:
+        self.wanted = True
+
+    def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        _current.tasks = self
+        try:
+            return work(*arguments)
+        finally:
+            _current.tasks = None
+
+
+def stop_if_unwanted() -> None:
+    """For each loop that can run long in a task."""
+    tasks = getattr(_current, "tasks", None)
+    if tasks and not tasks.wanted:
+        raise Unwanted
 
 
 def thread_count(threads: int | None) -> int:
@@ -37,9 +64,11 @@ def in_slices(work: Callable[[slice], T], size: int, threads: int) -> list[T]:
     if min(threads, size) <= 1:
         return [work(slice(0, size))]
     first, *rest = even_slices(size, threads)
-    others = [_pool(os.getpid()).submit(work, rows) for rows in rest]
+    tasks = Tasks()
+    others = [_pool(os.getpid()).submit(tasks.run, work, rows) for rows in rest]
     try:
-        own = work(first)
-    finally:
+        return [work(first), *(other.result() for other in others)]
+    except BaseException:
+        tasks.wanted = False
         wait(others)
-    return [own, *(other.result() for other in others)]
+        raise

@@ -63,11 +63,18 @@ def unblocked_routes(tables: Tables, game: GameRecord, owner: int) -> tuple[int,
 
 
 @helper
+def open_actions(tables: Tables, routes: tuple[int, int, int, int], roll: int) -> int:
+    """One bit for each action that `unblocked_routes` leave for `roll`, whatever other players' marbles do."""
+    actions = 0
+    for marble in range(MAX_MARBLES):
+        actions |= (routes[marble] >> 8 * roll & 0xFF) << (marble * tables.routes)
+    return actions
+
+
+@helper
 def legal_actions(tables: Tables, game: GameRecord, owner: int, routes: tuple[int, int, int, int], roll: int) -> int:
     """One bit for each action with which `owner`'s marbles can use `roll`, given their `unblocked_routes`."""
-    legal = 0
-    for marble in range(MAX_MARBLES):
-        legal |= (routes[marble] >> 8 * roll & 0xFF) << (marble * tables.routes)
+    legal = open_actions(tables, routes, roll)
     unchecked = legal if tables.safe_stars else 0
     while unchecked:
         action = lowest_bit(unchecked)

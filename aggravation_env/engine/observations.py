@@ -101,13 +101,13 @@ def _write_board(tables: Tables, game: GameRecord, observer: int, out: np.ndarra
 def _write_moves(tables: Tables, game: GameRecord, observer: int, out: np.ndarray) -> None:
     _write_board(tables, game, observer, out)
     at = tables.players * (tables.center + 1) + 6 + tables.players + tables.seat_spacings
-    _write_standings(tables, game, owner_for(tables, game, observer), out, at)
+    write_standings(tables, game, owner_for(tables, game, observer), out, at)
     legal = int64(game.legal) if observer == game.player else 0
     left = solo_rolls(tables, game, int64(game.owner))
     while legal:
         action = lowest_bit(legal)
         legal &= legal - 1
-        _write_move(tables, game, action, left, out[at + tables.players * STANDINGS + action * MOVE_FEATURES :])
+        write_move(tables, game, action, left, out[at + tables.players * STANDINGS + action * MOVE_FEATURES :])
 
 
 @helper
@@ -129,7 +129,7 @@ def _clip(value: float) -> float:
 
 
 @helper
-def _write_standings(tables: Tables, game: GameRecord, player: int, out: np.ndarray, at: int) -> None:
+def write_standings(tables: Tables, game: GameRecord, player: int, out: np.ndarray, at: int) -> None:
     for _ in range(tables.players):
         at_home = 0
         for slot in range(MAX_MARBLES):
@@ -141,7 +141,7 @@ def _write_standings(tables: Tables, game: GameRecord, player: int, out: np.ndar
 
 
 @helper
-def _write_move(tables: Tables, game: GameRecord, action: int, left: float, out: np.ndarray) -> None:
+def write_move(tables: Tables, game: GameRecord, action: int, left: float, out: np.ndarray) -> None:
     owner = int64(game.owner)
     source, target = endpoints(tables, game, owner, int64(game.roll), action)
     scale = 1.0 / tables.rolls_left[BASE]

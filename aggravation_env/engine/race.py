@@ -13,21 +13,25 @@ import numpy as np
 
 from ..board import BASE
 from ..rules import Rules
-from .jit import helper, kernel, lowest_bit
-from .layout import MAX_HOLES, MAX_PLAYERS, GameRecord, Tables
-from .marble_sets import solo_rolls, solo_rolls_after
-from .moves import endpoints, int64, legal_actions, rolls_again, unblocked_routes
+from .jit import helper, kernel, lowest_bit, subroutine
+from .layout import MAX_MARBLES, MAX_PLAYERS, GameRecord, Tables
+from .marble_sets import set_count, set_index, solo_rolls, solo_rolls_after
+from .moves import endpoints, int64, open_actions, rolls_again, uint64, unblocked_routes
+from .tactics import other_player
 
 _STEPS_PER_ROLL, _STEPS = 16, 4096
 _ROLLS_PER_TURN = 1.2
 _STEEPNESS, _POWER = 3.3, 0.3  # strength = exp(-steepness * rolls ** power); chosen for a small variance
+_NO_MOVE = 1000.0  # more rolls than any marbles need
 
 _RACE = np.dtype(
     [
         ("strength", "f4", (MAX_PLAYERS, _STEPS)),  # [places after the side to roll, rolls left]
         ("own", "f4", MAX_PLAYERS),  # rolls left, by player
         ("left", "f4", MAX_PLAYERS),  # and by side
-        ("occupant", "u1", MAX_HOLES + 1),  # by the mover's holes: 1 + the player there, or 0
+        ("after", "f4", 6),  # by die: the rolls that the mover's marbles need after its move
+        ("loss", "f4", 6),  # those that the move costs a rival
+        ("loser", "u1", 6),  # and that rival's side, or else the mover's
     ],
     align=True,
 )
@@ -44,8 +48,10 @@ def _sum_rolls(tables: Tables, game: GameRecord, race: Any) -> None:
 
 @helper
 def _strength(tables: Tables, race: Any, side: int, to_roll: int, rolls: float) -> float:
-    wait = side - to_roll + (tables.sides if side < to_roll else 0)
-    return race.strength[np.uint64(wait), np.uint64(min(max(int(rolls * _STEPS_PER_ROLL), 0), _STEPS - 1))]
+    wait = side - to_roll + tables.sides * (side < to_roll)
+    return race.strength[
+        uint64(wait), min(uint64(np.int32(np.float32(rolls) * np.float32(_STEPS_PER_ROLL))), uint64(_STEPS - 1))
+    ]
 
 
 @helper
@@ -67,61 +73,121 @@ def race_values(tables_array: np.ndarray, games: np.ndarray, races: np.ndarray, 
             out[row, side] = _strength(tables, race, side, to_roll, race.left[side]) / total
 
 
-@helper
-def _best_move(tables: Tables, game: GameRecord, race: Any, roll: int, legal: int) -> tuple[float, float, int]:
-    """By rolls alone: what the best move gains its side, what it costs another, and which side that is."""
+@subroutine
+def _learn_moves(tables: Tables, game: GameRecord, known: np.ndarray) -> None:
+    """For each die, the fewest rolls that the mover's marbles need after it, alone on the board."""
     owner = int64(game.owner)
-    side, share = int64(tables.side[owner]), 1.0 / (tables.sides - 1)
-    best, best_gain, best_loss, best_loser = -np.inf, 0.0, 0.0, side
-    while legal:
-        source, target = endpoints(tables, game, owner, roll, lowest_bit(legal))
-        legal &= legal - 1
-        gain, loss, loser = race.own[owner] - solo_rolls_after(tables, game, owner, source, target) + 0.0, 0.0, side
-        if race.occupant[target]:
-            victim = int64(race.occupant[target]) - 1
-            theirs, loser = int64(tables.seen_by[owner, target, victim]), int64(tables.side[victim])
-            loss = solo_rolls_after(tables, game, victim, theirs, int64(BASE)) - race.own[victim] + 0.0
-            if loser == side:
-                gain, loss = gain - loss, 0.0
-        if gain + loss * share > best:
-            best, best_gain, best_loss, best_loser = gain + loss * share, gain, loss, loser
-    return best_gain, best_loss, best_loser
+    routes = unblocked_routes(tables, game, owner)
+    for roll in range(1, 7):
+        actions, best = open_actions(tables, routes, roll), _NO_MOVE
+        while actions:
+            source, target = endpoints(tables, game, owner, roll, lowest_bit(actions))
+            actions &= actions - 1
+            best = min(best, solo_rolls_after(tables, game, owner, source, target))
+        known[roll - 1] = best + 1
+
+
+@helper
+def _dice_to_reach(tables: Tables, game: GameRecord, target: int) -> int:
+    """A bit for each die, from 1 up, with which one of the mover's marbles gets to `target` if nothing blocks it."""
+    reach, own = tables.reach[uint64(target)], game.marbles[game.owner]
+    return int64(reach[own[0]] | reach[own[1]] | reach[own[2]] | reach[own[3]]) & 63
+
+
+@helper
+def _consider_hits(tables: Tables, game: GameRecord, race: Any, victim: int, theirs: int) -> None:
+    """Put a hit on one marble in place of a die's move, where that gains more: a share of its cost counts."""
+    owner, share = int64(game.owner), np.float32(1 / (tables.sides - 1))
+    target, routes = int64(tables.seen_by[victim, theirs, owner]), unblocked_routes(tables, game, owner)
+    loss = solo_rolls_after(tables, game, victim, theirs, int64(BASE)) - race.own[victim]
+    dice = _dice_to_reach(tables, game, target)
+    while dice:
+        die = uint64(lowest_bit(dice))
+        dice &= dice - 1
+        actions = open_actions(tables, routes, int64(die) + 1)
+        while actions:
+            source, end = endpoints(tables, game, owner, int64(die) + 1, lowest_bit(actions))
+            actions &= actions - 1
+            if end == target:
+                after = solo_rolls_after(tables, game, owner, source, target)
+                if after - share * loss < race.after[die] - share * race.loss[die]:
+                    race.after[die], race.loss[die], race.loser[die] = after, loss, tables.side[victim]
+
+
+@helper
+def _find_hits(tables: Tables, game: GameRecord, race: Any) -> None:
+    owner = uint64(game.owner)
+    in_reach = 0  # a bit for each marble. A branch for each would be mispredicted
+    for count in range(tables.players - 1):
+        other = other_player(int64(owner), count)
+        for slot in range(MAX_MARBLES):
+            dice = _dice_to_reach(tables, game, int64(tables.seen_by_rival[other, game.marbles[other, slot], owner]))
+            in_reach |= int64(dice != 0) << MAX_MARBLES * int64(other) + slot
+    while in_reach:
+        victim, slot = divmod(lowest_bit(in_reach), MAX_MARBLES)
+        in_reach &= in_reach - 1
+        _consider_hits(tables, game, race, victim, int64(game.marbles[victim, slot]))
+
+
+@helper
+def _luck_of_dice(
+    tables: Tables, game: GameRecord, race: Any, judged: int, to_roll: int, dice: tuple[int, int]
+) -> float:
+    """The part of the luck that comes from a range of `dice`, after each of which the side `to_roll` rolls."""
+    side, luck = int64(tables.side[game.owner]), 0.0
+    partners = race.left[side] - race.own[game.owner]
+    rivals = _total_strength(tables, race, to_roll) - _strength(tables, race, side, to_roll, race.left[side])
+    watching = _strength(tables, race, judged, to_roll, race.left[judged])
+    for die in range(dice[0], dice[1]):
+        left, loser = partners + race.after[die], int64(race.loser[die])
+        mover = _strength(tables, race, side, to_roll, left)
+        total, mine = rivals + mover, mover if judged == side else watching
+        if loser != side:
+            hit = _strength(tables, race, loser, to_roll, race.left[loser] + race.loss[die])
+            total += hit - _strength(tables, race, loser, to_roll, race.left[loser])
+            mine = hit if judged == loser else mine
+        value = mine / total if left > 0.01 else 1.0 * (judged == side)
+        luck += value * ((die + 1 == game.roll) - 1 / 6)
+    return luck
 
 
 @kernel
 def race_luck(
-    tables_array: np.ndarray, games: np.ndarray, sides: np.ndarray, races: np.ndarray, out: np.ndarray
+    tables_array: np.ndarray,
+    games: np.ndarray,
+    sides: np.ndarray,
+    races: np.ndarray,
+    known_moves: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Each roll's luck for its entry of `sides`. It updates the sums instead of making each move, which is quicker."""
+    """Each roll's luck for its entry of `sides`. It updates the sums instead of making each move, which is quicker.
+
+    Each die is used for the move that is best alone on the board, or for a hit on a rival if that gains more. This is
+    nearer to how good players move than the move of the highest `race_values` is, so it explains more of a result.
+    """
     tables, race = tables_array[0], races[0]
     for row in range(len(games)):
         game = games[row]
         owner, judged = int64(game.owner), sides[row]
         side = int64(tables.side[owner])
         following = side + 1 if side + 1 < tables.sides else 0
+        known = known_moves[uint64(set_index(tables, game, owner))]
         _sum_rolls(tables, game, race)
-        for hole in range(MAX_HOLES + 1):
-            race.occupant[hole] = 0
-        for player in range(tables.players):
-            for slot in range(tables.marbles):  # holes that the mover cannot reach are -1: the spare last entry
-                race.occupant[tables.seen_by[player, game.marbles[player, slot], owner]] = player + 1
-        total_again, total_next = _total_strength(tables, race, side), _total_strength(tables, race, following)
-        luck, routes = 0.0, unblocked_routes(tables, game, owner)
-        for roll in range(1, 7):
-            legal = legal_actions(tables, game, owner, routes, roll)
-            to_roll, total = (side, total_again) if rolls_again(tables, roll, legal != 0) else (following, total_next)
-            gain, loss, loser = _best_move(tables, game, race, roll, legal)
-            left = race.left[side] - gain
-            mover = _strength(tables, race, side, to_roll, left)
-            total += mover - _strength(tables, race, side, to_roll, race.left[side])
-            mine = mover if judged == side else _strength(tables, race, judged, to_roll, race.left[judged])
-            if loser != side:
-                hit = _strength(tables, race, loser, to_roll, race.left[loser] + loss)
-                total += hit - _strength(tables, race, loser, to_roll, race.left[loser])
-                mine = hit if judged == loser else mine
-            value = mine / total if left > 0.01 else 1.0 * (judged == side)
-            luck += value * ((roll == game.roll) - 1 / 6)
-        out[row] = luck
+        if min(known[0], known[1], known[2], known[3], known[4], known[5]) == 0:
+            _learn_moves(tables, game, known)
+        for die in range(6):
+            race.after[die] = known[die] - 1 if known[die] < _NO_MOVE else race.own[owner]
+            race.loss[die], race.loser[die] = 0, side
+        _find_hits(tables, game, race)
+        after_six = side if rolls_again(tables, int64(6), known[5] < _NO_MOVE) else following
+        out[row] = _luck_of_dice(tables, game, race, judged, following, (0, 5))
+        out[row] += _luck_of_dice(tables, game, race, judged, after_six, (5, 6))
+
+
+@functools.lru_cache(maxsize=2)
+def known_moves(rules: Rules) -> np.ndarray:
+    """[marble set, die]: 0 until it is needed, then 1 + the rolls after the best move. Threads all write the same."""
+    return np.zeros((set_count(rules), 6), np.float32)
 
 
 @functools.lru_cache(maxsize=8)

@@ -41,8 +41,9 @@ class LoadedPlayer(abc.ABC):
         depth: How many rolls it searches ahead.
         deterministic: False if it is known to use chance.
         thread_safe: Whether several threads may ask it at once.
-        source: The file that it was loaded from, or None.
+        source: The file, or the sweep folder, that it was loaded from, or None.
         training_steps: How long it was trained, if it comes from a checkpoint; else None.
+        notes: What a reader of its results should know, such as that it is masked and was not in training.
     """
 
     observation: str | None = None
@@ -52,6 +53,7 @@ class LoadedPlayer(abc.ABC):
     thread_safe = True
     source: Path | None = None
     training_steps: int | None = None
+    notes: tuple[str, ...] = ()
     _script: int | None = None  # a scripted player's number, with which the game loop runs it by itself
 
     def __init__(self, name: str, rules: Rules, seed: int | None = None) -> None:
@@ -91,8 +93,17 @@ class LoadedPlayer(abc.ABC):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """How it is set up, as results report it: its name, observation, sample and depth."""
-        return {"name": self.name, "observation": self.observation, "sample": self.sample, "depth": self.depth}
+        """How it is set up, as results report it: its name, observation, sample and depth, and any notes."""
+        settings = {"name": self.name, "observation": self.observation, "sample": self.sample, "depth": self.depth}
+        return settings | ({"notes": list(self.notes)} if self.notes else {})
+
+    @property
+    def members(self) -> tuple[LoadedPlayer, ...]:
+        """The players that a pool draws from, or the runs of a sweep folder. Any other player is its only member."""
+        return (self,)
+
+    def _searching(self, depth: int) -> LoadedPlayer:
+        raise InputError(f"{self.name} cannot search. A depth is for players that value positions, such as champion.")
 
     def _require_rules(self, rules: Rules) -> None:
         if rules != self.rules:

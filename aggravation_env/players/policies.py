@@ -1,4 +1,4 @@
-"""Players that turn an observation into a logit for each action."""
+"""Players that give each action a logit, and play the best legal one or sample."""
 
 from __future__ import annotations
 
@@ -8,14 +8,30 @@ from typing import Any
 import numpy as np
 
 from ..common.checks import InputError, flag, shown
-from ..common.move_scorer import scorer_inputs, scorer_width
 from ..engine.dice import uniform_numbers
-from ..observations import DEFAULT_OBSERVATION, observation_layout, observation_name, observation_size
+from ..engine.marble_sets import racing_tables
+from ..engine.move_scorer import write_move_inputs
+from ..engine.observations import MOVE_FEATURES, STANDINGS
+from ..engine.positions import count_successors
+from ..observations import DEFAULT_OBSERVATION, observation_name, observation_size
 from ..rules import Rules
 from ..states import States
 from .base import LoadedPlayer
 from .networks import Network, require_widths
-from .user_code import answer_of, checked_numbers
+from .user_code import answer_of, checked_numbers, masked_scores
+
+
+def best_or_sampled(logits: np.ndarray, states: States, sample: bool) -> np.ndarray:
+    """`logits` are minus infinity for illegal actions, and finite for some action in each row."""
+    if not sample:
+        return logits.argmax(axis=1)
+    bounds = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64).cumsum(axis=1)
+    return (bounds > uniform_numbers(states._games)[:, None] * bounds[:, -1:]).argmax(axis=1)
+
+
+def _finite(logits: np.ndarray) -> np.ndarray:
+    """Finite weights can still overflow, as in a run that is about to diverge."""
+    return logits if np.isfinite(logits).all() else np.nan_to_num(logits, copy=False)
 
 
 class PolicyPlayer(LoadedPlayer):
@@ -53,7 +69,7 @@ class PolicyPlayer(LoadedPlayer):
             raise InputError(f"logits must be a function of observations, not {shown(logits)}.")
         self._function, self.observation = logits, observation_name(observation)
         self.sample = flag("sample", sample)
-        self.deterministic, self.thread_safe = not sample, isinstance(logits, Network | MoveScorer)
+        self.deterministic, self.thread_safe = not sample, isinstance(logits, Network)
         if isinstance(logits, Network):
             require_widths(logits, name, rules, observation_size(rules, observation), rules.num_actions)
 
@@ -61,27 +77,50 @@ class PolicyPlayer(LoadedPlayer):
         return self._function(states.observe(self.observation))
 
     def _act(self, states: States) -> np.ndarray:
-        if isinstance(self._function, Network | MoveScorer):  # ours, so a fault in it is not the user's
-            logits = self._logits(states)
+        if isinstance(self._function, Network):  # ours, so a fault in it is not the user's
+            logits = np.where(states.action_masks().view(bool), _finite(self._logits(states)), -np.inf)
         else:
             answer = answer_of(self.name, self._logits, states)
-            logits = checked_numbers(self.name, answer, states, self.rules.num_actions, "action").astype(np.float32)
-        logits = np.where(states.action_masks().view(bool), np.nan_to_num(logits, copy=False), -np.inf)
-        if not self.sample:
-            return logits.argmax(axis=1)
-        bounds = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64).cumsum(axis=1)
-        return (bounds > uniform_numbers(states._games)[:, None] * bounds[:, -1:]).argmax(axis=1)
+            logits = checked_numbers(self.name, answer, states, self.rules.num_actions, "action")
+            logits = masked_scores(self.name, logits, states)
+        return best_or_sampled(logits, states, self.sample)
 
 
-class MoveScorer:
-    """The logits of a policy checkpoint: one small network scores each legal move of a "moves" observation."""
+class MoveScorer(LoadedPlayer):
+    """A policy from a `Network` that scores each legal move, as the default PPO network does. It runs in compiled code.
 
-    def __init__(self, network: Network, name: str, rules: Rules) -> None:
-        self._layout, self._actions = observation_layout(rules, "moves"), rules.num_actions
-        self._network = require_widths(network, name, rules, scorer_width(self._layout), 1)
+    Args:
+        network: To one logit, from a move's row of "moves" followed by the "standings". Both are parts of the
+            observation "moves": see `observation_layout`.
+        rules: The rules.
+        name: What results call it.
+        sample: Sample from the softmax of the logits.
+        seed: Fixes the sampling when you call `act` or `choose` yourself.
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
-        rows, actions, inputs = scorer_inputs(observations, self._layout, np)
-        logits = np.zeros((len(observations), self._actions), np.float32)
-        logits[rows, actions] = self._network(inputs)[:, 0]
-        return logits
+    Raises:
+        InputError: The network's inputs or outputs do not fit the rules.
+    """
+
+    observation = "moves"
+
+    def __init__(
+        self,
+        network: Network,
+        rules: Rules,
+        *,
+        name: str = "move scorer",
+        sample: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(name, rules, seed)
+        inputs = MOVE_FEATURES + STANDINGS * rules.players
+        self._network = require_widths(network, name, rules, inputs, 1)
+        self.sample, self.deterministic = flag("sample", sample), not sample
+
+    def _act(self, states: States) -> np.ndarray:
+        count = count_successors(states._games)
+        places, inputs = np.empty(count, np.int64), np.zeros((count, self._network.widths[0]), np.float32)
+        write_move_inputs(racing_tables(self.rules), states._games, places, inputs)
+        logits = np.full((len(states), self.rules.num_actions), -np.inf, np.float32)
+        logits.put(places, _finite(self._network(inputs)))
+        return best_or_sampled(logits, states, self.sample)

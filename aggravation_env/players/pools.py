@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,12 +52,29 @@ class LoadedPool(LoadedPlayer):
         ]
         self.thread_safe = all(player.thread_safe for player in players)
         self.sample = any(player.sample for player in players)
+        self.notes = tuple(dict.fromkeys(f"{player.name}: {note}" for player in players for note in player.notes))
+
+    @property
+    def members(self) -> tuple[LoadedPlayer, ...]:
+        return tuple(member for member, _ in self.weighted)
 
     def _act(self, states: States) -> np.ndarray:
         raise InputError(
             f"{self.name} draws one player for a whole game, so it cannot be asked about a single position. "
             "Ask one of its players, or use it in an environment or a match."
         )
+
+
+class LoadedSweep(LoadedPool):
+    """The runs of a sweep, drawn equally often."""
+
+    def __init__(self, runs: list[LoadedPlayer], name: str, source: Path | None) -> None:
+        super().__init__(runs, [1.0] * len(runs), runs[0].rules)
+        self.name, self.source, self.observation, self.depth = name, source, runs[0].observation, runs[0].depth
+
+    def _searching(self, depth: int) -> LoadedPlayer:
+        name = self.name.removesuffix(f"@{self.depth}") + (f"@{depth}" if depth else "")
+        return LoadedSweep([run._searching(depth) for run in self.members], name, self.source)
 
 
 def members_of(player: LoadedPlayer) -> list[tuple[LoadedPlayer, float]]:

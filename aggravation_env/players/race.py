@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..engine.marble_sets import racing_tables
-from ..engine.race import race_luck, race_record, race_values
+from ..engine.race import known_moves, race_luck, race_record, race_values
 from ..rules import Rules
 from ..states import States
 from .values import CompiledValuePlayer
@@ -23,6 +23,6 @@ class RacePlayer(CompiledValuePlayer):
     def _luck(self, states: States, sides: np.ndarray) -> np.ndarray:
         if self.depth:
             return super()._luck(states, sides)
-        luck = np.empty(len(states))
-        race_luck(racing_tables(self.rules), states._games, sides, race_record(self.rules).copy(), luck)
+        luck, race = np.empty(len(states)), race_record(self.rules).copy()
+        race_luck(racing_tables(self.rules), states._games, sides, race, known_moves(self.rules), luck)
         return luck

@@ -7,7 +7,7 @@ from typing import Any
 from ..common.checks import InputError
 from ..rules import Rules
 from .base import LoadedPlayer
-from .loading import Resolver
+from .resolver import Resolver
 
 
 def fill_seats(opponents: Any, rules: Rules, *, partner: Any = None) -> tuple[LoadedPlayer, ...]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..common.checks import InputError, flag, one_for_each, shown, whole_number
+from ..common.threads import stop_if_unwanted
 from ..engine.layout import NOBODY, PASS
 from ..engine.positions import pick_best
 from ..engine.tables import tables_for
@@ -130,6 +131,7 @@ class ValuePlayer(LoadedPlayer):
     def _roll_values(self, states: States, depth: int) -> np.ndarray:
         values = np.empty((len(states), 6, self.rules.sides), np.float32)
         for start in range(0, len(states), _CHUNK):
+            stop_if_unwanted()
             found = self._successor_values(states[start : start + _CHUNK].with_every_roll(), depth)
             values[start : start + _CHUNK] = found.values.take(found.best, axis=0).reshape(-1, *values.shape[1:])
         return values
@@ -173,6 +175,9 @@ class ValuePlayer(LoadedPlayer):
 
     def luck(self, states: States, side: Any) -> np.ndarray:
         """float64 [n]: how much better each die is than the average of the six. Its mean over the dice is zero.
+
+        It comes from `roll_values`. Only `race` takes other moves for the dice: those that save the most rolls,
+        counting a share of what a hit costs a rival. They are nearer to good play than its own moves are.
 
         Args:
             states: Unfinished positions with the die cast.

@@ -10,7 +10,7 @@ import numpy as np
 from ..common.checks import InputError, whole_number
 from ..common.progress import progress_bar
 from ..common.reportable import Reportable
-from ..common.threads import in_slices, thread_count
+from ..common.threads import in_slices, stop_if_unwanted, thread_count
 from ..engine.scripted import RANDOM
 from ..engine.solver.graph import Graph, decisions, graph_of, with_players_swapped
 from ..engine.solver.iteration import LISTED, NO_TABLE, PERFECT, UNIFORM, Policy, iterate
@@ -18,6 +18,7 @@ from ..engine.solver.visits import expected_visits
 from ..game import Game, Move
 from ..players.base import LoadedPlayer
 from ..players.loading import load_player, rules_for
+from ..players.pools import LoadedPool
 from ..rules import Rules, require_rules
 from ..states import States
 from .limits import BYTES_TO_GRADE, require_solvable
@@ -121,6 +122,8 @@ def evaluate_exact(
 
 
 def _policy_of(player: LoadedPlayer, graph: Graph, threads: int) -> Policy:
+    if isinstance(player, LoadedPool):
+        raise InputError(f"{player.name} is several players, and exact figures are for one. Name one of them.")
     if player._script == RANDOM:
         return UNIFORM, NO_TABLE
     listed = np.zeros((*graph.live.shape, 6), np.int8)
@@ -130,6 +133,7 @@ def _policy_of(player: LoadedPlayer, graph: Graph, threads: int) -> Policy:
 
     def ask(pairs: slice) -> None:
         for games, where in decisions(graph, range(pairs.start, pairs.stop)):
+            stop_if_unwanted()
             listed.ravel()[where] = actions = actions_in(games)
             if not player.deterministic or (actions_in(with_players_swapped(games[::97])) != actions[::97]).any():
                 raise InputError(

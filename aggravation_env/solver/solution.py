@@ -13,6 +13,7 @@ from typing import NoReturn
 import numpy as np
 
 from ..common.checks import InputError
+from ..common.files import user_path
 from ..common.progress import progress_bar
 from ..common.stored_rules import stored_rules
 from ..common.tensor_file import SOLUTION, read_tensor_file, write_tensor_file
@@ -63,7 +64,7 @@ def cache_path(rules: Rules) -> Path:
 
     folder = os.environ.get("AGGRAVATION_CACHE") or platformdirs.user_cache_dir("aggravation-env")
     key = hashlib.sha256(json.dumps(stored_rules(rules), sort_keys=True).encode()).hexdigest()[:16]
-    return Path(folder) / f"solution-v{FORMAT}-{key}.safetensors"
+    return user_path(folder) / f"solution-v{FORMAT}-{key}.safetensors"
 
 
 def solve(rules: Rules, *, threads: int | None = None, progress: bool = False) -> Solution:

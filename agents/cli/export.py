@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+from .options import Networks, path, with_rule_flags
+from .output import only_results_on_stdout
+
+
+@with_rule_flags
+def export(
+    rule_options: dict[str, Any],
+    player: Annotated[str, Argument(help="A run folder, a checkpoint or champion.")],
+    out: Annotated[Path, Argument(parser=path, metavar="OUT.onnx", help="A new file.")],
+    network: Networks = None,
+) -> None:
+    """Write a trained player as an ONNX file, which plays without torch and without your code."""
+    import aggravation_agents as agents
+    from aggravation_env import rules_for
+
+    with only_results_on_stdout():
+        rules = rules_for([player], **rule_options)
+        agents.export(player, out, rules, network=network)
+    print(f"Wrote {out}, for {rules!r}.")

@@ -1,0 +1,114 @@
+"""Write one of our players as an ONNX file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aggravation_env import InputError, LoadedPlayer, Rules, ValueNetwork, load_player
+from aggravation_env.common.checkpoint import (
+    LAYERS,
+    MODULE,
+    POLICY,
+    VALUE,
+    Checkpoint,
+    layer_tensors,
+    load_checkpoint,
+)
+from aggravation_env.common.extras import require_extra
+from aggravation_env.common.files import PathLike, require_new, user_path, write_atomically
+
+from .identity import fixed_positions
+from .models.onnx_session import Session
+
+_FIXED_ROWS = 64  # of a graph that cannot take batches of any size
+
+
+def export(player: Any, out: PathLike, rules: Rules | None = None, *, network: Any = None) -> Path:
+    """Write a trained player as an ONNX file, which plays without torch and without your code.
+
+    The graph maps "observations" [n, size] to "logits". A policy has one for each action, which are not masked. A
+    value network has one for each side, in turn order from the side to roll. The file's metadata has the "rules",
+    the "observation" and the "kind", so `load_player` needs nothing but its path. It needs the `[onnx]` extra.
+
+    Args:
+        player: A run folder, a checkpoint, "champion", or a `ValueNetwork`.
+        out: A new file, whose name ends in .onnx.
+        rules: The rules; by default those of `rules_for`. They choose among the champion's networks.
+        network: As in `load_player`, for a checkpoint of your own network.
+
+    Returns:
+        The path that was written.
+
+    Raises:
+        InputError: The player has no network of ours, or ONNX cannot express its network.
+        FileExistsError: `out` exists.
+    """
+    require_extra("onnx", "Exporting", "onnx", "onnxruntime")
+    from .models.onnx_format import describe, model_of_layers
+
+    path = user_path(out, "out")
+    if path.suffix.lower() != ".onnx":
+        raise InputError(f"{path} must end in .onnx, since that is how a player is known to be ONNX.")
+    require_new(path)
+    checkpoint, name = _checkpoint_of(loaded := load_player(player, rules, network=network)), loaded.name
+    is_module = checkpoint.network["form"] == MODULE
+    model = _model_of_module(checkpoint, name, network) if is_module else model_of_layers(checkpoint)
+    describe(model, checkpoint)
+    write_atomically(path, model.SerializeToString(), replace=False)
+    return path
+
+
+def _checkpoint_of(player: LoadedPlayer) -> Checkpoint:
+    if player.depth or player.sample:
+        how = f"add @{player.depth} to the file's name" if player.depth else "give --sample"
+        raise InputError(f"{player.name} does more than run its network. Export the network, and {how} to play it.")
+    if isinstance(player, ValueNetwork):
+        tensors = layer_tensors(VALUE, player.network.layers)
+        return Checkpoint(VALUE, player.rules, "values", {"form": LAYERS}, tensors, player.training_steps or 0, {})
+    if player.training_steps is None or player.source is None or player.source.suffix.lower() == ".onnx":
+        raise InputError(
+            f"{player.name} cannot be exported. Name one run folder, a checkpoint or champion. For a torch module "
+            "of your own, use torch.onnx.export."
+        )
+    checkpoint = load_checkpoint(player.source).weights_only()
+    if checkpoint.steps != player.training_steps:
+        raise InputError(f"{player.source} has changed since {player.name} was loaded from it. Name the file itself.")
+    return checkpoint
+
+
+def _model_of_module(checkpoint: Checkpoint, name: str, network: Any) -> Any:
+    """Only a graph that gives what the module gives. Tracing can lose a branch, or fix the size of a batch."""
+    require_extra("onnx", "Exporting a torch module", "onnxscript")
+    from .networks.onnx_export import model_of_module
+    from .networks.stored import load_module
+
+    logits = load_module(checkpoint, name, [] if network is None else network if type(network) is list else [network])
+    states = fixed_positions(checkpoint.rules)
+    observations = (states if checkpoint.kind == POLICY else states.before_roll()).observe(checkpoint.observation)
+    counted = states.action_masks() == 1 if checkpoint.kind == POLICY else np.ones((len(states), 1), bool)
+    for any_size in (True, False):
+        try:
+            model = model_of_module(logits, observations[:_FIXED_ROWS], any_size)
+            session, fault = Session(model.SerializeToString(), name), "the graph gives other outputs than the module"
+            if all(
+                (np.isclose(session(part), logits(part), rtol=1e-3, atol=1e-4) | ~counted[rows]).all()
+                for rows, part in _batches(observations)
+            ):
+                return model
+        except MemoryError:
+            raise
+        except Exception as error:  # the exporter passes on whatever the module or torch raises
+            fault = str(error.__cause__ or error).strip().partition("\n")[0][:300]
+    raise InputError(
+        f"The network of {name} cannot be written as ONNX: {fault.rstrip('.')}. Its forward method may not branch on "
+        "its input's values, or leave torch. Use torch.where in place of `if`."
+    )
+
+
+def _batches(observations: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    for rows in (slice(None), slice(-1, None), slice(-7, None)):
+        yield rows, observations[rows]

@@ -1,0 +1,129 @@
+"""The statistics of Stable-Baselines3's `VecNormalize`. A model that was trained under it is another player without."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aggravation_env import InputError
+from aggravation_env.common.checks import shown
+from aggravation_env.common.files import require_file
+from aggravation_env.common.models import REWARDS_ONLY, Call, LoadOptions, Model
+
+from .pickles import UNREADABLE, as_array, fold
+
+_MAX_BYTES = 64 << 20
+_PLAIN_COLUMNS = 57  # so many of the first numbers of any observation are holes, or shares of a player's marbles
+
+
+class Statistics(NamedTuple):
+    mean: np.ndarray
+    deviation: np.ndarray
+    clip: float
+
+
+class Training(NamedTuple):
+    """What a model keeps of its last step of training."""
+
+    is_off_policy: bool
+    seen: np.ndarray | None  # its `_last_obs`
+    original: np.ndarray | None  # its `_last_original_obs`
+
+    @property
+    def saw_plain_observations(self) -> bool | None:
+        if self.seen is None:
+            return None
+        twelfths = 12 * self.seen[..., :_PLAIN_COLUMNS]
+        return bool((twelfths >= 0).all() and np.allclose(twelfths, twelfths.round(), rtol=0, atol=1e-4))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Normalized:
+    call: Call
+    statistics: Statistics
+
+    def __call__(self, observations: np.ndarray, masks: np.ndarray) -> Any:
+        mean, deviation, clip = self.statistics
+        return self.call(np.clip((observations - mean) / deviation, -clip, clip).astype(np.float32), masks)
+
+
+def as_trained(
+    model: Model, name: str, key: Hashable, training: Training, options: LoadOptions, own: Any = None
+) -> Model:
+    """`model`, shown its observations as it was in training. `own` is the `VecNormalize` that it is attached to."""
+    plain = training.saw_plain_observations
+    was_wrapped = training.original is not None
+    if (
+        training.is_off_policy and plain
+    ):  # these keep an original observation in any case: without the wrapper, an older
+        was_wrapped = bool(options.vec_normalize) and np.array_equal(training.seen, training.original)  # type: ignore[arg-type]
+    if not was_wrapped and own is None:
+        if plain is False:
+            return _noted(
+                model, "Its observations were changed in training, as by a wrapper, and are not changed here."
+            )
+        return model
+    given = options.statistics_for(key) if own is None or options.vec_normalize else own
+    if given is None:
+        raise InputError(
+            f"{name} was trained under VecNormalize, and would be another player without its statistics. Give the file "
+            "that VecNormalize.save() wrote: --vec-normalize PATH, or vec_normalize=PATH in load_player or in a "
+            f"config's opponent, once for each such model. If only the rewards were normalized, give {REWARDS_ONLY}."
+        )
+    statistics = _statistics(given)
+    if plain is not None and plain != (statistics is None):
+        was, said = ("were not", "normalize them") if plain else ("were", "leave them as they are")
+        raise InputError(
+            f"The observations of {name} {was} normalized in training, but {_label(given)} would {said}. Give the "
+            "statistics that were saved with it."
+        )
+    if statistics is None:
+        return model
+    if statistics.mean.shape != (model.input_size,):
+        raise InputError(
+            f"The statistics in {_label(given)} are for observations of shape {statistics.mean.shape}, and {name} "
+            f"takes {(model.input_size,)}. Give those that were saved with it."
+        )
+    model = dataclasses.replace(model, calls=[_Normalized(call, statistics) for call in model.calls])
+    return _noted(model, f"Its observations are normalized with {_label(given)}.")
+
+
+def _noted(model: Model, note: str) -> Model:
+    return dataclasses.replace(model, notes=(*model.notes, note))
+
+
+def _label(given: Any) -> str:
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else "its VecNormalize"
+
+
+def _statistics(given: Any) -> Statistics | None:
+    """None if the observations are left as they are."""
+    if isinstance(given, str) and given == REWARDS_ONLY:
+        return None
+    if not isinstance(given, str | os.PathLike):
+        if not hasattr(given, "norm_obs"):
+            raise InputError(f'vec_normalize must be a path, a VecNormalize or "{REWARDS_ONLY}", not {shown(given)}.')
+        return _from_attributes(vars(given), vars, np.array)
+    if not os.path.exists(os.path.expanduser(given)):
+        raise InputError(f"There is no file {given}. Give the path of VecNormalize's statistics, or {REWARDS_ONLY}.")
+    path = require_file(given, "VecNormalize", _MAX_BYTES)
+    try:
+        return _from_attributes(fold(path.read_bytes()).state, lambda made: made.state, as_array)
+    except UNREADABLE as error:
+        raise InputError(f"{path} is damaged, or not what VecNormalize.save() writes: {error!r}.") from None
+
+
+def _from_attributes(
+    wrapper: dict[str, Any], attributes: Callable[[Any], Any], array: Callable[[Any], np.ndarray]
+) -> Statistics | None:
+    if not wrapper["norm_obs"]:
+        return None
+    running = attributes(wrapper["obs_rms"])
+    mean, variance = array(running["mean"]), array(running["var"]) + array(wrapper["epsilon"])
+    if mean.shape != variance.shape or not (np.isfinite(mean) & np.isfinite(variance) & (variance > 0)).all():
+        raise InputError("The statistics of VecNormalize are not finite.")
+    return Statistics(mean, np.sqrt(variance), float(array(wrapper["clip_obs"])))
