@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import functools
 import itertools
 import json
 import random
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aggravation_env import Game, GameBatch, Record, Rules, Turn, make_player
+from aggravation_env import Game, GameBatch, Record, Rules, States, Turn, make_player
 from aggravation_env.common.checkpoint import load_checkpoint
 
 ROOT = Path(__file__).parent.parent
@@ -108,6 +109,20 @@ def sampled_states(rules, count):
     return batch.states
 
 
+@functools.cache
+def many_decisions(rules):
+    """4,096 positions with a choice, from all stages of random games."""
+    batch, found = GameBatch(rules, 128, seed=1, skip_forced=True), []
+    for step in range(32 * 6):
+        batch.step(batch.random_actions())
+        found += [batch.states] * (step % 6 == 5)
+    return States.concatenate(found)
+
+
+def best_legal(scores, states):
+    return np.where(states.action_masks() == 1, np.asarray(scores), -np.inf).argmax(axis=1)
+
+
 def recorded_game(rules=None, seed=0, names=None, player="racer"):
     rules = rules or Rules(players=2)
     game, chooser, turns = Game(rules, seed), make_player(player, rules, seed), []
@@ -123,6 +138,20 @@ def python(code, *arguments, **options):
     done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def without(*packages):
+    """Code that hides packages as if they were not installed. A None in sys.modules would confuse SciPy."""
+    return f"""
+import sys
+
+class Missing:
+    def find_spec(name, *_):
+        if name in {packages}:
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, Missing)
+"""
 
 
 def command(*arguments):

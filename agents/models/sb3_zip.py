@@ -69,7 +69,8 @@ def _read(path: Path) -> tuple[dict[str, Any], bytes, Training]:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > 4 * MAX_BYTES:  # an optimizer's state is in it
                 raise InputError(f"it unpacks to more than {4 * MAX_BYTES >> 20} MB")
-            if not any(name.endswith("/data.pkl") for name in archive.namelist()):
+            first = archive.infolist()[0]  # in a model that is cut off, the zip that is found may be one within it
+            if first.header_offset or not first.filename.endswith("/data.pkl"):
                 about = {**parse_json(read_member(archive, "data"))}
                 last = (_stored_array(about.get(key)) for key in ("_last_obs", "_last_original_obs"))
                 return about, read_member(archive, "policy.pth"), Training("buffer_size" in about, *last)

@@ -71,7 +71,7 @@ class _ArrayCall:
 
 def wrap(module: nn.Module, name: str, options: LoadOptions) -> Model:
     """The wrapper that `pyproject.toml` announces to the resolver."""
-    if type(module).forward is nn.Module.forward and "forward" not in vars(module) and not _has_own_call(module):
+    if getattr(module.forward, "__func__", None) is nn.Module.forward and not _has_own_call(module):
         parts = ", ".join(f".{part}" for part, _ in module.named_children())
         raise InputError(f"{name} has no forward method. Pass the part of it that gives the logits: one of {parts}.")
     if any(map(nn.parameter.is_lazy, module.parameters())) and not options.observation:

@@ -55,7 +55,7 @@ class TrackNetwork(nn.Module):
         own, marbles = self._layout["board"].of(observations)[:, 0], self._rules.marbles
         up_to_hole = own.cumsum(1) + own[:, :1] * (marbles - 1)  # Base holds a share of the marbles
         slots = torch.arange(marbles, device=own.device)
-        holes = torch.searchsorted(up_to_hole, (slots + 0.5).expand(len(own), -1).contiguous())
+        holes = (up_to_hole[:, None] < slots[:, None] + 0.5).sum(2)  # ONNX has no searchsorted
         roll = self._layout["roll"].of(observations).argmax(1, keepdim=True)
         waits_in_base = (holes == 0) & (slots > 0)  # only the first marble there has a move
         places = (roll * own.shape[1] + holes).masked_fill_(waits_in_base, len(self.targets) - 1)

@@ -99,9 +99,8 @@ def function_player(function: Any, takes_masks: bool, name: str, rules: Rules, o
     """It is shown "moves", unless it takes no masks and can take only one other observation."""
     call, advice = (function, MASK_ADVICE) if takes_masks else (WithoutMasks(function), _STATES_ADVICE)
     player = FunctionPlayer(name, rules, call, options.observation or DEFAULT_OBSERVATION, advice)
-    if not takes_masks and not options.observation and player._fault():
-        fitting = [other for other in _with_each_observation(name, rules, call, advice) if not other._fault()]
-        player = _only_one(fitting, None) if fitting else player
+    if not takes_masks and not options.observation:
+        player = _fitting(_with_each_observation(name, rules, call, advice), DEFAULT_OBSERVATION, []) or player
     player.thread_safe = isinstance(function, Network)
     if options.sample:
         player._sample_if_it_can()
@@ -123,15 +122,13 @@ def model_player(model: Model, name: str, rules: Rules, options: LoadOptions) ->
     if not possible or model.actions not in (None, rules.num_actions):
         actions = "" if model.actions is None else f" and has {model.actions} actions"
         raise InputError(f"{name} takes observations of shape {(model.input_size,)}{actions}, but {misfit}")
-    faults = []
+    faults: list[BaseException] = []
     for call in model.calls:
         tried = [player for player in _with_each_observation(name, rules, call) if player.observation in possible]
-        faults += [player._fault() for player in tried]
-        if fitting := [player for player, fault in zip(tried, faults[-len(tried) :], strict=True) if not fault]:
+        if player := _fitting(tried, options.observation or model.default_observation, faults):
             break
     else:
-        raise _most_telling(name, [fault for fault in faults if fault], misfit)
-    player = _only_one(fitting, options.observation or model.default_observation)
+        raise _most_telling(name, faults, misfit)
     player.thread_safe, player.notes = model.thread_safe, model.notes
     if options.sample and model.can_sample:
         player._sample_if_it_can()
@@ -142,14 +139,24 @@ def _with_each_observation(name: str, rules: Rules, call: Call, advice: str = ""
     return [FunctionPlayer(name, rules, call, observation, advice) for observation in OBSERVATION_NAMES]
 
 
-def _only_one(fitting: list[FunctionPlayer], preferred: str | None) -> FunctionPlayer:
-    fitting = [player for player in fitting if player.observation == preferred] or fitting
+def _fitting(
+    players: list[FunctionPlayer], preferred: str | None, faults: list[BaseException]
+) -> FunctionPlayer | None:
+    """The preferred one if it can play, or else the only one that can. Adds to `faults` why others cannot."""
+    fitting = []
+    for player in sorted(players, key=lambda player: player.observation != preferred):
+        if fault := player._fault():
+            faults.append(fault)
+        elif player.observation == preferred:
+            return player
+        else:
+            fitting.append(player)
     if len(fitting) > 1:
         raise InputError(
             f"{fitting[0].name} takes {' and '.join(player.observation for player in fitting)} observations alike, so "
             "its size does not tell which it was trained on. Name that one with observation= or --observation."
         )
-    return fitting[0]
+    return fitting[0] if fitting else None
 
 
 def _most_telling(name: str, faults: list[BaseException], misfit: str) -> Exception:

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from support import ROOT, TINY_RUN, python, recorded_game, settings
+from support import ROOT, TINY_RUN, python, recorded_game, settings, without
 
 pytestmark = pytest.mark.xdist_group("wheel")
 
@@ -65,22 +65,12 @@ def test_version_and_train_py(cli):
 def test_a_missing_extra_says_what_to_install(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.setitem(sys.modules, "flask", None)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert cli("train", "quick").refused("[train]")
+    assert cli("export", "champion", "champion.onnx").refused("[onnx]")
     assert cli("play", "--web").refused("[web]")
 
 
 def test_every_public_name_imports_without_the_extras():
-    # A None in sys.modules would not do: SciPy takes it for torch.
-    code = """
-import sys
-
-class Missing:
-    def find_spec(name, *_):
-        if name in ("torch", "tomli_w", "tensorboard", "matplotlib", "ray"):
-            raise ModuleNotFoundError(name)
-
-sys.meta_path.insert(0, Missing)
-from aggravation_agents import *
-print(Algorithm.__name__)
-"""
-    assert python(code) == "Algorithm\n"
+    hidden = without("torch", "tomli_w", "tensorboard", "matplotlib", "ray", "onnx", "onnxruntime")
+    assert python(hidden + "from aggravation_agents import *; print(Algorithm.__name__)") == "Algorithm\n"

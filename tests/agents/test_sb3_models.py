@@ -1,0 +1,266 @@
+"""Stable-Baselines3's models as players."""
+
+import io
+import pickle
+import shutil
+import sys
+import zipfile
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from sb3_contrib import MaskablePPO
+from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+from torch import nn
+
+from aggravation_agents import load_player, train
+from aggravation_env import InputError, Rules, load_players
+from support import best_legal, damaged_copies, many_decisions, tiny
+
+ID = "aggravation_env:Aggravation-v0"
+OPTIONS = {"players": 2, "observation": "board"}
+TWO = Rules(players=2)
+STATES = many_decisions(TWO)
+BRIEF = "--players", 2, "--opponents", "random", "--games", 4
+pytestmark = pytest.mark.filterwarnings("ignore:.*illegal")
+
+
+def made(algorithm=MaskablePPO, env=None, seed=0, **policy_kwargs):
+    short = {"buffer_size": 100} if algorithm is DQN else {"n_steps": 64}
+    env = env or gymnasium.make(ID, **OPTIONS)
+    return algorithm("MlpPolicy", env, policy_kwargs=policy_kwargs, seed=seed, **short)
+
+
+def saved(tmp_path, **options):
+    model = made(**options)
+    model.save(tmp_path / "model.zip")
+    return model, tmp_path / "model.zip"
+
+
+def own_moves(model, prepare=lambda observations: observations):
+    observations = prepare(STATES.observe("board"))
+    if isinstance(model, MaskablePPO):
+        return model.predict(observations, deterministic=True, action_masks=STATES.action_masks())[0]
+    with torch.no_grad():
+        given = torch.as_tensor(observations)
+        scores = (
+            model.q_net(given) if isinstance(model, DQN) else model.policy.get_distribution(given).distribution.probs
+        )
+    assert np.array_equal(scores.argmax(1), model.predict(observations, deterministic=True)[0])
+    return best_legal(scores, STATES)
+
+
+def agree(player, moves):
+    """But for a near tie or two, which rounding decides."""
+    return np.sum(player.act(STATES) != moves) <= 2
+
+
+@pytest.fixture
+def loaded_safely(monkeypatch):
+    def load(*arguments, **options):
+        load_player(*arguments, **options)  # Numba reads its cache with pickle
+        with monkeypatch.context() as patch:
+            for module, name in ((pickle, "loads"), (pickle, "load"), (pickle, "Unpickler"), (torch, "load")):
+                patch.setattr(module, name, None)
+            return load_player(*arguments, **options)
+
+    return load
+
+
+@pytest.mark.parametrize("algorithm", [PPO, A2C, DQN, MaskablePPO])
+@pytest.mark.parametrize(
+    "options", [{}, {"activation_fn": nn.ReLU, "net_arch": [100, 70, 9]}, {"net_arch": []}, {"activation_fn": nn.ELU}]
+)
+def test_a_zip_is_read_without_unpickling(tmp_path, loaded_safely, algorithm, options):
+    model = made(algorithm, **options).learn(64)
+    model.save(tmp_path / "model")
+    for player in (loaded_safely(tmp_path / "model.zip", TWO), load_player(model, TWO), load_player(model.policy, TWO)):
+        assert agree(player, own_moves(model))
+        assert len(player.notes) == (algorithm is not MaskablePPO)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "CELU",
+        "GELU",
+        "Hardswish",
+        "Identity",
+        "LeakyReLU",
+        "Mish",
+        "PReLU",
+        "ReLU6",
+        "RReLU",
+        "SELU",
+        "SiLU",
+        "Softplus",
+    ],
+)
+def test_any_stock_activation(tmp_path, loaded_safely, name):
+    model = made(PPO, activation_fn=getattr(nn, name)).learn(64)
+    model.save(tmp_path / "model")
+    model.policy.eval()
+    assert agree(loaded_safely(tmp_path / "model.zip", TWO), own_moves(model))
+
+
+def test_masking_is_said_in_the_result_and_q_values_do_not_sample(cli, tmp_path):
+    path = saved(tmp_path, algorithm=DQN)[1]
+    assert "trained without action masks" in cli("evaluate", path, *BRIEF).out
+    assert "trained without action masks" in cli("tournament", path, "--players", 2, "--games", 2).out
+    assert "is masked here" in cli("evaluate", path, *BRIEF, "--json").json()["settings"][0]["notes"][0]
+    assert cli("evaluate", path, *BRIEF, "--sample").refused("--sample")
+
+
+def test_a_zip_is_found_as_sb3_finds_it(cli, tmp_path):
+    model = made()
+    for name in ("plain", "lr_0.001"):
+        model.save(tmp_path / name)
+        assert agree(load_player(name, TWO), own_moves(model))
+    shutil.move(tmp_path / "plain.zip", tmp_path / "bare")
+    assert cli("evaluate", "bare", *BRIEF).code == 0
+
+
+EXTRACTOR = """
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+
+class Squares(BaseFeaturesExtractor):
+    def __init__(self, space):
+        super().__init__(space, space.shape[0])
+
+    def forward(self, observations):
+        return (observations - 0.3) ** 2
+"""
+
+
+@pytest.mark.parametrize("algorithm", [DQN, A2C, MaskablePPO])
+def test_an_extractor_in_the_working_folder_needs_the_flag(cli, write_module, tmp_path, monkeypatch, algorithm):
+    write_module("extractors", EXTRACTOR)
+    with monkeypatch.context() as patch:
+        patch.syspath_prepend(tmp_path)
+        model, path = saved(tmp_path, algorithm=algorithm, features_extractor_class=__import__("extractors").Squares)
+    write_module("extractors", EXTRACTOR)
+    assert str(tmp_path) not in sys.path
+    assert cli("evaluate", path, *BRIEF).refused("--trust-pickle")
+    assert agree(load_player(path, TWO, trust_pickle=True), own_moves(model))
+    write_module("extractors", "")
+    assert cli("evaluate", path, *BRIEF, "--trust-pickle").refused("Squares", "working folder")
+
+
+def normalized(folder, name, algorithm=MaskablePPO, seed=0, **options):
+    env = VecNormalize(make_vec_env(ID, 2, seed, env_kwargs=OPTIONS), **options)
+    model = made(algorithm, env, seed).learn(128)
+    model.save(folder / name)
+    env.save(folder / f"{name}.pkl")
+    return model, env
+
+
+@pytest.mark.parametrize("algorithm", [MaskablePPO, DQN])
+def test_a_model_under_vec_normalize_plays_with_its_statistics_or_not_at_all(cli, tmp_path, loaded_safely, algorithm):
+    model, env = normalized(tmp_path, "m", algorithm, clip_obs=2, epsilon=1e-3)
+    expected = own_moves(model, env.normalize_obs)
+    assert np.sum(expected != own_moves(model)) > 50
+    assert agree(loaded_safely("m.zip", TWO, vec_normalize="m.pkl"), expected)
+    assert agree(load_player("m.zip", TWO, vec_normalize=env), expected)
+    assert agree(load_player(model, TWO), expected)
+    assert "normalized with m.pkl" in cli("evaluate", "m.zip", *BRIEF, "--vec-normalize", "m.pkl").out
+    assert cli("evaluate", "m.zip", *BRIEF).refused("--vec-normalize", "rewards-only")
+    assert cli("evaluate", "m.zip", *BRIEF, "--vec-normalize", "rewards-only").refused("were normalized")
+    assert cli("evaluate", "m.zip", *BRIEF, "--vec-normalize", "m.zip").refused("not what VecNormalize.save()")
+    assert cli("evaluate", "m.zip", *BRIEF, "--vec-normalize", "reward").refused("no file", "rewards-only")
+
+
+@pytest.mark.parametrize("algorithm", [PPO, DQN])
+def test_normalized_rewards_need_no_statistics(tmp_path, algorithm):
+    model, path = normalized(tmp_path, "m", algorithm, norm_obs=False)[0], tmp_path / "m.zip"
+    for given in ("rewards-only", tmp_path / "m.pkl"):
+        assert agree(load_player(path, TWO, vec_normalize=given), own_moves(model))
+    with pytest.raises(InputError, match="were not normalized"):
+        load_player(path, TWO, vec_normalize=normalized(tmp_path, "other")[1])
+
+
+def test_each_model_takes_its_own_statistics(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pairs, plain = [normalized(tmp_path, name, seed=seed) for seed, name in enumerate("ab")], saved(tmp_path)[1]
+    players = load_players(["a.zip", plain, "b.zip"], TWO, vec_normalize=["a.pkl", "b.pkl"])
+    for player, (model, env) in zip(players[::2], pairs, strict=True):
+        assert agree(player, own_moves(model, env.normalize_obs))
+    for given, files, words in [
+        (["a.zip", "b.zip"], "a.pkl", "b.zip was trained under"),
+        (["a.zip"], ["a.pkl", "b.pkl"], "given 2 times"),
+        ([plain], "a.pkl", "cannot apply"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            load_players(given, TWO, vec_normalize=files)
+    train(tiny(steps=1, ppo__opponents=[{"player": "a.zip", "vec_normalize": "a.pkl"}]), out="run")
+    assert train(resume="run", settings={"steps": 2048}).steps == 2048
+    refused = 0
+    for damaged in damaged_copies((tmp_path / "a.pkl").read_bytes(), 100, 0):
+        (tmp_path / "damaged.pkl").write_bytes(damaged)
+        try:
+            load_player("a.zip", TWO, vec_normalize="damaged.pkl")
+        except InputError:
+            refused += 1
+    assert refused > 50
+
+
+def test_observations_that_another_wrapper_changed_are_noted(tmp_path):
+    made(env=gymnasium.wrappers.NormalizeObservation(gymnasium.make(ID, **OPTIONS))).learn(64).save(tmp_path / "m")
+    assert "changed in training" in load_player(tmp_path / "m.zip", TWO).notes[0]
+
+
+def test_foreign_and_oversized_files(cli, tmp_path):
+    torch.save(nn.Linear(131, 20).state_dict(), tmp_path / "weights.pt")
+    assert cli("evaluate", "weights.pt").refused("torch.save", "torch.onnx.export")
+    np.savez(tmp_path / "arrays", np.zeros(3))
+    assert cli("evaluate", "arrays.npz").refused("not a Stable-Baselines3 model")
+    PPO("MlpPolicy", "CartPole-v1").save(tmp_path / "cart")
+    assert cli("evaluate", "cart.zip").refused("(4,)", "2 actions")
+    with (tmp_path / "huge.zip").open("wb") as file:
+        file.truncate(600 << 20)
+    assert cli("evaluate", "huge.zip").refused("too large")
+
+
+def test_a_mismatch_of_shapes_is_explained(cli, tmp_path):
+    path = saved(tmp_path)[1]
+    assert cli("evaluate", path).refused("(131,)", "Rules(players=4)", "board (255,)")
+    assert cli("evaluate", path, "--players", 2, "--observation", "moves").refused("moves was asked for")
+
+
+def with_weights(path, change):
+    with zipfile.ZipFile(path) as model:
+        data, weights = model.read("data"), zipfile.ZipFile(io.BytesIO(model.read("policy.pth")))
+    inner = io.BytesIO()
+    with zipfile.ZipFile(inner, "w") as changed:
+        for name in weights.namelist():
+            changed.writestr(name, change(weights.read(name)) if name.endswith("data.pkl") else weights.read(name))
+    with zipfile.ZipFile(path.with_name("changed.zip"), "w") as outer:
+        outer.writestr("data", data)
+        outer.writestr("policy.pth", inner.getvalue())
+    return path.with_name("changed.zip")
+
+
+def test_code_in_a_zip_does_not_run(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    with pytest.raises(ValueError, match="trust-pickle"):
+        load_player(with_weights(saved(tmp_path)[1], lambda _: pickle.dumps({"x": Trap()}, 2)), TWO)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_damaged_zips_are_refused_or_whole(tmp_path):
+    path, refused = saved(tmp_path)[1], 0
+    for seed in range(150):
+        try:
+            player = load_player(with_weights(path, lambda data, seed=seed: next(damaged_copies(data, 1, seed))), TWO)
+            assert player._call.function.widths[-1] == 20
+        except InputError:
+            refused += 1
+    assert refused > 100
+    path.write_bytes(path.read_bytes()[:-500])
+    with pytest.raises(ValueError, match="cut off"):
+        load_player(path, TWO)
