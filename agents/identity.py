@@ -60,7 +60,9 @@ def digest_of_code(player: LoadedPlayer) -> str | None:
             return None
         digest.update(moves)
     try:
-        _Reachable(types.SimpleNamespace(write=digest.update), pickle.HIGHEST_PROTOCOL).dump(player)
+        _Reachable(types.SimpleNamespace(write=digest.update), pickle.HIGHEST_PROTOCOL).dump(
+            load_player(player, seed=0)
+        )
     except Exception:  # it holds something that cannot be looked into, such as an open connection
         return None
     return digest.hexdigest()[:16]
@@ -77,8 +79,6 @@ class _Reachable(pickle.Pickler):
 
 def _parts_of(thing: Any) -> Any:
     """What stands for something that pickle would only name, would refuse, or writes differently each time."""
-    if isinstance(thing, LoadedPlayer):
-        return type(thing).__name__, {key: part for key, part in vars(thing).items() if key != "_choices"}
     if isinstance(thing, types.CodeType):
         constants = [sorted(map(repr, one)) if isinstance(one, frozenset) else one for one in thing.co_consts]
         return thing.co_code, constants, thing.co_names, thing.co_exceptiontable

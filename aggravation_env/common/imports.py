@@ -68,12 +68,12 @@ def _imported(spec: str) -> Any:
         if isinstance(error, SystemExit):
             advice = 'Put the code that runs it as a script under `if __name__ == "__main__":`.'
         raise InputError(f"Cannot import {module_name!r} for {spec}: that {raised(error)}. {advice}") from error
-    imported_modules.add(module_name)
     for part in name.split("."):
         if not hasattr(found, part):
             public = [known for known in dir(found) if not known.startswith("_")]
             raise InputError(f"{module_name} has no {name!r}. {nearest(part, public)}")
         found = getattr(found, part)
+    imported_modules.add(module_name)
     return found
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -58,7 +59,13 @@ class LoadedPlayer(abc.ABC):
 
     def __init__(self, name: str, rules: Rules, seed: int | None = None) -> None:
         self.name, self.rules = name, require_rules(rules)
-        self._choices = keys_for(seed)
+        if seed is not None:
+            self._choices = keys_for(seed)
+
+    @functools.cached_property
+    def _choices(self) -> np.ndarray:
+        """Drawn only when needed, so that two loads of one player hold the same data."""
+        return keys_for(None)
 
     @abc.abstractmethod
     def _act(self, states: States) -> np.ndarray:

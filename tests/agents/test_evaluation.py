@@ -1,14 +1,16 @@
 import dataclasses
 import re
+import shutil
 import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from aggravation_agents import compare, evaluate, evaluate_many, load_player
+from aggravation_agents import compare, evaluate, evaluate_exact, evaluate_many, load_player
 from aggravation_agents.seeds import Purpose, derive_seed
-from aggravation_env import Game, IllegalMoveError, PlayerError, Rules, read_record
-from support import first_legal
+from aggravation_env import Game, IllegalMoveError, OpponentPool, PlayerError, Rules, read_record
+from support import DATA, first_legal
 
 TWO = Rules(players=2)
 SHORT = Rules(players=2, marbles=2)
@@ -103,7 +105,13 @@ def test_luck_adjustment_is_unbiased_even_with_a_wrong_estimate():
     assert good.interval[0] < good.adjusted_win_rate < good.interval[1]
     assert wrong.adjusted_interval[0] < good.adjusted_win_rate < wrong.adjusted_interval[1]
     unadjusted = evaluate("expert", "racer", SHORT, 40_000, luck=None)
-    assert wrong.plain_games_per_game < unadjusted.plain_games_per_game < 4 < good.plain_games_per_game
+    assert unadjusted.plain_games_per_game < wrong.plain_games_per_game < 4 < good.plain_games_per_game
+
+
+def test_luck_sharpens_a_match_against_a_far_weaker_player():
+    result = evaluate("expert", "random", games=4000)
+    assert np.ptp(result.adjusted_interval) < 0.9 * np.ptp(result.interval)
+    assert result.plain_games_per_game > 1.3
 
 
 def test_a_close_two_player_game_is_worth_several():
@@ -141,7 +149,14 @@ def test_comparisons(player, other, verdict):
     assert result.difference == pytest.approx(
         result.player.adjusted_win_rate - result.against.adjusted_win_rate, abs=0.01
     )
-    assert result.interval[0] < result.difference < result.interval[1]
+
+
+def test_a_comparisons_interval_holds_the_exact_difference():
+    rules = Rules(players=2, marbles=1)
+    exact = [evaluate_exact(player, "careful", rules).win_rate for player in ("expert", "random")]
+    for seed in range(5):
+        low, high = compare("expert", "random", "careful", rules, 4000, seed).interval
+        assert low < exact[0] - exact[1] < high < low + 0.05
 
 
 def test_a_function_is_asked_in_batches_and_agrees_with_the_same_player():
@@ -246,3 +261,67 @@ def test_a_fault_of_ours_is_not_called_bad_input(cli, monkeypatch, fault):
 def test_a_failing_luck_function_is_a_value_error():
     with pytest.raises(ValueError, match=r"estimate <lambda> must return numbers of shape"):
         evaluate("expert", rules=SHORT, games=2, luck=lambda marbles, player: player)
+
+
+def test_a_sweep_or_a_list_evaluates_as_seeds(cli, tiny_run, tmp_path):
+    for setting, seed in [("a", 0), ("a", 2), ("a", 10), ("b", 0)]:
+        shutil.copytree(DATA / "formats" / "run-1" if seed else tiny_run, tmp_path / "grid" / setting / f"seed-{seed}")
+    shutil.copy(DATA / "formats" / "sweep-1.json", "grid/sweep.json")
+    runs = [f"grid/a/seed-{seed}" for seed in (0, 2, 10)]
+    result = evaluate("grid/a", "racer", games=400, seed=5, luck="race")
+    assert result.by_seed == tuple(
+        evaluate(run, "racer", games=400, seed=5 + i, luck="race") for i, run in enumerate(runs)
+    )
+    assert dataclasses.replace(evaluate(runs, "racer", games=400, seed=5, luck="race"), player="grid/a") == result
+    assert (result.games, result.wins) == (1200, sum(one.wins for one in result.by_seed))
+    for kind in ("", "adjusted_"):
+        rates = [getattr(one, f"{kind}win_rate") for one in result.by_seed]
+        assert getattr(result, f"{kind}win_rate") == pytest.approx(np.mean(rates))
+        expected = np.clip(stats.t.interval(0.95, 2, np.mean(rates), stats.sem(rates)), 0, 1)
+        assert getattr(result, f"{kind}interval") == pytest.approx(expected)
+    brief = "--opponents", "racer", "--games", 8
+    assert "means of 3 seeds" in cli("evaluate", "grid/a", *brief).out
+    assert len(cli("evaluate", *runs[:2], *brief, "--json").json()["by_seed"]) == 2
+    assert cli("evaluate", "expert", "--opponents", "grid/a", "--games", 8, "--json").json()["opponents"] == ["grid/a"]
+    assert len(cli("tournament", "grid", "--games", 2, "--json").json()["ratings"]) == 5
+    assert cli("evaluate", "grid", *brief).refused("differ in their settings", "grid/a, grid/b")
+    assert cli("evaluate", "grid/a", runs[0], *brief).refused("given twice")
+    assert cli("evaluate", "grid/a", "--against", "expert").refused("not of seeds")
+    (tmp_path / runs[1] / "report.json").unlink()
+    assert f"not finished, and count as they stand: {runs[1]}" in cli("evaluate", "grid/a", *brief).err
+
+
+def test_a_pool_on_the_command_line(cli):
+    result = cli("evaluate", "racer", "--pool", "expert=3,random", "--games", 40, "--luck", "none", "--json").json()
+    expected = evaluate("racer", OpponentPool(["expert", "random"], [3, 1]), games=40, luck=None)
+    assert (result["opponents"], result["mean_rolls"]) == (list(expected.opponents), expected.mean_rolls)
+
+
+@pytest.mark.filterwarnings("error")
+def test_records_that_repeat_a_game_warn(tmp_path):
+    with pytest.warns(UserWarning, match="Only 3 of the 12 records.*play_games"):
+        evaluate("expert", "expert", games=12, luck=None, record=tmp_path / "same")
+    evaluate("expert", "random", games=12, luck=None, record=tmp_path / "different")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "sys.exit()",
+        "def agent(observations, masks): sys.exit()",
+        "class agent:\n def __init__(self): sys.exit(0)",
+        "class agent:\n def choose(self, game): sys.exit(0)",
+        "class agent:\n thread_safe = True\n def values(self, states): sys.exit(0)",
+        "class agent:\n @property\n def choose(self): sys.exit(0)",
+    ],
+)
+def test_an_agent_that_exits_is_named(cli, write_module, code):
+    write_module("quitter", f"import sys\n{code}")
+    outcome = cli("evaluate", "quitter:agent", "--games", 4, "--luck", "none")
+    assert outcome.refused("quitter", "called sys.exit(")
+
+
+@pytest.mark.parametrize("name", ["test", "random", "numpy"])
+def test_a_module_that_a_library_hides_is_named(cli, tmp_path, name):
+    (tmp_path / f"{name}.py").write_text("def act(observations, masks): return masks.argmax(1)")
+    assert cli("evaluate", f"{name}:act").refused(f"{name}.py in the working folder is hidden", "Rename")

@@ -5,9 +5,10 @@ import signal
 import psutil
 import pytest
 import ray
+import torch
 from ray.cluster_utils import Cluster
 
-from aggravation_agents import evaluate, load_player, tournament
+from aggravation_agents import evaluate, export, load_player, tournament
 from aggravation_agents.ray_workers import loopback_only, ray_workers
 from aggravation_env import PlayerError, Rules
 from aggravation_env.common.checkpoint import load_checkpoint
@@ -39,6 +40,10 @@ def test_a_cluster_gives_exactly_the_local_results(address, tiny_run, tmp_path):
             player, "random", games=6000, luck="race"
         )
         assert tournament([player, "racer"], games=200, ray=address) == tournament([player, "racer"], games=200)
+        for model in (torch.nn.Linear(131, 20), export(tiny_run, tmp_path / "m.onnx")):
+            assert evaluate(model, rules=player.rules, games=20, ray=address) == evaluate(
+                model, rules=player.rules, games=20
+            )
         with pytest.raises(PlayerError, match=r"Game\.from_position"):
             evaluate(lambda observations, masks: 1 / 0, rules=SHORT, games=4, ray=address)
 

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
 
-from aggravation_agents.evaluation.comparison import verdict_of
+from aggravation_agents.evaluation.comparison import add_adjusted, verdict_of
 from aggravation_agents.evaluation.lineup import lineup_of
 from aggravation_agents.evaluation.ratings import fit_ratings
 from aggravation_agents.evaluation.scoring import Match, play_chunk
 from aggravation_agents.evaluation.statistics import (
+    LuckSums,
     Sums,
     adjusted_interval,
+    interval_over_seeds,
     mean_interval,
     rate_interval,
     sequential_interval,
@@ -42,14 +44,73 @@ def test_intervals_cover_players_that_rarely_differ(differing):
     assert coverage(rate_interval, wins, 2, (1 + differing) / 2) >= 0.93
 
 
-def test_intervals_cover_the_truth_of_real_games():
+def adjusted_results(won, luck, size):
+    """For each repeat: the adjusted rate, its interval, and the raw interval."""
+    rows = []
+    for scores, lucks in zip(won, luck, strict=True):
+        wins, sums = sums_of(scores, size), LuckSums()
+        sums.add(scores, np.full(len(scores), size), lucks)
+        rows.append([sums.adjusted().mean, *adjusted_interval(wins, sums.adjusted()), *rate_interval(wins)])
+    return np.transpose(rows)
+
+
+@pytest.mark.parametrize(("opponent", "deals"), [("furthest", 100), ("furthest", 15), ("random", 100)])
+def test_intervals_cover_the_truth_of_real_games(opponent, deals):
     rules = Rules(players=2, marbles=2)
-    match = Match(lineup_of("expert", "furthest", rules), 0, make_player("race", rules))
-    chunk = play_chunk(match, range(REPEATS * 200))
-    raw, adjusted = (chunk.by_deal(scores)[0].reshape(REPEATS, -1) for scores in (chunk.won, chunk.won - chunk.luck))
-    truth = adjusted.mean() / 2  # far more precise than any one repeat
-    assert 0.93 <= coverage(rate_interval, raw, 2, truth) <= 0.97
-    assert 0.93 <= coverage(adjusted_interval, adjusted, 2, truth) <= 0.97
+    match = Match(lineup_of("expert", opponent, rules), 0, make_player("race", rules))
+    chunk = play_chunk(match, range(REPEATS * 2 * deals))
+    raw, luck = (chunk.by_deal(scores)[0].reshape(REPEATS, -1) for scores in (chunk.won, chunk.luck))
+    truth = (raw - luck).mean() / 2  # far more precise than any one repeat
+    rates, low, high, raw_low, raw_high = adjusted_results(raw, luck, 2)
+    for covered in (coverage(rate_interval, raw, 2, truth), np.mean((low <= truth) & (truth <= high))):
+        assert covered >= 0.93
+        assert covered <= 0.97 or deals < 100
+    assert (high - low <= raw_high - raw_low + 1e-12).all()
+    assert rates.std() < 0.8 * raw.mean(axis=1).std() / 2
+
+
+@pytest.mark.parametrize("deals", [6, 40])
+def test_weighing_luck_adds_no_bias(deals):
+    """Skewed luck, with which a weight that was fitted on the same deals would be far off."""
+    generator = np.random.default_rng(0)
+    luck = generator.exponential(size=(4000, deals)) - 1
+    rates = adjusted_results((luck > 1).astype(float), luck, 1)[0]
+    assert abs(rates.mean() - np.exp(-2)) < 3 * rates.std() / np.sqrt(len(rates))
+
+
+@pytest.mark.parametrize("truth", [0.002, 0.03, 0.5, 0.999])
+def test_useless_luck_costs_nothing(truth):
+    generator = np.random.default_rng(0)
+    won = generator.binomial(4, truth, (1000, 250))
+    rates, low, high, raw_low, raw_high = adjusted_results(won, generator.normal(0, 30, won.shape), 4)
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.93
+    assert (high - low <= raw_high - raw_low + 1e-12).all()
+    assert rates.std() < 1.02 * won.mean(axis=1).std() / 4
+
+
+def test_a_comparisons_interval_holds_the_true_difference_at_every_look():
+    generator, missed, widths = np.random.default_rng(0), 0, []
+    for _ in range(300):
+        differences, so_far, held = Sums(), LuckSums(), True
+        for _ in range(5):
+            luck = generator.normal(0, 0.6, 400)
+            scores = 2 * 0.01 + 0.8 * luck + generator.normal(0, 0.2, 400)
+            add_adjusted(differences, so_far, scores, np.full(400, 2), 5 * luck)
+            low, high = sequential_interval(differences)
+            held &= low <= 0.01 <= high
+        missed, widths = missed + (not held), [*widths, high - low]
+    assert missed <= 15
+    assert np.mean(widths) < 0.017  # without the luck it would be 0.037
+
+
+def test_an_interval_over_seeds_covers_their_mean():
+    generator, covered = np.random.default_rng(0), []
+    for _ in range(1000):
+        matches = [sums_of(generator.binomial(4, rate, 250), 4) for rate in generator.normal(0.3, 0.03, 4)]
+        low, high = interval_over_seeds([wins.mean for wins in matches], list(map(rate_interval, matches)))
+        covered.append(low <= 0.3 <= high)
+    assert 0.93 <= np.mean(covered) <= 0.97
+    assert interval_over_seeds([0.3] * 4, [(0.28, 0.34)] * 4) == pytest.approx((0.29, 0.32))
 
 
 @pytest.mark.parametrize("differing", [0.001, 0.5])

@@ -50,8 +50,12 @@ def test_an_unfinished_game(tmp_path):
         TEXT.replace(" ", "\t "),
         TEXT.upper().replace("RACER", "racer"),
         TEXT.replace('"', "").rstrip(),
+        TEXT.replace("\n", ' # a "note", # and more\n'),
+        TEXT.replace("\n", "#note\n"),
+        TEXT.replace('"', "").replace("\n", "\t# a note\n"),
+        TEXT.replace(LINES[1], "rules: players = 2, marbles=4,shortcuts=true ,"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_records_as_people_save_them(tmp_path, content):
     assert read(tmp_path, content) == recorded_game()
@@ -109,3 +113,8 @@ def test_a_record_from_numbers():
     assert Record.from_actions(record.rules, record.players, record.turns[0].player, rolls, actions) == record
     with pytest.raises(IllegalMoveError, match="for roll 0"):
         Record.from_actions(record.rules, record.players, 0, [6], [PASS])
+
+
+def test_a_name_may_hold_the_sign_of_a_comment(tmp_path):
+    record = recorded_game(names=['a "# b" #2', "agent#2"])
+    assert read(tmp_path, str(record).replace('"agent#2"', "agent#2").replace("\n", " # note\n")) == record

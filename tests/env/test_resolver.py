@@ -201,6 +201,18 @@ def test_a_run_that_is_called_race_still_loads(tmp_path, monkeypatch):
     assert evaluate("race", "random", games=2, luck="race").luck == "race"
 
 
+@pytest.mark.parametrize("name", ["champion", "Expert"])
+def test_a_run_that_loses_to_a_built_in_name_is_pointed_to(cli, name):
+    assert "Warning" not in cli("evaluate", name, "--opponents", "random", "--games", 2).err
+    shutil.copytree(POLICY, name)
+    for command in (["evaluate", name], ["tournament", name], ["evaluate", "racer", "--opponents", name]):
+        assert (
+            f"write ./{name}"
+            in cli(*command, "--games", 2, "--players", 2, *["--luck", "none"] * (command[0] != "tournament")).err
+        )
+    assert load_player(f"./{name}").training_steps is not None
+
+
 def test_a_pool_in_matches_draws_for_each_deal():
     pool = OpponentPool([OpponentPool(["expert", "racer"]), "random"], [1, 3])
     names = play_games(["furthest", pool], ONE, 4000, 0, rotations=2).names
@@ -317,8 +329,11 @@ def test_values_on_another_scale_are_refused(scale, shift):
 
 
 def test_a_luck_function_may_have_any_scale():
-    result = evaluate("expert", "racer", ONE, games=20, luck=lambda marbles, player: marbles.sum(axis=2) / 10)
-    assert result.adjusted_win_rate != result.win_rate
+    def judged(scale):
+        return evaluate("expert", "random", TWO, games=40, luck=lambda marbles, player: scale * marbles.sum(axis=2))
+
+    assert judged(0.1).adjusted_win_rate == pytest.approx(judged(50.0).adjusted_win_rate)
+    assert judged(0.1).adjusted_win_rate != judged(0.1).win_rate
 
 
 def test_a_bare_function_of_states_is_pointed_to_value_player():

@@ -186,10 +186,12 @@ def test_a_sweep_of_format_1_opens(cli, tmp_path):
     assert summary == json.loads((FORMATS / "sweep-1.json").read_text())
 
 
-def test_a_tournament_of_format_1_goes_on(tmp_path):
-    shutil.copy(FORMATS / "tournament-1.json", tmp_path / "matches.json")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_tournament_of_each_format_goes_on(tmp_path, version):
+    shutil.copy(FORMATS / f"tournament-{version}.json", tmp_path / "matches.json")
     players, rules = ["racer", "hunter"], Rules(players=2)
-    assert tournament(players, rules, 100, out=tmp_path) == tournament(players, rules, 100)
+    result = tournament(players, rules, 100, out=tmp_path)
+    assert (result, result.reused) == (tournament(players, rules, 100), 3)
 
 
 def test_a_record_and_a_solution_of_format_1():
