@@ -42,7 +42,8 @@ def rolls_again(tables: Tables, roll: int, moved: bool) -> bool:
 
 
 @helper
-def _unblocked(tables: Tables, game: GameRecord, owner: int, marble: int) -> int:
+def unblocked(tables: Tables, game: GameRecord, owner: int, marble: int) -> int:
+    """As `unblocked_routes`, for one marble."""
     hole = game.marbles[owner, marble]
     # Only the first marble in Base has a move. Unused slots look like later ones, so they have none.
     routes = -1 if marble == 0 or hole != BASE else 0
@@ -55,10 +56,10 @@ def _unblocked(tables: Tables, game: GameRecord, owner: int, marble: int) -> int
 def unblocked_routes(tables: Tables, game: GameRecord, owner: int) -> tuple[int, int, int, int]:
     """For each marble, the routes that `owner`'s own marbles leave open: a byte for each roll."""
     return (
-        _unblocked(tables, game, owner, int64(0)),
-        _unblocked(tables, game, owner, int64(1)),
-        _unblocked(tables, game, owner, int64(2)),
-        _unblocked(tables, game, owner, int64(3)),
+        unblocked(tables, game, owner, int64(0)),
+        unblocked(tables, game, owner, int64(1)),
+        unblocked(tables, game, owner, int64(2)),
+        unblocked(tables, game, owner, int64(3)),
     )
 
 

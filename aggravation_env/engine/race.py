@@ -14,9 +14,9 @@ import numpy as np
 from ..board import BASE
 from ..rules import Rules
 from .jit import helper, kernel, lowest_bit, subroutine
-from .layout import MAX_MARBLES, MAX_PLAYERS, GameRecord, Tables
+from .layout import MAX_MARBLES, MAX_PLAYERS, MAX_ROUTES, GameRecord, Tables
 from .marble_sets import set_count, set_index, solo_rolls, solo_rolls_after
-from .moves import endpoints, int64, open_actions, rolls_again, uint64, unblocked_routes
+from .moves import endpoints, int64, open_actions, rolls_again, uint64, unblocked, unblocked_routes
 from .tactics import other_player
 
 _STEPS_PER_ROLL, _STEPS = 16, 4096
@@ -32,6 +32,7 @@ _RACE = np.dtype(
         ("after", "f4", 6),  # by die: the rolls that the mover's marbles need after its move
         ("loss", "f4", 6),  # those that the move costs a rival
         ("loser", "u1", 6),  # and that rival's side, or else the mover's
+        ("chance", "f4", 6),  # and the judged side's chance after it
     ],
     align=True,
 )
@@ -88,40 +89,38 @@ def _learn_moves(tables: Tables, game: GameRecord, known: np.ndarray) -> None:
 
 
 @helper
-def _dice_to_reach(tables: Tables, game: GameRecord, target: int) -> int:
-    """A bit for each die, from 1 up, with which one of the mover's marbles gets to `target` if nothing blocks it."""
-    reach, own = tables.reach[uint64(target)], game.marbles[game.owner]
-    return int64(reach[own[0]] | reach[own[1]] | reach[own[2]] | reach[own[3]]) & 63
-
-
-@helper
 def _consider_hits(tables: Tables, game: GameRecord, race: Any, victim: int, theirs: int) -> None:
     """Put a hit on one marble in place of a die's move, where that gains more: a share of its cost counts."""
     owner, share = int64(game.owner), np.float32(1 / (tables.sides - 1))
-    target, routes = int64(tables.seen_by[victim, theirs, owner]), unblocked_routes(tables, game, owner)
+    target = int64(tables.seen_by[victim, theirs, owner])
     loss = solo_rolls_after(tables, game, victim, theirs, int64(BASE)) - race.own[victim]
-    dice = _dice_to_reach(tables, game, target)
-    while dice:
-        die = uint64(lowest_bit(dice))
-        dice &= dice - 1
-        actions = open_actions(tables, routes, int64(die) + 1)
-        while actions:
-            source, end = endpoints(tables, game, owner, int64(die) + 1, lowest_bit(actions))
-            actions &= actions - 1
-            if end == target:
-                after = solo_rolls_after(tables, game, owner, source, target)
-                if after - share * loss < race.after[die] - share * race.loss[die]:
-                    race.after[die], race.loss[die], race.loser[die] = after, loss, tables.side[victim]
+    ways = 0  # a byte for each of the mover's marbles, with a bit for each die that reaches the target
+    for slot in range(MAX_MARBLES):
+        ways |= (int64(tables.reach[uint64(target), game.marbles[game.owner, slot]]) & 63) << 8 * slot
+    while ways:
+        slot, die = lowest_bit(ways) >> 3, lowest_bit(ways) & 7
+        ways &= ways - 1
+        source, routes, is_open = game.marbles[game.owner, uint64(slot)], unblocked(tables, game, owner, slot), 0
+        for route in range(MAX_ROUTES):
+            is_open |= (routes >> 8 * (die + 1) + route) & (tables.target[uint64(die + 1), source, route] == target)
+        after, at = solo_rolls_after(tables, game, owner, int64(source), target), uint64(die)
+        better = (is_open != 0) & (after - share * loss < race.after[at] - share * race.loss[at])
+        # Each is stored in any case, since a branch here would be mispredicted.
+        race.after[at] = after if better else race.after[at]
+        race.loss[at] = loss if better else race.loss[at]
+        race.loser[at] = tables.side[victim] if better else race.loser[at]
 
 
 @helper
 def _find_hits(tables: Tables, game: GameRecord, race: Any) -> None:
     owner = uint64(game.owner)
+    a, b, c, d = game.marbles[owner, 0], game.marbles[owner, 1], game.marbles[owner, 2], game.marbles[owner, 3]
     in_reach = 0  # a bit for each marble. A branch for each would be mispredicted
     for count in range(tables.players - 1):
         other = other_player(int64(owner), count)
         for slot in range(MAX_MARBLES):
-            dice = _dice_to_reach(tables, game, int64(tables.seen_by_rival[other, game.marbles[other, slot], owner]))
+            reach = tables.reach[tables.seen_by_rival[other, game.marbles[other, slot], owner]]
+            dice = (reach[a] | reach[b] | reach[c] | reach[d]) & 63
             in_reach |= int64(dice != 0) << MAX_MARBLES * int64(other) + slot
     while in_reach:
         victim, slot = divmod(lowest_bit(in_reach), MAX_MARBLES)
@@ -130,11 +129,9 @@ def _find_hits(tables: Tables, game: GameRecord, race: Any) -> None:
 
 
 @helper
-def _luck_of_dice(
-    tables: Tables, game: GameRecord, race: Any, judged: int, to_roll: int, dice: tuple[int, int]
-) -> float:
-    """The part of the luck that comes from a range of `dice`, after each of which the side `to_roll` rolls."""
-    side, luck = int64(tables.side[game.owner]), 0.0
+def _value_dice(tables: Tables, game: GameRecord, race: Any, judged: int, to_roll: int, dice: tuple[int, int]) -> None:
+    """Fill in the chance of the side `judged` for a range of `dice`, after each of which the side `to_roll` rolls."""
+    side = int64(tables.side[game.owner])
     partners = race.left[side] - race.own[game.owner]
     rivals = _total_strength(tables, race, to_roll) - _strength(tables, race, side, to_roll, race.left[side])
     watching = _strength(tables, race, judged, to_roll, race.left[judged])
@@ -146,9 +143,7 @@ def _luck_of_dice(
             hit = _strength(tables, race, loser, to_roll, race.left[loser] + race.loss[die])
             total += hit - _strength(tables, race, loser, to_roll, race.left[loser])
             mine = hit if judged == loser else mine
-        value = mine / total if left > 0.01 else 1.0 * (judged == side)
-        luck += value * ((die + 1 == game.roll) - 1 / 6)
-    return luck
+        race.chance[die] = mine / total if left > 0.01 else 1.0 * (judged == side)
 
 
 @kernel
@@ -180,8 +175,12 @@ def race_luck(
             race.loss[die], race.loser[die] = 0, side
         _find_hits(tables, game, race)
         after_six = side if rolls_again(tables, int64(6), known[5] < _NO_MOVE) else following
-        out[row] = _luck_of_dice(tables, game, race, judged, following, (0, 5))
-        out[row] += _luck_of_dice(tables, game, race, judged, after_six, (5, 6))
+        _value_dice(tables, game, race, judged, following, (0, 5))
+        _value_dice(tables, game, race, judged, after_six, (5, 6))
+        total = 0.0
+        for die in range(6):
+            total += race.chance[die]
+        out[row] = race.chance[uint64(game.roll - 1)] - total / 6
 
 
 @functools.lru_cache(maxsize=2)
