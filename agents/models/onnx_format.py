@@ -37,10 +37,8 @@ def model_of_layers(checkpoint: Checkpoint) -> onnx.ModelProto:
 
     last = INPUT
     if is_scorer:  # a row for each action, legal or not: its move's features, then the standings
-        layout, columns = (
-            observation_layout(rules, "moves"),
-            np.arange(observation_size(rules, "moves"), dtype=np.int64),
-        )
+        layout = observation_layout(rules, "moves")
+        columns = np.arange(observation_size(rules, "moves"), dtype=np.int64)
         standings = np.tile(columns[layout["standings"].slice], (rules.num_actions, 1))
         last = add("Gather", last, constant("columns", np.hstack([layout["moves"].of(columns), standings])), axis=1)
         last = add("Reshape", last, constant("one_row_a_move", [-1, layers[0][0].shape[1]]))

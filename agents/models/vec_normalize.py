@@ -57,9 +57,8 @@ def as_trained(
     """`model`, shown its observations as it was in training. `own` is the `VecNormalize` that it is attached to."""
     plain = training.saw_plain_observations
     was_wrapped = training.original is not None
-    if (
-        training.is_off_policy and plain
-    ):  # these keep an original observation in any case: without the wrapper, an older
+    # Off-policy models keep an original observation in any case. Without the wrapper it is one step older.
+    if training.is_off_policy and plain:
         was_wrapped = bool(options.vec_normalize) and np.array_equal(training.seen, training.original)  # type: ignore[arg-type]
     if not was_wrapped and own is None:
         if plain is False:

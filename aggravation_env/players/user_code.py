@@ -47,9 +47,8 @@ def answer_of(name: str, function: Callable[[States], Any], states: States, advi
 def attempt(function: Callable[[States], Any], states: States) -> np.ndarray | BaseException:
     try:
         answer = function(states)
-        if hasattr(
-            answer, "detach"
-        ):  # a torch tensor, perhaps with a gradient, on a GPU, or of a type that NumPy lacks
+        # A torch tensor may have a gradient, lie on a GPU, or be of a type that NumPy lacks.
+        if hasattr(answer, "detach"):
             answer = answer.detach().cpu()
             answer = answer.float() if answer.is_floating_point() and answer.element_size() < 4 else answer
         return np.asarray(answer)

@@ -156,7 +156,8 @@ def test_a_comparisons_interval_holds_the_exact_difference():
     exact = [evaluate_exact(player, "careful", rules).win_rate for player in ("expert", "random")]
     for seed in range(5):
         low, high = compare("expert", "random", "careful", rules, 4000, seed).interval
-        assert low < exact[0] - exact[1] < high < low + 0.05
+        assert low < exact[0] - exact[1] < high
+        assert high - low < (exact[0] - exact[1]) / 3  # or holding it would say little
 
 
 def test_a_function_is_asked_in_batches_and_agrees_with_the_same_player():
