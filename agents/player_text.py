@@ -16,5 +16,5 @@ def split_players(text: str, separator: str) -> list[str]:
 def split_weight(text: str) -> tuple[str, str | None]:
     """The player and the weight in "expert=3", or no weight."""
     player, _, weight = text.rpartition("=")
-    has_weight = player and weight.strip().replace(".", "", 1).isdecimal() and not _exists(text)
+    has_weight = player and weight.strip().removeprefix("-").replace(".", "", 1).isdecimal() and not _exists(text)
     return (player.strip(), weight) if has_weight else (text, None)

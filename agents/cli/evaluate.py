@@ -198,7 +198,8 @@ def _print_comparison(result: dict[str, Any]) -> None:
     low, high = result["interval"]
     print(
         f"Verdict: {result['verdict']}. The difference is {100 * result['difference']:+.2f} points "
-        f"(95%: {100 * low:+.2f} to {100 * high:+.2f}) after {result['games']:,} games each."
+        f"(95%: {100 * low:+.2f} to {100 * high:+.2f}) after {result['games']:,} games each.\n"
+        "It is estimated game by game, on the same dice, so it can differ a little from that of the rates above."
     )
 
 

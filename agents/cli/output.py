@@ -29,7 +29,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_notes(players: Iterable[Any]) -> None:
-    for line in dict.fromkeys(f"Note on {player.name}: {note}" for player in players for note in player.notes):
+    lines, sampling = [], []
+    for player in players:
+        lines += [f"Note on {player.name}: {note}" for note in player.notes]
+        sampling += [member.name for member in player.members if member.sample]
+    if sampling:
+        lines.append(f"These players sample their moves: {', '.join(dict.fromkeys(sampling))}.")
+    for line in dict.fromkeys(lines):
         print(printable(line))
 
 

@@ -80,7 +80,7 @@ def tournament(
             for place, entry in enumerate(result.ratings, start=1)
         ),
     )
-    print(f"\nCells are win rates in percent, with their 95% intervals. CSV and plots are in {out}.")
+    print(f"\nCells are win rates in percent, with their 95% intervals. The results are in {out}.")
     print(f"{result.reused:,} of {result.matches:,} matches were reused from there.")
     print_notes(entrant.player for entrant in plan.entrants)
 

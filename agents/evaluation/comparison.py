@@ -33,6 +33,7 @@ class Comparison(Reportable):
     Attributes:
         verdict: Whether the player is "better" or "worse" than the other, or "undecided".
         difference: The player's win rate less the other's, with the luck taken out unless that was turned off.
+            Luck has a weight of its own here, so this can differ a little from that of the two adjusted rates.
         interval: The 95% interval for the difference. It holds although the test chose when to stop.
         error_rate: The chance of a verdict between equal players.
         games: How many games each played.

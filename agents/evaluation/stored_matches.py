@@ -87,7 +87,8 @@ def _read(path: Path, plan: RoundRobin) -> tuple[list[Any], Outcomes]:
         require_version(state["format"], FORMAT)
         stored, wanted = _without_digests(state), _without_digests(plan.describe())
         if changed := [key for key, value in wanted.items() if stored[key] != value]:
-            raise InputError(f"it was played with other {' and '.join(changed)}")
+            shown = _other_players(stored["players"], wanted["players"]) if "players" in changed else ""
+            raise InputError(f"it was played with other {' and '.join(changed)}{shown}")
         played = np.array(state["deals_by_wins"], np.int64).reshape(-1, plan.rules.sides + 1)
         if state["format"] == 1:  # it knew players by their files alone, and played in the order of the schedule
             state |= {"identities": [player["digest"] for player in state["players"]], "pairs": schedule[: len(played)]}
@@ -98,6 +99,14 @@ def _read(path: Path, plan: RoundRobin) -> tuple[list[Any], Outcomes]:
         return list(state["identities"]), {pair: outcomes[pair] for pair in schedule if pair in outcomes}
     except (ValueError, KeyError, TypeError, OverflowError) as error:
         raise InputError(f"Cannot go on from {path}: {error}. Choose another --out.") from None
+
+
+def _other_players(stored: list[dict[str, Any]], wanted: list[dict[str, Any]]) -> str:
+    names = [player["name"] for player in stored]
+    if names != [player["name"] for player in wanted]:
+        return f", namely {', '.join(names):.500}"
+    then, now = next(pair for pair in zip(stored, wanted, strict=True) if pair[0] != pair[1])
+    return f": {now['name']} had " + " and ".join(f"{key}={then[key]}" for key in now if then[key] != now[key])
 
 
 def _without_digests(described: dict[str, Any]) -> dict[str, Any]:

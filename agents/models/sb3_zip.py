@@ -20,7 +20,7 @@ from aggravation_env.common.tensor_file import Tensors
 from .pickles import UNREADABLE, as_array, fold, read_member, read_state_dict
 from .vec_normalize import Training, as_trained
 
-MASKED_HERE = "It was trained without action masks, and is masked here: it plays the best of the legal actions."
+MASKED_HERE = "It was trained without action masks, and is masked here: it chooses among the legal actions only."
 
 _MASKABLE, _ACTOR_CRITIC, _DQN = (
     "sb3_contrib.common.maskable.policies",
@@ -37,6 +37,7 @@ def load(path: Path, rules: Rules, options: LoadOptions) -> Model:
     """The loader that `pyproject.toml` announces to the resolver."""
     options.applied.add("trust_pickle")
     about, weights, training = _read(path)
+    _require_known_algorithm(about, path)
     try:
         layers, activation, slopes = _stock_layers(about, weights)
         widths = layer_widths(layers)
@@ -44,7 +45,8 @@ def load(path: Path, rules: Rules, options: LoadOptions) -> Model:
         if not options.trust_pickle:
             raise InputError(
                 f"{path} cannot be read without unpickling it, which can run any code: {str(error).rstrip('.')}. If "
-                "you trust the file, pass --trust-pickle."
+                "you trust the file, pass --trust-pickle. A config has no such option: there, name as module:name what "
+                "load_player(path, rules, trust_pickle=True) returns."
             ) from None
         require_extra("train", "Unpickling a Stable-Baselines3 model", "stable_baselines3")
         from .sb3_policy import unpickled_policy
@@ -82,6 +84,22 @@ def _read(path: Path) -> tuple[dict[str, Any], bytes, Training]:
     )
 
 
+def _require_known_algorithm(about: dict[str, Any], path: Path) -> None:
+    """So that nobody is told to unpickle a model that would then be refused."""
+    policy, space = (about.get(key) for key in ("policy_class", "observation_space"))
+    module = str(policy.get("__module__")) if isinstance(policy, dict) else ""
+    is_other = module.startswith(("stable_baselines3.", "sb3_contrib.")) and module not in (
+        _MASKABLE,
+        _ACTOR_CRITIC,
+        _DQN,
+    )
+    if is_other or (isinstance(space, dict) and "spaces.dict" in str(space.get(":type:"))):
+        raise InputError(
+            f"{path} is not a model of PPO, A2C, DQN or MaskablePPO on flat observations. Load it yourself, and wrap "
+            "it in a function that returns its logits or Q-values."
+        )
+
+
 def _stored_array(entry: Any) -> np.ndarray | None:
     """Observations that are no array belong to a policy that is refused later."""
     is_array = isinstance(entry, dict) and "ndarray" in entry[":type:"]
@@ -94,7 +112,7 @@ def _stock_layers(about: Any, weights: bytes) -> tuple[list[Layer], str, Tensors
     They come from the readable notes that SB3 writes beside its pickles.
     """
     options, policy = about.get("policy_kwargs", {}), about["policy_class"]["__module__"]
-    if policy not in (_MASKABLE, _ACTOR_CRITIC, _DQN) or "spaces.dict" in about["observation_space"][":type:"]:
+    if policy not in (_MASKABLE, _ACTOR_CRITIC, _DQN):
         raise InputError("its policy is not a stock MlpPolicy of PPO, A2C, DQN or MaskablePPO")
     if options.get("features_extractor_class", _FLATTEN) != _FLATTEN:
         raise InputError("it has a features extractor of its own")

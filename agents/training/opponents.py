@@ -57,7 +57,8 @@ def _table_entries(table: dict[Any, Any]) -> Iterator[dict[str, Any]]:
             continue
         options = {plain_key(key): value for key, value in given.items() if plain_key(key) in Opponent.model_fields}
         rest = {f"{player}.{key}": value for key, value in given.items() if plain_key(key) not in options}
-        if options and rest:  # a mistyped option, which the section will name
+        # A mistyped option, which the section will name.
+        if rest and (options or any(isinstance(value, bool) for value in rest.values())):
             options, rest = {plain_key(key): value for key, value in given.items()}, {}
         if not rest:
             yield {"player": player, **options}

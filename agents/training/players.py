@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 
 from aggravation_env import InputError, LoadedPlayer, load_player
 from aggravation_env.common.checkpoint import warn_if_hidden
+from aggravation_env.common.files import user_path
 from aggravation_env.common.imports import require_named
+from aggravation_env.common.models import REWARDS_ONLY
 
 from ..identity import digest_of, repeatable_moves
 from .config import Config
@@ -75,7 +77,7 @@ def _unchanged(opponent: Opponent, config: Config, known: str | None) -> tuple[L
         require_named(given if isinstance(given, str) else "", "Repeat the call of train() with resume=.")
     options = {name: getattr(opponent, name) for name in opponent.options()}
     player = load_player(opponent.player, config.rules, **options)
-    digest = _digest(opponent.player, player)
+    digest = _digest(opponent, player)
     if known not in (None, digest):
         raise InputError(
             f"The opponent {as_text(opponent.player)} is not the one that the run began with: it has been replaced "
@@ -84,10 +86,14 @@ def _unchanged(opponent: Opponent, config: Config, known: str | None) -> tuple[L
     return player, digest
 
 
-def _digest(given: Any, player: LoadedPlayer) -> str:
-    """A model is known by its file. Code may load files that we cannot see, so it is known by its moves."""
-    is_code = not isinstance(given, str) or (player.source is not None and player.source.suffix == ".py")
-    if is_code and (moves := repeatable_moves(player)):
+def _digest(opponent: Opponent, player: LoadedPlayer) -> str:
+    """A model is known by its files. Code, and an .onnx, may load files that we cannot see, so their moves count."""
+    is_text, suffix = isinstance(opponent.player, str), player.source.suffix.lower() if player.source else ""
+    moves = repeatable_moves(player) if not is_text or suffix in (".py", ".onnx") else None
+    if moves and suffix != ".onnx":
         return digest_of(moves)
-    files = [member.source for member in player.members if member.source] if isinstance(given, str) else []
-    return digest_of(b"".join(file.read_bytes() for file in files)) if files else ""
+    files = [member.source for member in player.members if member.source] if is_text else []
+    if isinstance(statistics := opponent.vec_normalize, str | os.PathLike) and statistics != REWARDS_ONLY:
+        files.append(user_path(statistics))
+    known = b"".join(file.read_bytes() for file in files) + (moves or b"")
+    return digest_of(known) if known else ""

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import itertools
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,7 @@ from ..states import States
 from .base import LoadedPlayer, PlayerError
 from .networks import Network
 from .policies import best_or_sampled
-from .user_code import MASK_ADVICE, answer_of, attempt, checked_actions, masked_scores, position_text
+from .user_code import MASK_ADVICE, answer_of, attempt, checked_actions, masked_scores, position_text, require_rows
 
 _TRIED = 3  # positions; no number of actions, so that a transposed answer shows
 _SCORES_ADVICE = "\nA model that does not mask must return its logits or Q-values, so that they can be masked for it."
@@ -32,6 +35,7 @@ class FunctionPlayer(LoadedPlayer):
     """Plays the actions that a function returns, or masks its scores and plays the best or samples."""
 
     observation: str
+    _gives_probabilities = False
 
     def __init__(self, name: str, rules: Rules, call: Call, observation: str, advice: str = "") -> None:
         super().__init__(name, rules)
@@ -60,18 +64,22 @@ class FunctionPlayer(LoadedPlayer):
             advice = self._advice if self._advice == MASK_ADVICE else ""
             return checked_actions(self.name, answer.reshape(count), states, _SCORES_ADVICE + advice)
         if answer.dtype.kind in "biuf" and (answer.shape == (count, actions) or (squeezed and answer.size == actions)):
-            return masked_scores(self.name, self._logits(answer.reshape(count, actions)), states, self._advice)
+            return self._masked(answer.reshape(count, actions), states)
+        is_object = answer.dtype == object and not answer.ndim
+        returned = f"a {type(answer.item()).__name__}" if is_object else f"{answer.dtype} {answer.shape}"
         raise PlayerError(
             f"{self.name} must return {count} integer actions, or logits or Q-values of shape {(count, actions)}, but "
-            f"returned {answer.dtype} {answer.shape} at {position_text(states, 0)}"
+            f"returned {returned} at {position_text(states, 0)}\nOf several outputs, only the first is used."
         )
 
-    def _logits(self, scores: np.ndarray) -> np.ndarray:
-        """The softmax of probabilities would be another, flatter policy."""
-        if not self.sample:
-            return scores
-        are_chances = (scores >= 0).all(axis=1) & (np.abs(scores.sum(axis=1) - 1) < 1e-3)
-        return np.where(are_chances[:, None], np.log(np.maximum(scores, 1e-38, dtype=np.float64)), scores)
+    def _masked(self, scores: np.ndarray, states: States) -> np.ndarray:
+        if self._gives_probabilities:
+            require_rows(self.name, ~(scores < 0) | (states.action_masks() == 0), states, "a negative probability")
+            scores = np.log(np.maximum(scores, 1e-300, dtype=np.float64))
+        masked = masked_scores(self.name, scores, states, self._advice)
+        if self._advice == MASK_ADVICE and not self.sample and len(scores) > _TRIED and (scores == scores[0, 0]).all():
+            warnings.warn(f"{self.name} gives every action the same score.{MASK_ADVICE}", stacklevel=2)
+        return masked
 
     def _act(self, states: States) -> np.ndarray:
         answer = self._answer(states)
@@ -79,7 +87,7 @@ class FunctionPlayer(LoadedPlayer):
 
     def _fault(self) -> BaseException | None:
         """Why it cannot play some trial positions, if it cannot."""
-        states = _trial_positions(self.rules)
+        states = _trial_positions(self.rules)[:_TRIED]
         with warnings.catch_warnings(action="ignore"):
             answer = attempt(self._ask, states)
         if isinstance(answer, BaseException):
@@ -91,8 +99,23 @@ class FunctionPlayer(LoadedPlayer):
         return None
 
     def _sample_if_it_can(self) -> None:
-        self.sample = self._answer(_trial_positions(self.rules)).ndim == 2
+        """The softmax of probabilities would be another, flatter policy, so they are told from logits here."""
+        states, self.sample = _trial_positions(self.rules), True
+        if self._answer(states).ndim == 1:
+            self.sample = False
+        elif _are_probabilities(answer_of(self.name, self._ask, states), states):
+            self._gives_probabilities = True
+            self.notes += ("Its outputs are sampled as probabilities, and not as logits.",)
         self.deterministic = not self.sample
+
+
+def _are_probabilities(scores: np.ndarray, states: States) -> bool:
+    """Each row adds up to 1. If it is masked already, its legal actions may add up to less."""
+    legal = states.action_masks().view(bool)
+    totals = np.maximum(scores, 0).sum(axis=1)
+    is_whole = (scores >= 0).all() and np.allclose(totals, 1, rtol=0, atol=1e-2)
+    is_masked = (scores[legal] >= 0).all() and (scores[~legal] <= 0).all() and 0 < totals.max() < 1.01
+    return bool(is_whole or is_masked)
 
 
 def function_player(function: Any, takes_masks: bool, name: str, rules: Rules, options: LoadOptions) -> LoadedPlayer:
@@ -121,7 +144,9 @@ def model_player(model: Model, name: str, rules: Rules, options: LoadOptions) ->
     )
     if not possible or model.actions not in (None, rules.num_actions):
         actions = "" if model.actions is None else f" and has {model.actions} actions"
-        raise InputError(f"{name} takes observations of shape {(model.input_size,)}{actions}, but {misfit}")
+        fitting = " or ".join(map(repr, itertools.islice(_rules_that_fit(model), 3)))
+        hint = f" Its sizes fit {fitting}." if fitting else ""
+        raise InputError(f"{name} takes observations of shape {(model.input_size,)}{actions}, but {misfit}{hint}")
     faults: list[BaseException] = []
     for call in model.calls:
         tried = [player for player in _with_each_observation(name, rules, call) if player.observation in possible]
@@ -133,6 +158,15 @@ def model_player(model: Model, name: str, rules: Rules, options: LoadOptions) ->
     if options.sample and model.can_sample:
         player._sample_if_it_can()
     return player
+
+
+def _rules_that_fit(model: Model) -> Iterator[Rules]:
+    for marbles, arms, players in itertools.product((4, 3, 2, 1), (4, 6), range(2, 7)):
+        with contextlib.suppress(InputError):  # no such table
+            rules = Rules(players, arms, marbles)
+            sizes = [observation_size(rules, observation) for observation in OBSERVATION_NAMES]
+            if model.input_size in sizes and model.actions in (None, rules.num_actions):
+                yield rules
 
 
 def _with_each_observation(name: str, rules: Rules, call: Call, advice: str = "") -> list[FunctionPlayer]:
@@ -172,7 +206,7 @@ def _most_telling(name: str, faults: list[BaseException], misfit: str) -> Except
 
 @functools.lru_cache(maxsize=8)
 def _trial_positions(rules: Rules) -> States:
-    """Those with the most legal moves in one game."""
+    """Decisions of one game, those with the most legal moves first."""
     game, seen = Game(rules, seed=0), list[Game]()
     while not game.winners and len(seen) < 40:
         if moves := game.legal_moves():
@@ -180,4 +214,4 @@ def _trial_positions(rules: Rules) -> States:
             game.play(moves[0])
         else:
             game.pass_roll()
-    return States.of(sorted(seen, key=lambda game: -len(game.legal_moves()))[:_TRIED])
+    return States.of(sorted(seen, key=lambda game: -len(game.legal_moves())))

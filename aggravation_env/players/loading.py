@@ -59,7 +59,8 @@ def load_player(
         rules: The rules. By default a checkpoint or a loaded player brings its own, and others play four players.
         seed: Fixes a player's random choices when you call `act` or `choose` yourself. In environments and
             matches they come from each game's seed.
-        sample: A policy samples its moves from the softmax of its legal logits, and does not play the best.
+        sample: A policy samples its moves, and does not play the best: by the softmax of its legal logits, or by its
+            outputs themselves if they are probabilities.
         depth: A value player searches this many rolls ahead, from 0 to 4. The same as "@N" after a name or path.
         observation: What a function or a model is shown. A model's input size tells this, and it is asked for where
             that is not certain. A function gets "moves" by default.

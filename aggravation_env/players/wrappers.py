@@ -90,9 +90,19 @@ def wrap(agent: Any, name: str | None, rules: Rules, options: LoadOptions) -> Lo
     if library:
         found = model_player(library(agent, name, options), name, rules, options)
     else:
-        found = function_player(agent, takes(agent, 2), name, rules, options)
+        found = function_player(agent, _takes_masks(agent), name, rules, options)
     found.thread_safe |= thread_safe
     return found
+
+
+def _takes_masks(function: Any) -> bool:
+    """A second argument with a value of its own, as in `temperature=1.0`, is left alone."""
+    signature = signature_of(function)
+    second = list(signature.parameters.values())[1:2] if signature else []
+    has_value = any(
+        one.default is not one.empty and one.default is not None and "mask" not in one.name for one in second
+    )
+    return takes(function, 2) and not has_value
 
 
 def _method_of_states(agent: Any, name: str, is_player_anyway: bool) -> Callable[[States], Any] | None:

@@ -151,6 +151,8 @@ def test_a_setting_without_effect_is_named(tmp_path):
         (PLAIN, ["td.observation=board"], "outside any section"),
         (PLAIN, ["ppo.opponents={racer=0}"], "weight above 0"),
         (PLAIN, ["ppo.opponents={racer=-1}"], "greater than or equal to 0"),
+        (PLAIN, ["ppo.opponents=racer=-1"], "greater than or equal to 0"),
+        (PLAIN, ["ppo.opponents={a.zip={trust_pickle=true}}"], "'trust_pickle'"),
         (PLAIN, ["ppo.opponents={racer={weight=1, observaton='board'}}"], "Did you mean 'observation'"),
         (PLAIN, ["evaluation.opponent=self"], "only an opponent in training"),
         (PLAIN, ["evaluation.opponent={racer=2}"], "a weight is only"),

@@ -130,6 +130,28 @@ def test_sampling_follows_the_softmax_of_the_legal_logits(as_chances):
     assert (player.sample, player.deterministic) == (True, False)
 
 
+@pytest.mark.parametrize("illegal", [0, -1, -np.inf])
+def test_masked_probabilities_are_sampled_as_such_and_small_logits_are_not(illegal):
+    state, chances = STATES[[int(STATES.action_masks().sum(axis=1).argmax())]], np.arange(1, 21) ** 2 / 2870
+    legal = state.action_masks()[0] == 1
+    for scores, weights, notes in ((chances, chances, 1), (chances - 0.02, np.exp(chances), 0)):
+        player = load_player(lambda x, masks, s=scores: np.where(masks, s, illegal), TWO, sample=True, seed=0)
+        found = np.bincount(player.act(state[[0] * 20_000]), minlength=20) / 20_000
+        assert np.allclose(found, weights * legal / weights[legal].sum(), atol=0.015)
+        assert len(player.notes) == notes
+
+
+def test_a_second_argument_with_a_value_of_its_own_gets_no_masks():
+    assert np.array_equal(load_player(lambda x, weights=WEIGHTS: x @ weights, TWO).act(STATES), BEST)
+    for function in (lambda x, legal=None: first_legal(legal), lambda x, masks=(): first_legal(masks)):
+        assert np.array_equal(load_player(function, TWO).act(STATES), first_legal(STATES.action_masks()))
+
+
+def test_scores_that_inverted_masks_have_wiped_out_give_a_warning():
+    with pytest.warns(UserWarning, match=r"(?s)same score.*masks == 0"):
+        load_player(lambda x, masks: np.where(~masks, 0, x @ WEIGHTS), TWO, observation="board").act(STATES)
+
+
 def inverted(value, pick=False):
     def agent(observations, masks):
         scores = observations @ WEIGHTS
@@ -156,6 +178,8 @@ def test_inverting_the_masks_is_explained(agent, count):
         (nn.Linear(131, 7), r"Q-values of shape \(3, 20\), but returned float32 \(3, 7\)"),
         (module_with(lambda self, x: self.layer(x).argmax(1)), "must return its logits"),
         (module_with(lambda self, x: self.layer(x) * torch.nan), "the score nan"),
+        (module_with(lambda self, x: torch.distributions.Categorical(logits=self.layer(x))), "a Categorical"),
+        (module_with(lambda self, x: (x[:, :1], self.layer(x))), "only the first is used"),
         (nn.ModuleDict({"actor": Linear()}), r"no forward method.*\.actor"),
         (lambda x: Linear()(x), "pass the torch module itself"),
         (PolicyPlayer(lambda x: np.full((len(x), 20), np.nan), TWO), "the score nan"),

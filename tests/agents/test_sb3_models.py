@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from sb3_contrib import MaskablePPO
+from sb3_contrib import QRDQN, MaskablePPO
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
@@ -29,7 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*illegal")
 
 
 def made(algorithm=MaskablePPO, env=None, seed=0, **policy_kwargs):
-    short = {"buffer_size": 100} if algorithm is DQN else {"n_steps": 64}
+    short = {"buffer_size": 100} if algorithm in (DQN, QRDQN) else {"n_steps": 64}
     env = env or gymnasium.make(ID, **OPTIONS)
     return algorithm("MlpPolicy", env, policy_kwargs=policy_kwargs, seed=seed, **short)
 
@@ -196,6 +196,9 @@ def test_each_model_takes_its_own_statistics(tmp_path, monkeypatch):
             load_players(given, TWO, vec_normalize=files)
     train(tiny(steps=1, ppo__opponents=[{"player": "a.zip", "vec_normalize": "a.pkl"}]), out="run")
     assert train(resume="run", settings={"steps": 2048}).steps == 2048
+    shutil.copy("b.pkl", "a.pkl")
+    with pytest.raises(InputError, match=r"a\.zip"):
+        train(resume="run", settings={"steps": 4096})
     refused = 0
     for damaged in damaged_copies((tmp_path / "a.pkl").read_bytes(), 100, 0):
         (tmp_path / "damaged.pkl").write_bytes(damaged)
@@ -209,6 +212,20 @@ def test_each_model_takes_its_own_statistics(tmp_path, monkeypatch):
 def test_observations_that_another_wrapper_changed_are_noted(tmp_path):
     made(env=gymnasium.wrappers.NormalizeObservation(gymnasium.make(ID, **OPTIONS))).learn(64).save(tmp_path / "m")
     assert "changed in training" in load_player(tmp_path / "m.zip", TWO).notes[0]
+
+
+def test_the_output_says_who_samples(cli, tmp_path):
+    for algorithm in (PPO, DQN):
+        made(algorithm).save(tmp_path / algorithm.__name__)
+    for words in (("evaluate", "DQN", "--opponents", "PPO"), ("evaluate", "DQN", "PPO"), ("tournament", "DQN", "PPO")):
+        assert "sample their moves: PPO.\n" in cli(*words, "--players=2", "--games=2", "--sample").out
+
+
+def test_another_algorithm_is_not_sent_to_trust_pickle(cli, tmp_path):
+    made(QRDQN).save(tmp_path / "m")
+    refusal = cli("evaluate", "m", *BRIEF)
+    assert refusal.refused("wrap it in a function")
+    assert "pickle" not in refusal.err
 
 
 def test_foreign_and_oversized_files(cli, tmp_path):
@@ -225,7 +242,7 @@ def test_foreign_and_oversized_files(cli, tmp_path):
 
 def test_a_mismatch_of_shapes_is_explained(cli, tmp_path):
     path = saved(tmp_path)[1]
-    assert cli("evaluate", path).refused("(131,)", "Rules(players=4)", "board (255,)")
+    assert cli("evaluate", path).refused("(131,)", "Rules(players=4)", "board (255,)", "fit Rules(players=2)")
     assert cli("evaluate", path, "--players", 2, "--observation", "moves").refused("moves was asked for")
 
 

@@ -110,6 +110,52 @@ def test_a_change_that_the_fixed_positions_do_not_show_is_noticed(write_module, 
     assert reused == [0, 2, 0]
 
 
+LATE = """
+import functools, importlib, pathlib
+
+def move(game, limit):
+    return game.legal_moves()[0 if sum(game.marbles[game.player]) == limit else -1]
+
+def read(name="limit.txt"):
+    return int(pathlib.Path(name).read_text())
+
+once, once_for_each = functools.cache(lambda: read()), functools.cache(read)
+
+class Late:
+    def choose(self, game):
+        {lines}
+        return move(game, limit)
+"""
+
+
+@pytest.mark.parametrize(
+    ("lines", "if_unchanged"),
+    [
+        ("from limits import limit", 2),
+        ("import limits; limit = limits.limit", 2),
+        ("import json.tool; limit = read()", 2),
+        ("limit = once()", 2),
+        ("limit = once_for_each('limit.txt')", 0),
+        ("limit = importlib.import_module('limits').limit", 0),
+        ("limit = 0\n        if game.roll > 6: from limits import limit", 0),
+    ],
+)
+def test_a_change_to_what_a_player_loads_late_is_noticed(write_module, tmp_path, lines, if_unchanged):
+    reused = []
+    for limit in (-1, -1, -2):  # no move changes
+        write_module("late", LATE.format(lines=lines))
+        write_module("limits", f"limit = {limit}")
+        (tmp_path / "limit.txt").write_text(str(limit))
+        reused.append(tournament(["late:Late"], SHORT, games=3, out="t").reused)
+    assert reused == [0, if_unchanged, 0]
+
+
+def test_another_tournament_in_the_same_folder_is_told_what_differs(cli, tiny_run):
+    assert cli("tournament", tiny_run / "best.safetensors", "--games=2", "--out=t").code == 0
+    assert cli("tournament", tiny_run / "best.safetensors", "--games=2", "--out=t", "--sample").refused("sample=False")
+    assert cli("tournament", "racer", "--players=2", "--games=2", "--out=t").refused("best.safetensors, random")
+
+
 def test_a_player_that_cannot_be_known_again_is_played_again(tmp_path):
     generator, holding = np.random.default_rng(0), Last()
     holding.lock = threading.Lock()
