@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from aggravation_agents.cli import main
+from aggravation_env.common.imports import imported_modules
 from support import TINY_RUN, Outcome, settings
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -17,6 +18,14 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["AGGRAVATION_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def forget_named_modules():
+    """A module that was named as `module:name` counts as the user's code from then on, even `json`."""
+    before = set(imported_modules)
+    yield
+    imported_modules.intersection_update(before)
 
 
 @pytest.fixture
