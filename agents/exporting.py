@@ -93,7 +93,8 @@ def _model_of_module(checkpoint: Checkpoint, name: str, network: Any) -> Any:
     for any_size in (True, False):
         try:
             model = model_of_module(logits, observations[:_FIXED_ROWS], any_size)
-            session, fault = Session(model.SerializeToString(), name), "the graph gives other outputs than the module"
+            session = Session(model.SerializeToString(), "the exporter's graph")
+            fault = "the graph gives other outputs than the module"
             if all(
                 (np.isclose(session(part), logits(part), rtol=1e-3, atol=1e-4) | ~counted[rows]).all()
                 for rows, part in _batches(observations)
