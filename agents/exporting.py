@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from aggravation_env.common.checkpoint import (
     layer_tensors,
     load_checkpoint,
 )
+from aggravation_env.common.checks import listed
 from aggravation_env.common.extras import require_extra
 from aggravation_env.common.files import PathLike, require_new, user_path, write_atomically
 
@@ -25,6 +25,7 @@ from .identity import fixed_positions
 from .models.onnx_session import Session
 
 _FIXED_ROWS = 64  # of a graph that cannot take batches of any size
+_CHECKED_BATCHES = slice(None), slice(-1, None), slice(-7, None)
 
 
 def export(player: Any, out: PathLike, rules: Rules | None = None, *, network: Any = None) -> Path:
@@ -83,10 +84,11 @@ def _checkpoint_of(player: LoadedPlayer) -> Checkpoint:
 def _model_of_module(checkpoint: Checkpoint, name: str, network: Any) -> Any:
     """Only a graph that gives what the module gives. Tracing can lose a branch, or fix the size of a batch."""
     require_extra("onnx", "Exporting a torch module", "onnxscript")
+    from .networks.blueprint import agree
     from .networks.onnx_export import model_of_module
     from .networks.stored import load_module
 
-    logits = load_module(checkpoint, name, [] if network is None else network if type(network) is list else [network])
+    logits = load_module(checkpoint, name, [] if network is None else listed(network))
     states = fixed_positions(checkpoint.rules)
     observations = (states if checkpoint.kind == POLICY else states.before_roll()).observe(checkpoint.observation)
     counted = states.action_masks() == 1 if checkpoint.kind == POLICY else np.ones((len(states), 1), bool)
@@ -96,8 +98,8 @@ def _model_of_module(checkpoint: Checkpoint, name: str, network: Any) -> Any:
             session = Session(model.SerializeToString(), "the exporter's graph")
             fault = "the graph gives other outputs than the module"
             if all(
-                (np.isclose(session(part), logits(part), rtol=1e-3, atol=1e-4) | ~counted[rows]).all()
-                for rows, part in _batches(observations)
+                agree(*(np.where(counted[rows], run(observations[rows]), 0) for run in (session, logits)))
+                for rows in _CHECKED_BATCHES
             ):
                 return model
         except MemoryError:
@@ -108,8 +110,3 @@ def _model_of_module(checkpoint: Checkpoint, name: str, network: Any) -> Any:
         f"The network of {name} cannot be written as ONNX: {fault.rstrip('.')}. Its forward method may not branch on "
         "its input's values, or leave torch. Use torch.where in place of `if`."
     )
-
-
-def _batches(observations: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    for rows in (slice(None), slice(-1, None), slice(-7, None)):
-        yield rows, observations[rows]

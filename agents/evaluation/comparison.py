@@ -9,13 +9,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from aggravation_env import Rules, rules_for
-from aggravation_env.common.checks import whole_number
+from aggravation_env.common.checks import listed, whole_number
 from aggravation_env.common.progress import progress_bar
 from aggravation_env.common.reportable import Reportable
 
 from ..seeds import Purpose, derive_seed
 from ..workers import open_workers
-from .lineup import lineup_of, listed, one_player
+from .lineup import lineup_of, one_player
 from .luck import luck_judge
 from .matches import MAX_GAMES
 from .results import MatchResult, Tally

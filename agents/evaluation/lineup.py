@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from aggravation_env import InputError, LoadedPlayer, Rules, fill_seats, load_player, load_players
 from aggravation_env.common.checkpoint import REPORT, runs_of_sweep
+from aggravation_env.common.checks import listed
 
 
 class Lineup(NamedTuple):
@@ -15,10 +16,6 @@ class Lineup(NamedTuple):
     rules: Rules
     players: tuple[LoadedPlayer, ...]
     rotations: int  # games on the same dice: the players move on by one seat from each to the next
-
-
-def listed(opponents: Any) -> list[Any]:
-    return list(opponents) if isinstance(opponents, list | tuple) else [opponents]
 
 
 def lineup_of(player: Any, opponents: Any, rules: Rules) -> Lineup:

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from aggravation_env import SCRIPTED_PLAYERS, Rules, rules_for
-from aggravation_env.common.checks import whole_number
+from aggravation_env.common.checks import listed, whole_number
 from aggravation_env.common.files import PathLike, user_path
 from aggravation_env.common.progress import progress_bar
 
 from ..seeds import Purpose, derive_seed
 from ..workers import Workers, open_workers
-from .lineup import lineup_of, listed, seeds_of
+from .lineup import lineup_of, seeds_of
 from .luck import luck_judge
 from .results import MatchResult, Tally, over_seeds
 from .scoring import Chunk, Match, chunks, play_chunk

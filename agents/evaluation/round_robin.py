@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import itertools
 import json
 import os
@@ -12,12 +11,11 @@ from typing import Any, NamedTuple
 
 from aggravation_env import InputError, LoadedPlayer, Rules, load_player, load_players, make_player, player_names
 from aggravation_env.common.checkpoint import HISTORY, runs_of_sweep
-from aggravation_env.common.checks import whole_number
+from aggravation_env.common.checks import listed, whole_number
 from aggravation_env.common.files import user_path
 from aggravation_env.common.stored_rules import stored_rules
 
 from ..identity import digest_of, digest_of_code
-from .lineup import listed
 from .matches import MAX_GAMES
 
 MAX_ENTRANTS = 100
@@ -84,7 +82,7 @@ class RoundRobin:
         return {"players": players, "rules": stored_rules(self.rules), "games": self.games, "seed": self.seed}
 
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self.describe()).encode()).hexdigest()[:8]
+        return digest_of(json.dumps(self.describe()).encode())[:8]
 
 
 def _is_text(spec: Any) -> bool:

@@ -27,6 +27,8 @@ _MASKABLE, _ACTOR_CRITIC, _DQN = (
     "stable_baselines3.common.policies",
     "stable_baselines3.dqn.policies",
 )
+_STOCK_POLICIES = _MASKABLE, _ACTOR_CRITIC, _DQN
+_COMPILED_ACTIVATIONS = "Tanh", "ReLU"
 _ACTOR_TENSOR = re.compile(r"(mlp_extractor\.(policy|value)_net\.\d+|action_net|value_net)\.(weight|bias)")
 _DQN_TENSOR = re.compile(r"q_net(_target)?\.q_net\.\d+\.(weight|bias)")
 _ACTIVATION = re.compile(r"<class 'torch\.nn\.modules\.(?:activation\.(\w+)|linear\.(Identity))'>")
@@ -59,7 +61,7 @@ def load(path: Path, rules: Rules, options: LoadOptions) -> Model:
             widths[0],
             widths[-1],
             can_sample=policy != _DQN,
-            thread_safe=activation in ("Tanh", "ReLU"),
+            thread_safe=activation in _COMPILED_ACTIVATIONS,
             notes=() if policy == _MASKABLE else (MASKED_HERE,),
         )
     return as_trained(model, str(path), path.resolve(), training, options)
@@ -88,11 +90,7 @@ def _require_known_algorithm(about: dict[str, Any], path: Path) -> None:
     """So that nobody is told to unpickle a model that would then be refused."""
     policy, space = (about.get(key) for key in ("policy_class", "observation_space"))
     module = str(policy.get("__module__")) if isinstance(policy, dict) else ""
-    is_other = module.startswith(("stable_baselines3.", "sb3_contrib.")) and module not in (
-        _MASKABLE,
-        _ACTOR_CRITIC,
-        _DQN,
-    )
+    is_other = module.startswith(("stable_baselines3.", "sb3_contrib.")) and module not in _STOCK_POLICIES
     if is_other or (isinstance(space, dict) and "spaces.dict" in str(space.get(":type:"))):
         raise InputError(
             f"{path} is not a model of PPO, A2C, DQN or MaskablePPO on flat observations. Load it yourself, and wrap "
@@ -112,7 +110,7 @@ def _stock_layers(about: Any, weights: bytes) -> tuple[list[Layer], str, Tensors
     They come from the readable notes that SB3 writes beside its pickles.
     """
     options, policy = about.get("policy_kwargs", {}), about["policy_class"]["__module__"]
-    if policy not in (_MASKABLE, _ACTOR_CRITIC, _DQN):
+    if policy not in _STOCK_POLICIES:
         raise InputError("its policy is not a stock MlpPolicy of PPO, A2C, DQN or MaskablePPO")
     if options.get("features_extractor_class", _FLATTEN) != _FLATTEN:
         raise InputError("it has a features extractor of its own")
@@ -139,7 +137,7 @@ def _biases(tensors: Tensors) -> int:
 
 
 def _call_of(layers: list[Layer], activation: str, slopes: Tensors, path: Path) -> Call:
-    if activation in ("Tanh", "ReLU"):
+    if activation in _COMPILED_ACTIVATIONS:
         return WithoutMasks(Network(layers, tanh=activation == "Tanh"))
     require_extra("train", f"A model with the activation {activation}", "torch")
     from .torch_module import TensorCall, sequential

@@ -11,7 +11,7 @@ import numpy as np
 
 from aggravation_env import InputError
 from aggravation_env.common.checks import shown
-from aggravation_env.common.files import require_file
+from aggravation_env.common.files import path_exists, require_file
 from aggravation_env.common.models import REWARDS_ONLY, Call, LoadOptions, Model
 
 from .pickles import UNREADABLE, as_array, fold
@@ -107,7 +107,7 @@ def _statistics(given: Any) -> Statistics | None:
         if not hasattr(given, "norm_obs"):
             raise InputError(f'vec_normalize must be a path, a VecNormalize or "{REWARDS_ONLY}", not {shown(given)}.')
         return _from_attributes(vars(given), vars, np.array)
-    if not os.path.exists(os.path.expanduser(given)):
+    if not path_exists(given):
         raise InputError(f"There is no file {given}. Give the path of VecNormalize's statistics, or {REWARDS_ONLY}.")
     path = require_file(given, "VecNormalize", _MAX_BYTES)
     try:

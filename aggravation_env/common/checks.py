@@ -33,6 +33,11 @@ def shown(value: object) -> str:
     return reprlib.repr(value)
 
 
+def listed(given: Any) -> list[Any]:
+    """For an argument that is one thing, or a list or a tuple of them."""
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
 def raised(error: BaseException) -> str:
     """What a user's code did, to follow its name in a message."""
     if isinstance(error, SystemExit):

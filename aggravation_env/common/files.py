@@ -25,8 +25,8 @@ def user_path(given: Any, name: str = "A path") -> Path:
     return path.absolute() if str(path).startswith("~") else path  # so that it is not expanded later
 
 
-def path_exists(text: str) -> bool:
-    return os.path.exists(os.path.expanduser(text))
+def path_exists(path: PathLike) -> bool:
+    return os.path.exists(os.path.expanduser(path))
 
 
 def require_new(path: Path) -> None:

@@ -40,6 +40,10 @@ class FunctionPlayer(LoadedPlayer):
     def __init__(self, name: str, rules: Rules, call: Call, observation: str, advice: str = "") -> None:
         super().__init__(name, rules)
         self._call, self.observation, self._advice = call, observation, advice
+        self._advice_if_raising = (
+            f'\nIt was given "{observation}" observations of {observation_size(rules, observation)} numbers. If it '
+            f"expects others, give its rules and --observation.{advice}"
+        )
 
     def _ask(self, states: States) -> Any:
         answer = self._call(states.observe(self.observation), states.action_masks())
@@ -49,12 +53,7 @@ class FunctionPlayer(LoadedPlayer):
         return answer
 
     def _answer(self, states: States) -> np.ndarray:
-        size = observation_size(self.rules, self.observation)
-        advice = (
-            f'\nIt was given "{self.observation}" observations of {size} numbers. If it expects others, give its rules '
-            f"and --observation.{self._advice}"
-        )
-        return self._shaped(answer_of(self.name, self._ask, states, advice), states)
+        return self._shaped(answer_of(self.name, self._ask, states, self._advice_if_raising), states)
 
     def _shaped(self, answer: np.ndarray, states: States) -> np.ndarray:
         """Legal actions [n], or masked scores [n, actions]."""

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..common.checks import InputError, flag, one_of, shown, whole_number
+from ..common.checks import InputError, flag, listed, one_of, shown, whole_number
 from ..common.models import LoadOptions
 from ..engine.dice import keys_for
 from ..observations import observation_name
@@ -153,15 +153,12 @@ def rules_for(players: Iterable[Any], /, **options: Any) -> Rules:
 def _options(
     sample: bool, observation: str | None, trust_pickle: bool, network: Any, vec_normalize: Any
 ) -> LoadOptions:
-    def listed(given: Any) -> list[Any]:
-        return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
-
     return LoadOptions(
         flag("sample", sample),
         None if observation is None else observation_name(observation),
         flag("trust_pickle", trust_pickle),
-        listed(network),
-        listed(vec_normalize),
+        [] if network is None else listed(network),
+        [] if vec_normalize is None else listed(vec_normalize),
     )
 
 

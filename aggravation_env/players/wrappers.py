@@ -66,9 +66,9 @@ def wrap(agent: Any, name: str | None, rules: Rules, options: LoadOptions) -> Lo
         raise InputError(f"{agent.__name__} is a class. Pass an instance: {agent.__name__}().")
     choose = agent.choose if callable(getattr(agent, "choose", None)) else None
     library = wrapper_for(agent)
+    is_player_anyway = bool(choose or library) or takes(agent, 2)
     act, action_values, values = (
-        _method_of_states(agent, method, bool(choose or library) or takes(agent, 2))
-        for method in ("act", "action_values", "values")
+        _method_of_states(agent, method, is_player_anyway) for method in ("act", "action_values", "values")
     )
     has_method = choose or act or action_values or values
     if not has_method and not library and not callable(agent):

@@ -119,6 +119,8 @@ def test_users_and_shipped_modules_play_on_without_torch_or_their_code(cli, writ
     assert cli("export", "run", "policy.onnx").refused("--network nets:Policy")
     assert cli("export", "run", "policy.onnx", "--network", "nets:Policy").code == 0
     export(FORMATS / "own-network-2.safetensors", "value.onnx", network=small)
+    export(FORMATS / "own-network-2.safetensors", "listed.onnx", network=(small,))
+    assert np.array_equal(load_player("listed.onnx").act(STATES), load_player("value.onnx").act(STATES))
     export(FORMATS / "latest-track-2.safetensors", "track.onnx")
     originals = {
         "policy": load_player("run", network="nets:Policy"),
