@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         make_sb3_env,
         make_tianshou_env,
         make_torchrl_env,
+        register_openspiel,
         split_tianshou_seats,
     )
     from .evaluation.comparison import Comparison, compare
@@ -45,6 +46,7 @@ _MODULES = {
         "make_sb3_env",
         "make_tianshou_env",
         "make_torchrl_env",
+        "register_openspiel",
         "split_tianshou_seats",
     ),
     "aggravation_env": ("ExactResult", "Solution", "evaluate_exact", "load_player", "solve"),
@@ -73,6 +75,7 @@ __all__ = [
     "make_sb3_env",
     "make_tianshou_env",
     "make_torchrl_env",
+    "register_openspiel",
     "solve",
     "split_tianshou_seats",
     "tournament",

@@ -19,6 +19,7 @@ from .board import Board, translate_holes
 from .common.checks import IllegalMoveError, InputError
 from .engine.layout import PASS
 from .envs.aec import AggravationAEC
+from .envs.parallel import AggravationParallel
 from .envs.single import AggravationEnv
 from .envs.vector import AggravationVectorEnv
 from .game import Game, Move, observe
@@ -45,6 +46,7 @@ __all__ = [
     "SCRIPTED_PLAYERS",
     "AggravationAEC",
     "AggravationEnv",
+    "AggravationParallel",
     "AggravationVectorEnv",
     "BatchStep",
     "Board",
@@ -99,4 +101,11 @@ gymnasium.register(
     entry_point="aggravation_env.envs.single:AggravationEnv",
     vector_entry_point="aggravation_env.envs.vector:AggravationVectorEnv",
 )
-pettingzoo.register("aec", "aggravation-v0", entry_point="aggravation_env.aggravation_v0:env")
+gymnasium.register(
+    "Aggravation-v1",
+    entry_point="aggravation_env.envs.v1:AggravationEnvV1",
+    vector_entry_point="aggravation_env.envs.v1:AggravationVectorEnvV1",
+)
+if hasattr(pettingzoo, "register"):  # older releases have no registry
+    pettingzoo.register("aec", "aggravation-v0", entry_point="aggravation_env.aggravation_v0:env")
+    pettingzoo.register("parallel", "aggravation-v0", entry_point="aggravation_env.aggravation_v0:parallel_env")

@@ -6,8 +6,9 @@ from typing import Any
 
 from .common.signatures import takes_options_of
 from .envs.aec import AggravationAEC
+from .envs.parallel import AggravationParallel
 
-__all__ = ["env", "raw_env"]
+__all__ = ["env", "parallel_env", "raw_env"]
 
 
 @takes_options_of(AggravationAEC)
@@ -28,3 +29,13 @@ def raw_env(**options: Any) -> AggravationAEC:
         **options
     """
     return AggravationAEC(**{"illegal_action": "raise", **options})
+
+
+@takes_options_of(AggravationAEC)
+def parallel_env(**options: Any) -> AggravationParallel:
+    """The game of `env` under PettingZoo's parallel API. Only the mover's action counts.
+
+    Args:
+        **options
+    """
+    return AggravationParallel(**options)

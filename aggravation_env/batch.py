@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .common.checks import MAX_BATCH, InputError, action_array, flag, whole_number
+from .common.pickling import OwnsArrays
 from .common.threads import in_slices, thread_count
 from .engine.buffers import Buffers
 from .engine.dice import keys_for
@@ -45,7 +46,7 @@ class BatchStep(NamedTuple):
     states: States
 
 
-class GameBatch:
+class GameBatch(OwnsArrays):
     """Many games, each waiting for a move. A game that ends is replaced by a new one in the same step.
 
     Args:

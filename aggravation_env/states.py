@@ -270,6 +270,9 @@ class States:
     def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
         raise TypeError("States are not an array of numbers. Use states.observe() or states.marbles.")
 
+    def __deepcopy__(self, memo: object) -> States:
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         return States.from_arrays, (self._rules, self.marbles.astype(np.uint8), self.player, self.roll)
 

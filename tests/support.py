@@ -9,13 +9,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium
 import numpy as np
+import pytest
+from packaging.version import Version
 
 from aggravation_env import Game, GameBatch, Record, Rules, States, Turn, make_player
 from aggravation_env.common.checkpoint import load_checkpoint
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
+V0, V1 = "aggravation_env:Aggravation-v0", "aggravation_env:Aggravation-v1"
 
 TABLES = [
     *({"players": players, "arms": 4} for players in (2, 3, 4)),
@@ -82,6 +86,29 @@ def stop_at(steps):
 
 def settings(*overrides):
     return [word for override in overrides for word in ("--set", override)]
+
+
+def needs_gymnasium(version):
+    if Version(gymnasium.__version__) < Version(version):
+        pytest.skip(f"this part of Gymnasium came with {version}")
+
+
+def same(one, other):
+    """Equality through dicts, lists, tuples and arrays."""
+    if isinstance(one, dict):
+        return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
+    if isinstance(one, list | tuple):
+        return len(one) == len(other) and all(map(same, one, other))
+    return np.array_equal(one, other) if isinstance(one, np.ndarray) else one == other
+
+
+class FirstMove:
+    def __init__(self):
+        self.seen = []
+
+    def choose(self, game):
+        self.seen.append(game)
+        return game.legal_moves()[0]
 
 
 def first_legal(masks):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -13,21 +14,31 @@ if TYPE_CHECKING:
     from .sb3 import AggravationVecEnv
 
 
-@takes_options_of(AggravationVectorEnv, without=["autoreset_mode"])
-def make_sb3_env(num_envs: int = 512, *, seed: int | None = None, **options: Any) -> AggravationVecEnv:
-    """The native vector environment as an SB3 VecEnv with masks. A bad option raises `InputError`.
+@takes_options_of(AggravationVectorEnv, without=["autoreset_mode"], render_mode="rgb_array")
+def make_sb3_env(
+    num_envs: int = 512,
+    *,
+    seed: int | None = None,
+    env_id: str = "Aggravation-v0",
+    monitor_dir: str | os.PathLike | None = None,
+    **options: Any,
+) -> AggravationVecEnv:
+    """What SB3's `make_vec_env` makes, at the speed of the native vector environment. A bad option raises `InputError`.
 
+    Its method `set_opponents(opponents, indices=None)` replaces the opponents, each game's from its next beginning on.
     Its attribute `native` is the `AggravationVectorEnv` inside, which has `states` and `state_dict`.
 
     Args:
         num_envs: The number of games.
         seed: Game `i` takes `seed + i`.
+        env_id: The version of the environment. Give "Aggravation-v1" in new code.
+        monitor_dir: A folder in which to log each episode, for SB3's `load_results`. It must hold no such log yet.
         **options
     """
     require_extra("train", "make_sb3_env", "stable_baselines3")
     from .sb3 import AggravationVecEnv
 
-    return AggravationVecEnv(num_envs, seed, **options)
+    return AggravationVecEnv(env_id, num_envs, seed, monitor_dir, options)
 
 
 @takes_options_of(AggravationAEC)
@@ -91,3 +102,21 @@ def local_ray() -> AbstractContextManager[object]:
     from ..ray_workers import ray_workers
 
     return ray_workers(None)
+
+
+def register_openspiel() -> None:
+    """Make the game known to OpenSpiel, as in `pyspiel.load_game("python_aggravation(players=2)")`.
+
+    Its parameters are the options of `Rules`, with 0 for None, and `observation`. Who begins and each die are chance
+    nodes; the outcome `k` of a die is the roll `k + 1`. The actions are ours, and one more, `rules.num_actions`,
+    which passes a roll that cannot be used.
+
+    A state's `states` is its position as a `States`, so that `player.act(state.states)` asks one of our players.
+    `game.new_initial_state(states)` begins at a position. Calling this function again does no harm.
+    """
+    require_extra("openspiel", "register_openspiel", "pyspiel")
+    import pyspiel
+
+    from .openspiel import GAME_TYPE, AggravationGame
+
+    pyspiel.register_game(GAME_TYPE, AggravationGame)

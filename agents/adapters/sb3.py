@@ -2,85 +2,153 @@
 
 from __future__ import annotations
 
+import os
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from aggravation_env import AggravationVectorEnv, InputError
-from aggravation_env.common.checks import shown
+from aggravation_env.common.checks import nearest, shown, whole_number
+from aggravation_env.common.pickling import OwnsArrays
+
+from .sb3_monitor import MONITOR_ATTRIBUTES, Episodes
+
+_Info = dict[str, Any]
 
 
-class AggravationVecEnv(VecEnv):
-    """Finished games are replaced in the same step, and report `episode` as SB3's Monitor would."""
+def _native(env_id: str, num_envs: int, options: dict[str, Any]) -> AggravationVectorEnv:
+    specs = gymnasium.registry.items()
+    ours = {name: spec for name, spec in specs if str(spec.vector_entry_point).startswith("aggravation_env.")}
+    if (name := str(env_id).removeprefix("aggravation_env:")) not in ours:
+        raise InputError(f"Unknown env_id {shown(env_id)}. {nearest(name, ours)}")
+    if "autoreset_mode" in options:
+        raise InputError("An SB3 VecEnv always resets in the same step. Leave autoreset_mode out.")
+    options = {"render_mode": "rgb_array", **options, "autoreset_mode": "same_step"}
+    native = gymnasium.make_vec(ours[name], num_envs, "vector_entry_point", None, None, **options)
+    assert isinstance(native, AggravationVectorEnv)
+    return native
 
-    def __init__(self, num_envs: int, seed: int | None, **options: Any) -> None:
-        if "autoreset_mode" in options:
-            raise InputError("An SB3 VecEnv always resets in the same step. Leave autoreset_mode out.")
-        self.native = AggravationVectorEnv(num_envs, autoreset_mode="same_step", **options)
-        super().__init__(self.native.num_envs, self.native.single_observation_space, self.native.single_action_space)
-        self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
+
+def _infos(info: _Info, rows: slice | np.ndarray = slice(None)) -> list[_Info]:
+    masks, seats, illegal = (info[key][rows] for key in ("action_mask", "seat", "illegal_action"))
+    return [
+        {"action_mask": mask, "seat": seat, "illegal_action": was_illegal}
+        for mask, seat, was_illegal in zip(masks, seats.tolist(), illegal.tolist(), strict=True)
+    ]
+
+
+def _row_of(batch: Any, row: int) -> Any:
+    """A copy, since a view would keep the whole batch in memory."""
+    if isinstance(batch, dict):
+        return {key: _row_of(part, row) for key, part in batch.items()}
+    return batch[row] if batch.dtype == object else batch[row].copy()
+
+
+class AggravationVecEnv(OwnsArrays, VecEnv):
+    """It behaves as a `DummyVecEnv` of environments under `Monitor`, which is what `make_vec_env` makes."""
+
+    def __init__(
+        self, env_id: str, num_envs: int, seed: int | None, monitor_dir: str | os.PathLike | None, options: _Info
+    ) -> None:
+        seed = None if seed is None else whole_number("seed", seed, 0)
+        self.native = native = _native(env_id, num_envs, options)
+        self.envs, self._has_begun = native.envs, False
+        super().__init__(native.num_envs, native.single_observation_space, native.single_action_space)
+        self.metadata = {key: native.metadata[key] for key in ("render_modes", "render_fps")}
+        self._episodes = Episodes(self.num_envs, env_id.rpartition(":")[2], monitor_dir)
         self._actions: Any = None
-        if seed is not None:
-            self.seed(seed)
+        self.seed(seed)
+        self.action_space.seed(seed)
 
-    def reset(self) -> np.ndarray:
-        if any(options != self._options[0] for options in self._options):
-            raise InputError("All games of this VecEnv take the same reset options.")
-        observations, _ = self.native.reset(seed=list(self._seeds), options=self._options[0])
+    def reset(self) -> Any:
+        if len(self._options) != self.num_envs:
+            raise InputError(f"set_options takes one dict, or a list of {self.num_envs} with one for each game.")
+        seeds, kinds = list(self._seeds), np.array([id(options) if options else 0 for options in self._options])
+        if not self._has_begun and (kinds != kinds[0]).any():  # some games cannot be reset before all have been
+            self.native.reset(seed=seeds)
+        for kind, first in zip(*np.unique(kinds, return_index=True), strict=True):
+            options = {**(self._options[first] or {}), "reset_mask": kinds == kind}
+            observations, info = self.native.reset(seed=seeds, options=options)
+        self.reset_infos, self._has_begun = _infos(info), True
         self._reset_seeds()
         self._reset_options()
-        self._returns[:] = self._lengths[:] = 0
+        self._episodes.begin()
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
-    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+    def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[_Info]]:
         observations, rewards, terminated, truncated, info = self.native.step(self._actions)
-        self._returns += rewards
-        self._lengths += 1
-        done = terminated | truncated
-        infos: list[dict[str, Any]] = list(map(dict, [()] * self.num_envs))  # made in C, one for each game
-        for row in np.flatnonzero(info["illegal_action"]).tolist():
-            infos[row] = {"illegal_action": True}
-        for row in np.flatnonzero(done).tolist():
+        self._episodes.add_step(rewards)
+        done, infos = terminated | truncated, _infos(info)
+        if len(rows := np.flatnonzero(done)):
             final = info["final_info"]
-            infos[row] = {
-                "terminal_observation": info["final_obs"][row],
-                "TimeLimit.truncated": bool(truncated[row]),
-                "episode": {"r": float(self._returns[row]), "l": int(self._lengths[row])},
-                "winners": final["winners"][row],
-                "is_success": bool(final["is_success"][row]),
-                "illegal_action": bool(final["illegal_action"][row]),
-            }
-        self._returns[done] = self._lengths[done] = 0
+            for row, last in zip(rows.tolist(), _infos(final, rows), strict=True):
+                if "winners" in final and final["_winners"][row]:
+                    last |= {"winners": _row_of(final["winners"], row), "is_success": bool(final["is_success"][row])}
+                last |= {"episode": self._episodes.finish(row), "terminal_observation": _row_of(info["final_obs"], row)}
+                self.reset_infos[row], infos[row] = infos[row], last
+        for one, cut_short in zip(infos, (truncated & ~terminated).tolist(), strict=True):
+            one["TimeLimit.truncated"] = cut_short
         return observations, rewards.astype(np.float32), done, infos
 
     def action_masks(self) -> np.ndarray:
         return self.native.action_masks()
 
+    def set_opponents(self, opponents: Any, indices: VecEnvIndices = None) -> None:
+        self.native.set_opponents(opponents, self._rows(indices))
+
+    def _rows(self, indices: VecEnvIndices) -> list[int]:
+        every = range(self.num_envs)
+        return list(every) if indices is None else [every[index] for index in self._get_indices(indices)]
+
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> Any:
-        if method_name not in ("action_masks", "render"):
-            raise AttributeError(f"The games of this VecEnv have action_masks and render, not {shown(method_name)}.")
-        results = getattr(self.native, method_name)(*args, **kwargs)
-        return results if indices is None else [results[index] for index in self._get_indices(indices)]
+        if method_name == "action_masks" and indices is None:  # at every step of training, so in one array
+            return self.native.action_masks(*args, **kwargs)
+        if method_name == "set_opponents":  # so that they are loaded once
+            self.set_opponents(*args, **kwargs | {"indices": indices})
+            return [None] * len(self._rows(indices))
+        return [method(*args, **kwargs) for method in self.get_attr(method_name, indices)]
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return [getattr(self.native, attr_name)] * len(list(self._get_indices(indices)))
+        return [self._attribute(attr_name, row) for row in self._rows(indices)]
+
+    def _attribute(self, name: str, row: int) -> Any:
+        if name in MONITOR_ATTRIBUTES:
+            return self._episodes.attribute(name, row)
+        if hasattr(type(self.envs[row]), name) or name in vars(self.envs[row]):
+            return getattr(self.envs[row], name)
+        if callable(shared := getattr(self.native, name)):  # it would act on all games, once for each
+            raise AttributeError(f"The games of this VecEnv have no {name} of their own. Call it on the VecEnv.")
+        return shared
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if len(list(self._get_indices(indices))) != self.num_envs:
-            raise InputError("The games of this VecEnv share their attributes: set them for all at once.")
-        setattr(self.native, attr_name, value)
+        if attr_name == "opponents":
+            self.set_opponents(value, indices)
+        elif attr_name in MONITOR_ATTRIBUTES:
+            raise InputError(f"{attr_name} is a record of the episodes, and cannot be set.")
+        else:
+            for row in self._rows(indices):
+                setattr(self.envs[row], attr_name, value)
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        has_limit = self.get_attr("spec", 0)[0].max_episode_steps is not None
+        wrappers = [Monitor, gymnasium.wrappers.OrderEnforcing, *[gymnasium.wrappers.TimeLimit] * has_limit]
+        return [any(issubclass(wrapper, wrapper_class) for wrapper in wrappers)] * len(self._rows(indices))
 
     def get_images(self) -> Sequence[np.ndarray | None]:
-        return self.native.render()
+        if self.render_mode != "rgb_array":
+            warnings.warn(f'Images need render_mode="rgb_array", not {self.render_mode!r}.', stacklevel=2)
+            return [None] * self.num_envs
+        return list(self.native.render())
 
     def close(self) -> None:
+        self._episodes.close()
         self.native.close()

@@ -18,14 +18,15 @@ from aggravation_env.common.models import LoadOptions, Model
 
 from .sb3_zip import MASKED_HERE
 from .torch_module import TensorCall, evaluating
-from .vec_normalize import Training, as_trained
+from .vec_normalize import MASK, OBSERVATION, Training, as_trained
 
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 
 
 def wrap_model(model: Any, name: str, options: LoadOptions) -> Model:
     """The wrapper that `pyproject.toml` announces to the resolver."""
-    last = (vars(model).get(key) for key in ("_last_obs", "_last_original_obs"))
+    last = [vars(model).get(key) for key in ("_last_obs", "_last_original_obs")]
+    last = [one.get(OBSERVATION) if isinstance(one, dict) else one for one in last]
     training = Training(hasattr(model, "buffer_size"), *(one if isinstance(one, np.ndarray) else None for one in last))
     policy = wrap_policy(model.policy, name, options)
     return as_trained(policy, name, id(model), training, options, model.get_vec_normalize_env())
@@ -33,6 +34,8 @@ def wrap_model(model: Any, name: str, options: LoadOptions) -> Model:
 
 def wrap_policy(policy: Any, name: str, options: LoadOptions) -> Model:
     observations, actions = policy.observation_space, policy.action_space
+    takes_masks = isinstance(observations, gymnasium.spaces.Dict) and set(observations) == {OBSERVATION, MASK}
+    observations = observations[OBSERVATION] if takes_masks else observations
     is_flat = isinstance(observations, gymnasium.spaces.Box) and len(observations.shape) == 1
     has_scores = hasattr(policy, "q_net") or (hasattr(policy, "get_distribution") and not hasattr(policy, "lstm_actor"))
     if not is_flat or not isinstance(actions, gymnasium.spaces.Discrete) or not has_scores:
@@ -41,25 +44,30 @@ def wrap_policy(policy: Any, name: str, options: LoadOptions) -> Model:
             f"a {type(policy).__name__} from {type(observations).__name__} to {type(actions).__name__}. Wrap it in a "
             "function of observations and masks."
         )
-    call = TensorCall(policy, function=_scores)
-    _require_own_moves(call, name, observations.shape[0])
+    call = TensorCall(policy, torch.float32 if takes_masks else None, function=_scores)
+    _require_own_moves(call, name, observations.shape[0], int(actions.n))
     is_maskable = any(base.__name__ == "MaskableActorCriticPolicy" for base in type(policy).__mro__)
     notes = () if is_maskable else (MASKED_HERE,)
     return Model([call], observations.shape[0], int(actions.n), can_sample=not hasattr(policy, "q_net"), notes=notes)
 
 
-def _scores(policy: Any, observations: torch.Tensor) -> torch.Tensor:
+def _inputs(observations: Any, masks: Any) -> Any:
+    return observations if masks is None else {OBSERVATION: observations, MASK: masks}
+
+
+def _scores(policy: Any, observations: torch.Tensor, masks: torch.Tensor | None = None) -> torch.Tensor:
     if hasattr(policy, "q_net"):
-        return policy.q_net(observations)
-    return policy.get_distribution(observations).distribution.logits
+        return policy.q_net(_inputs(observations, masks))
+    return policy.get_distribution(_inputs(observations, masks)).distribution.logits
 
 
-def _require_own_moves(call: TensorCall, name: str, size: int) -> None:
+def _require_own_moves(call: TensorCall, name: str, size: int, actions: int) -> None:
     """A subclass may choose in a way of its own."""
-    observations = np.random.default_rng(0).random((16, size), np.float32)
+    observations, masks = np.random.default_rng(0).random((16, size), np.float32), np.ones((16, actions), np.int8)
+    inputs = _inputs(observations, masks if call.mask_type else None)
     with evaluating(call.module):
-        predicted = call.module.predict(observations, deterministic=True)[0]  # type: ignore[operator]
-    scores = call(observations, np.empty(0)).cpu().numpy()
+        predicted = call.module.predict(inputs, deterministic=True)[0]  # type: ignore[operator]
+    scores = call(observations, masks).cpu().numpy()
     if not np.allclose(scores[np.arange(len(scores)), predicted], scores.max(axis=1), atol=1e-4):
         raise InputError(f"{name} does not predict the action of its best logit. Wrap it in a function that predicts.")
 

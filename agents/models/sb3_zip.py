@@ -1,8 +1,9 @@
-"""A model that Stable-Baselines3 saved. One with a stock MlpPolicy is read without unpickling."""
+"""A model that Stable-Baselines3 saved. One with a stock MlpPolicy or MultiInputPolicy is read without unpickling."""
 
 from __future__ import annotations
 
 import base64
+import dataclasses
 import re
 import zipfile
 from pathlib import Path
@@ -18,7 +19,7 @@ from aggravation_env.common.models import Call, LoadOptions, Model, WithoutMasks
 from aggravation_env.common.tensor_file import Tensors
 
 from .pickles import UNREADABLE, as_array, fold, read_member, read_state_dict
-from .vec_normalize import Training, as_trained
+from .vec_normalize import MASK, OBSERVATION, Training, as_trained
 
 MASKED_HERE = "It was trained without action masks, and is masked here: it chooses among the legal actions only."
 
@@ -33,6 +34,20 @@ _ACTOR_TENSOR = re.compile(r"(mlp_extractor\.(policy|value)_net\.\d+|action_net|
 _DQN_TENSOR = re.compile(r"q_net(_target)?\.q_net\.\d+\.(weight|bias)")
 _ACTIVATION = re.compile(r"<class 'torch\.nn\.modules\.(?:activation\.(\w+)|linear\.(Identity))'>")
 _FLATTEN = "<class 'stable_baselines3.common.torch_layers.FlattenExtractor'>"
+_COMBINE = _FLATTEN.replace("Flatten", "Combined")
+_KEY_OF_SPACE = re.compile(r"'([^']*)'[:,] [A-Z]")  # in the repr of a dict, or an OrderedDict, of spaces
+
+
+@dataclasses.dataclass(frozen=True)
+class _Combined:
+    """A MultiInputPolicy's layers take the parts of an observation side by side, in the order of its space."""
+
+    call: Call
+    keys: list[str]
+
+    def __call__(self, observations: np.ndarray, masks: np.ndarray) -> Any:
+        parts = {OBSERVATION: observations, MASK: masks}
+        return self.call(np.concatenate([parts[key] for key in self.keys], axis=1, dtype=np.float32), masks)
 
 
 def load(path: Path, rules: Rules, options: LoadOptions) -> Model:
@@ -55,10 +70,11 @@ def load(path: Path, rules: Rules, options: LoadOptions) -> Model:
 
         model = unpickled_policy(path, about, options)
     else:
-        policy = about["policy_class"]["__module__"]
+        policy, keys = about["policy_class"]["__module__"], _observation_keys(about)
+        call = _call_of(layers, activation, slopes, path)
         model = Model(
-            [_call_of(layers, activation, slopes, path)],
-            widths[0],
+            [_Combined(call, keys) if keys else call],
+            widths[0] - widths[-1] if keys else widths[0],
             widths[-1],
             can_sample=policy != _DQN,
             thread_safe=activation in _COMPILED_ACTIVATIONS,
@@ -88,20 +104,29 @@ def _read(path: Path) -> tuple[dict[str, Any], bytes, Training]:
 
 def _require_known_algorithm(about: dict[str, Any], path: Path) -> None:
     """So that nobody is told to unpickle a model that would then be refused."""
-    policy, space = (about.get(key) for key in ("policy_class", "observation_space"))
+    policy, keys = about.get("policy_class"), _observation_keys(about)
     module = str(policy.get("__module__")) if isinstance(policy, dict) else ""
     is_other = module.startswith(("stable_baselines3.", "sb3_contrib.")) and module not in _STOCK_POLICIES
-    if is_other or (isinstance(space, dict) and "spaces.dict" in str(space.get(":type:"))):
+    if is_other or (keys is not None and sorted(keys) != [MASK, OBSERVATION]):
         raise InputError(
-            f"{path} is not a model of PPO, A2C, DQN or MaskablePPO on flat observations. Load it yourself, and wrap "
-            "it in a function that returns its logits or Q-values."
+            f"{path} is not a model of PPO, A2C, DQN or MaskablePPO on flat observations or on those of "
+            "mask_in_observation. Load it yourself, and wrap it in a function that returns its logits or Q-values."
         )
 
 
+def _observation_keys(about: dict[str, Any]) -> list[str] | None:
+    """None unless its observations are a dict."""
+    space = about.get("observation_space")
+    is_dict = isinstance(space, dict) and "spaces.dict" in str(space.get(":type:"))
+    return _KEY_OF_SPACE.findall(str(space.get("spaces"))) if is_dict else None  # type: ignore[union-attr]
+
+
 def _stored_array(entry: Any) -> np.ndarray | None:
-    """Observations that are no array belong to a policy that is refused later."""
-    is_array = isinstance(entry, dict) and "ndarray" in entry[":type:"]
-    return as_array(fold(base64.b64decode(entry[":serialized:"]))) if is_array else None
+    """Observations of any other kind belong to a policy that is refused later."""
+    if not isinstance(entry, dict) or not ("ndarray" in entry[":type:"] or OBSERVATION in entry):
+        return None
+    folded = fold(base64.b64decode(entry[":serialized:"]))
+    return as_array(folded[OBSERVATION] if isinstance(folded, dict) else folded)
 
 
 def _stock_layers(about: Any, weights: bytes) -> tuple[list[Layer], str, Tensors]:
@@ -112,7 +137,7 @@ def _stock_layers(about: Any, weights: bytes) -> tuple[list[Layer], str, Tensors
     options, policy = about.get("policy_kwargs", {}), about["policy_class"]["__module__"]
     if policy not in _STOCK_POLICIES:
         raise InputError("its policy is not a stock MlpPolicy of PPO, A2C, DQN or MaskablePPO")
-    if options.get("features_extractor_class", _FLATTEN) != _FLATTEN:
+    if options.get("features_extractor_class", _FLATTEN) not in (_FLATTEN, _COMBINE):
         raise InputError("it has a features extractor of its own")
     activation = "ReLU" if policy == _DQN else "Tanh"
     if "activation_fn" in options:

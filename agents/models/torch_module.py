@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -37,22 +38,23 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 
 @dataclasses.dataclass(frozen=True)
 class TensorCall:
-    """Calls a module, or a function of it and the observations, with tensors like its weights."""
+    """Calls a module, or a function of it and its inputs, with tensors like its weights."""
 
     module: nn.Module
     mask_type: torch.dtype | None = None  # None if it takes no masks
     mask_name: str | None = None  # if they go by keyword
-    function: Callable[[Any, torch.Tensor], Any] | None = None
+    function: Callable[..., Any] | None = None
 
     def __call__(self, observations: np.ndarray, masks: np.ndarray) -> Any:
         tensors = itertools.chain(self.module.parameters(), self.module.buffers())
         like = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0, dtype=torch.float32))
         given = torch.from_numpy(observations).to(like.device, like.dtype)
+        forward = functools.partial(self.function, self.module) if self.function else self.module
         with evaluating(self.module):
             if self.mask_type is None:
-                return self.function(self.module, given) if self.function else self.module(given)
+                return forward(given)
             legal = torch.from_numpy(masks).to(like.device, self.mask_type)
-            return self.module(given, **{self.mask_name: legal}) if self.mask_name else self.module(given, legal)
+            return forward(given, **{self.mask_name: legal}) if self.mask_name else forward(given, legal)
 
 
 @dataclasses.dataclass(frozen=True)

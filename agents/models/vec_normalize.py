@@ -16,6 +16,8 @@ from aggravation_env.common.models import REWARDS_ONLY, Call, LoadOptions, Model
 
 from .pickles import UNREADABLE, as_array, fold
 
+OBSERVATION, MASK = "observation", "action_mask"  # the keys under `mask_in_observation`
+
 _MAX_BYTES = 64 << 20
 _PLAIN_COLUMNS = 57  # so many of the first numbers of any observation are holes, or shares of a player's marbles
 
@@ -24,6 +26,9 @@ class Statistics(NamedTuple):
     mean: np.ndarray
     deviation: np.ndarray
     clip: float
+
+    def normalized(self, inputs: np.ndarray) -> np.ndarray:
+        return np.clip((inputs - self.mean) / self.deviation, -self.clip, self.clip).astype(np.float32)
 
 
 class Training(NamedTuple):
@@ -44,11 +49,12 @@ class Training(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class _Normalized:
     call: Call
-    statistics: Statistics
+    statistics: dict[str, Statistics]
 
     def __call__(self, observations: np.ndarray, masks: np.ndarray) -> Any:
-        mean, deviation, clip = self.statistics
-        return self.call(np.clip((observations - mean) / deviation, -clip, clip).astype(np.float32), masks)
+        inputs = {OBSERVATION: observations, MASK: masks}
+        inputs |= {key: statistics.normalized(inputs[key]) for key, statistics in self.statistics.items()}
+        return self.call(inputs[OBSERVATION], inputs[MASK])
 
 
 def as_trained(
@@ -74,19 +80,21 @@ def as_trained(
             f"config's opponent, once for each such model. If only the rewards were normalized, give {REWARDS_ONLY}."
         )
     statistics = _statistics(given)
-    if plain is not None and plain != (statistics is None):
+    if plain is not None and plain == (OBSERVATION in statistics):
         was, said = ("were not", "normalize them") if plain else ("were", "leave them as they are")
         raise InputError(
             f"The observations of {name} {was} normalized in training, but {_label(given)} would {said}. Give the "
             "statistics that were saved with it."
         )
-    if statistics is None:
+    if not statistics:
         return model
-    if statistics.mean.shape != (model.input_size,):
-        raise InputError(
-            f"The statistics in {_label(given)} are for observations of shape {statistics.mean.shape}, and {name} "
-            f"takes {(model.input_size,)}. Give those that were saved with it."
-        )
+    shapes = {OBSERVATION: (model.input_size,), MASK: (model.actions,)}
+    for part, (mean, _, _) in statistics.items():
+        if mean.shape != shapes.get(part):
+            raise InputError(
+                f"The statistics in {_label(given)} are for {part}s of shape {mean.shape}, and {name} takes "
+                f"{shapes.get(part, 'none')}. Give those that were saved with it."
+            )
     model = dataclasses.replace(model, calls=[_Normalized(call, statistics) for call in model.calls])
     return _noted(model, f"Its observations are normalized with {_label(given)}.")
 
@@ -99,10 +107,10 @@ def _label(given: Any) -> str:
     return os.fspath(given) if isinstance(given, str | os.PathLike) else "its VecNormalize"
 
 
-def _statistics(given: Any) -> Statistics | None:
-    """None if the observations are left as they are."""
+def _statistics(given: Any) -> dict[str, Statistics]:
+    """For each part of the observations that is not left as it is."""
     if isinstance(given, str) and given == REWARDS_ONLY:
-        return None
+        return {}
     if not isinstance(given, str | os.PathLike):
         if not hasattr(given, "norm_obs"):
             raise InputError(f'vec_normalize must be a path, a VecNormalize or "{REWARDS_ONLY}", not {shown(given)}.')
@@ -118,11 +126,14 @@ def _statistics(given: Any) -> Statistics | None:
 
 def _from_attributes(
     wrapper: dict[str, Any], attributes: Callable[[Any], Any], array: Callable[[Any], np.ndarray]
-) -> Statistics | None:
+) -> dict[str, Statistics]:
     if not wrapper["norm_obs"]:
-        return None
-    running = attributes(wrapper["obs_rms"])
-    mean, variance = array(running["mean"]), array(running["var"]) + array(wrapper["epsilon"])
-    if mean.shape != variance.shape or not (np.isfinite(mean) & np.isfinite(variance) & (variance > 0)).all():
-        raise InputError("The statistics of VecNormalize are not finite.")
-    return Statistics(mean, np.sqrt(variance), float(array(wrapper["clip_obs"])))
+        return {}
+    found, parts = {}, wrapper["obs_rms"]
+    for key, part in parts.items() if isinstance(parts, dict) else [(OBSERVATION, parts)]:
+        running = attributes(part)
+        mean, variance = array(running["mean"]), array(running["var"]) + array(wrapper["epsilon"])
+        if mean.shape != variance.shape or not (np.isfinite(mean) & np.isfinite(variance) & (variance > 0)).all():
+            raise InputError("The statistics of VecNormalize are not finite.")
+        found[key] = Statistics(mean, np.sqrt(variance), float(array(wrapper["clip_obs"])))
+    return found

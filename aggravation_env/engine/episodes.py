@@ -8,8 +8,8 @@ from __future__ import annotations
 import numpy as np
 
 from .dice import SEATING, below, draw
-from .jit import kernel
-from .layout import NOBODY
+from .jit import helper, kernel
+from .layout import NOBODY, GameRecord
 from .loop import ASK_PYTHON_PLAYER, NO_LIMIT, hand_in, play_until_asked
 from .moves import int64, is_legal, random_action, start_next_game
 from .observations import write_mask
@@ -18,33 +18,44 @@ from .scripted import scripted_action
 from .seating import seat_players
 
 DRAWN = -1
+IDLE_ACTION = 0  # stands in a mask that must not be empty, where there is nothing to move
 
 SETTINGS = np.dtype(
     [
         ("max_turns", "i8"),
+        ("max_steps", "i8"),
         ("asked_about", "i8"),
         ("seat", "i8"),  # or DRAWN
         ("shaping", "f8"),
         ("discount", "f8"),
         ("replace_illegal", "?"),
         ("same_step", "?"),
+        ("mask_at_end", "?"),
     ],
     align=True,
 )
 
-# What a step did to each game.
-TERMINATED, TRUNCATED, ILLEGAL, FIRST_WINNER = range(4)
+# What a step did to each game. An episode that only runs out of steps is TRUNCATED and not GAME_OVER.
+TERMINATED, TRUNCATED, ILLEGAL, GAME_OVER, FIRST_WINNER = range(5)
 
 # UNSEATED: just begun. OPENING: on the way to the learner's first move. READY: waits for the learner.
 # PLAYING: on the way to its next move. OVER: ended, and replaced at the next step. Stored runs hold these numbers.
 UNSEATED, OPENING, READY, PLAYING, OVER = range(5)
 
 
+@helper
+def _mask_bits(game: GameRecord, over: bool, mask_at_end: bool) -> int:
+    if mask_at_end:
+        return int64(game.legal) if game.legal else 1 << IDLE_ACTION
+    return 0 if over else int64(game.legal)
+
+
 @kernel
 def run_episodes(
     tables_array: np.ndarray,
     settings_array: np.ndarray,
-    lineup: np.ndarray,
+    lineups: np.ndarray,
+    lineup_of: np.ndarray,
     games: np.ndarray,
     rows: np.ndarray,
     actions: np.ndarray,
@@ -52,9 +63,11 @@ def run_episodes(
     rewards: np.ndarray,
     events: np.ndarray,
     final_games: np.ndarray,
+    final_masks: np.ndarray,
 ) -> int:
     """Take the games `rows` to the learner's next move. With `same_step`, those that end go to `final_games`.
 
+    `lineup_of` has two rows: the lineup of each game under way, and that of the games after it.
     Returns how many wait for a Python player instead; their numbers are moved to the front of `rows`.
     """
     tables, settings, waiting = tables_array[0], settings_array[0], 0
@@ -64,6 +77,7 @@ def run_episodes(
         restart = game.phase == OVER
         if game.phase == READY:
             game.phase, action = PLAYING, actions[row]
+            game.steps += 1
             if not is_legal(game, action):
                 events[ILLEGAL, row], action = True, random_action(game)
                 forfeiter = NOBODY if settings.replace_illegal else int64(tables.side[game.seat])
@@ -75,36 +89,46 @@ def run_episodes(
             if game.phase == UNSEATED:
                 if game.seat == DRAWN:
                     game.seat = below(draw(game.key, SEATING, int64(0)), tables.players)
-                seat_players(tables, game, lineup)
-                game.phase = OPENING
+                lineup_of[0, row] = lineup_of[1, row]
+                seat_players(tables, game, lineups[lineup_of[0, row]])
+                game.phase, game.steps = OPENING, 0
             if forfeiter == NOBODY:
-                limit = int64(NO_LIMIT) if game.phase == OPENING else settings.max_turns
+                limit = int64(NO_LIMIT) if game.phase == OPENING or settings.mask_at_end else settings.max_turns
                 stop = play_until_asked(tables, game, False, settings.asked_about, limit, scripted_action, None)
                 if stop == ASK_PYTHON_PLAYER:
                     rows[waiting] = row
                     waiting += 1
                     break
-            ended = terminated = forfeiter != NOBODY or game.winner != NOBODY
+            ended = over = terminated = forfeiter != NOBODY or game.winner != NOBODY
             if game.phase == PLAYING:
-                ended = terminated or game.turns >= settings.max_turns
+                over, out_of_steps = terminated or game.turns >= settings.max_turns, game.steps >= settings.max_steps
+                ended = over or out_of_steps
                 side, winner, before = int64(tables.side[game.seat]), int64(game.winner), game.potential
                 game.potential = potential(tables, game, side, forfeiter) if settings.shaping != 0 else 0.0
                 rewards[row] = reward(
                     tables, side, winner, forfeiter, settings.shaping, settings.discount, before, game.potential
                 )
-                events[TERMINATED, row], events[TRUNCATED, row] = terminated, ended and not terminated
+                events[TERMINATED, row], events[GAME_OVER, row] = terminated, over
+                events[TRUNCATED, row] = out_of_steps or (over and not terminated)  # as Gymnasium's TimeLimit has it
                 if winner != NOBODY:
                     events[FIRST_WINNER + winner, row] = True
                 if ended and settings.same_step:
                     final_games[row] = game
+                    write_mask(_mask_bits(game, over, settings.mask_at_end), final_masks[row])
             # A game that ends before the learner has moved is no episode: another begins.
             restart = ended and (settings.same_step or game.phase == OPENING)
             forfeiter = NOBODY
             if not restart:
-                write_mask(0 if ended else int64(game.legal), masks[row])
+                write_mask(_mask_bits(game, over, settings.mask_at_end), masks[row])
                 game.phase = OVER if ended else READY
                 break
     return waiting
+
+
+@kernel
+def seat_again(tables: np.ndarray, games: np.ndarray, lineups: np.ndarray, lineup_of: np.ndarray) -> None:
+    for row in range(len(games)):
+        seat_players(tables[0], games[row], lineups[lineup_of[row]])
 
 
 @kernel

@@ -37,6 +37,7 @@ GAME = np.dtype(
         ("seat", "i1"),  # the learner's player number
         ("phase", "i1"),  # where a learner's episode stands
         ("chooser", "i1", MAX_PLAYERS),  # who chooses for each player: see loop.py
+        ("steps", "i4"),  # the learner's, in this episode
     ],
     align=True,
 )

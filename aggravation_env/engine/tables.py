@@ -89,7 +89,8 @@ def _fill_reach(tables: Tables, board: Board) -> None:
         reach[board.stars] = 0
     bits = np.arange(len(tables["hit_chance"]))
     now, after_six = bits & 63, (bits | bits >> 6) & 63
-    tables["hit_chance"] = np.bitwise_count(now) / 6 + (now < 32) * np.bitwise_count(after_six) / 36
+    rolls_in = np.array([rolls.bit_count() for rolls in range(64)])
+    tables["hit_chance"] = rolls_in[now] / 6 + (now < 32) * rolls_in[after_six] / 36
     tables["lone_hit_chance"] = tables["hit_chance"][reach.T]
 
 

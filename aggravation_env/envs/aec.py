@@ -10,6 +10,7 @@ from gymnasium import spaces
 from pettingzoo import AECEnv
 
 from ..common.checks import flag, one_of, whole_number
+from ..common.pickling import OwnsArrays
 from ..common.signatures import takes_options_of
 from ..engine.games import choose_randomly, move_to_positions, start_games
 from ..engine.layout import NOBODY, PASS, copy_of
@@ -24,13 +25,18 @@ from .options import (
     RAISE,
     RENDER_FPS,
     RENDER_MODES,
-    observation_space,
     parse_options,
     starting_states,
+    warn_of_forfeit,
 )
+from .spaces import observation_space
 
 
-class AggravationAEC(AECEnv):
+class _ForgottenStepError(AssertionError, RuntimeError):
+    """PettingZoo's own environments raise the first kind, and ours the second for any other call out of order."""
+
+
+class AggravationAEC(OwnsArrays, AECEnv):
     """Every seat is an agent, from "player_0" on: what `aggravation_v0.env()` makes.
 
     It casts the die and passes unusable rolls, so the agent to move always has a legal action. It checks the
@@ -47,6 +53,7 @@ class AggravationAEC(AECEnv):
         "render_fps": RENDER_FPS,
         "is_parallelizable": False,
     }
+    _calls = 0  # of `step` and `reset`, even refused ones: `agent_iter` watches it, and it is no part of the game
 
     @takes_options_of(*OPTION_SOURCES)
     def __init__(self, mask_in_info: bool = False, **options: Any) -> None:
@@ -67,20 +74,13 @@ class AggravationAEC(AECEnv):
         self._num_actions = rules.num_actions
         self.action_spaces = {agent: spaces.Discrete(rules.num_actions) for agent in self.possible_agents}
         self.observation_spaces: dict[str, spaces.Space] = {
-            agent: spaces.Dict(
-                observation=observation_space(rules, self._options.observation),
-                action_mask=spaces.Box(0, 1, (rules.num_actions,), np.int8),
-            )
+            agent: observation_space(rules, self._options.observation, with_mask=not mask_in_info)
             for agent in self.possible_agents
         }
-        if mask_in_info:
-            self.observation_spaces = {
-                agent: observation_space(rules, self._options.observation) for agent in self.possible_agents
-            }
         self.state_space = observation_space(rules, "board")
         self._screen = Screen(self.render_mode, RENDER_FPS)
         self._game: Game | None = None
-        self._over = True
+        self._over, self._has_warned = True, False
 
     def observation_space(self, agent: str) -> spaces.Space:
         """The observation space of `agent`. All agents' are alike."""
@@ -105,6 +105,7 @@ class AggravationAEC(AECEnv):
             options: `{"states": states}` begins at the one position in a `States`, and `{"position": {"marbles":
                 ..., "player": ..., "roll": ...}}` at that one.
         """
+        self._calls += 1
         states = starting_states(self.rules, options)
         if seed is None and self._game is not None:
             game = Game._from_record(self.rules, self._game._record)
@@ -128,10 +129,17 @@ class AggravationAEC(AECEnv):
             self._put_masks_in_info()
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
-        """The agent to act, again and again until all have left, and at most `max_iter` times."""
+        """The agent to act, again and again until all have left, and at most `max_iter` times.
+
+        Raises:
+            AssertionError: A round of the loop called neither `step` nor `reset`.
+        """
         self.game  # noqa: B018  (raises before a reset)
+        calls = None
         while self.agents and max_iter > 0:
-            max_iter -= 1
+            if calls == self._calls:
+                raise _ForgottenStepError("You need to call step() or reset() in each round of a loop over agent_iter.")
+            max_iter, calls = max_iter - 1, self._calls
             yield self.agent_selection
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -164,6 +172,7 @@ class AggravationAEC(AECEnv):
         Raises:
             InputError: `action` is not in the action space, or is illegal under `illegal_action="raise"`.
         """
+        self._calls += 1
         self._step(action)
         if self._mask_in_info:
             self._put_masks_in_info()
@@ -189,6 +198,9 @@ class AggravationAEC(AECEnv):
             if options.illegal_action == FORFEIT:
                 self._reward(game._record, forfeiter=game.player % self.rules.sides)
                 self._finish(self.terminations)
+                if not self._has_warned:
+                    self._has_warned, place = True, "info" if self._mask_in_info else "observation"
+                    warn_of_forfeit(f'for instance env.action_space(agent).sample({place}["action_mask"]).')
                 return
             choose_randomly(game._record, drawn := np.empty(1, np.int64))
             action = int(drawn[0])
@@ -222,3 +234,6 @@ class AggravationAEC(AECEnv):
     def close(self) -> None:
         """Close the window, if one is open."""
         self._screen.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_calls"}

@@ -8,23 +8,40 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..common.checks import InputError, whole_number
+from ..common.pickling import OwnsArrays
 from ..common.threads import in_slices, thread_count
 from ..engine.buffers import Buffers
-from ..engine.episodes import DRAWN, FIRST_WINNER, OVER, READY, SETTINGS, UNSEATED, first_refused, run_episodes
+from ..engine.episodes import (
+    DRAWN,
+    FIRST_WINNER,
+    IDLE_ACTION,
+    ILLEGAL,
+    OVER,
+    READY,
+    SETTINGS,
+    UNSEATED,
+    first_refused,
+    run_episodes,
+)
 from ..engine.games import move_to_positions, start_games
 from ..engine.layout import GAME, copy_of
+from ..engine.loop import NO_LIMIT
 from ..engine.observations import SEAT
 from ..engine.positions import positions_of
 from ..engine.tables import tables_for
 from ..game import Game
 from ..observations import masks_of, max_games, observations_of
-from ..players.choosers import Choosers
-from ..players.seating import fill_seats
 from ..saved_games import require_all, restored, saved
 from ..states import States, illegal_action_error
-from .options import RAISE, REPLACE, EnvOptions
+from .opponents import NEXT, PLAYING, Opponents
+from .options import FORFEIT, RAISE, REPLACE, EnvOptions, warn_of_forfeit
+from .versions import Version
 
 _TRIES = 200
+_WHERE_MASKS_ARE = (
+    'info["action_mask"], or env.unwrapped.action_masks(). With Stable-Baselines3, use MaskablePPO, '
+    "MaskableEvalCallback and evaluate_policy from sb3_contrib, and pass action_masks to predict."
+)
 _Outcome = tuple[np.ndarray, np.ndarray]  # rewards and events, as in a Step
 
 
@@ -32,32 +49,37 @@ class Step(NamedTuple):
     observations: np.ndarray
     masks: np.ndarray
     rewards: np.ndarray
-    events: np.ndarray  # rows TERMINATED, TRUNCATED, ILLEGAL, and from FIRST_WINNER one for each side
+    events: np.ndarray  # rows TERMINATED, TRUNCATED, ILLEGAL, GAME_OVER, and from FIRST_WINNER one for each side
 
 
-class LearnerGames:
+class LearnerGames(OwnsArrays):
     def __init__(
         self,
+        version: Version,
         options: EnvOptions,
         size: int,
         opponents: Any,
         seat: int | None,
         same_step: bool = False,
         threads: int = 1,
+        max_steps: int | None = None,
     ) -> None:
-        self.options, self.rules = options, options.rules
+        self.version, self.options, self.rules = version, options, options.rules
         self.size = whole_number("num_envs", size, 1, max_games(self.rules, options.observation))
         self._threads = thread_count(threads)
         self._seat = DRAWN if seat is None else whole_number("seat", seat, 0, self.rules.players - 1)
         self._settings = np.zeros(1, SETTINGS)
         own = {"seat": self._seat, "same_step": same_step, "replace_illegal": options.illegal_action == REPLACE}
+        own |= {"mask_at_end": version.mask_at_end, "max_steps": max_steps or NO_LIMIT}
         for name, value in (vars(options.stepping) | own).items():
             self._settings[name] = value
-        self._choosers = Choosers([None, *fill_seats(opponents, self.rules)])
+        self.opponents = Opponents(opponents, self.rules, self.size)
         self._games = np.zeros(self.size, GAME)
         self._final_games = np.zeros(self.size if same_step else 0, GAME)
+        self.final_masks = np.zeros((len(self._final_games), self.rules.num_actions), np.int8)
+        self.winners_by_side = version.winners_by_side(self.rules)
         self._buffers = Buffers()
-        self._started = False
+        self._started, self._warns_of_forfeit = False, options.illegal_action == FORFEIT
         self._masks = np.zeros((self.size, self.rules.num_actions), bool)
 
     def reset(
@@ -68,7 +90,7 @@ class LearnerGames:
         A game that ends before the learner has moved gives way to one from the opening or, with `retry`, to one from
         the same position. If that fails, or an opponent does, no game changes.
         """
-        before, games = (self._games.take(rows), self._masks), self._games.take(rows)
+        before, games = self._snapshot(), self._games.take(rows)
         if self._started:
             start_games(tables_for(self.rules), games, True)
         games["key"] = np.where(seeded | (not self._started), keys, games["key"])
@@ -78,10 +100,13 @@ class LearnerGames:
             if retry:
                 self._retry(rows, games, states, masks)
         except BaseException:
-            self._games[rows], self._masks = before
+            self._games, self._masks, self.opponents.lineup_of = before
             raise
         self._started = True
         return Step(self.observations(), masks, rewards, events)
+
+    def _snapshot(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return copy_of(self._games), self._masks, self.opponents.lineup_of.copy()
 
     def _begin(self, rows: np.ndarray, games: np.ndarray, states: States | None, masks: np.ndarray) -> _Outcome:
         """Put `games` in `rows`, begun from their keys, and play them to the learner's first move."""
@@ -111,19 +136,23 @@ class LearnerGames:
         self.require_started()
         if self.options.illegal_action == RAISE and (row := first_refused(self._games, actions)) >= 0:
             raise illegal_action_error(self.game(row), int(actions[row]), f" in game {row}")
-        before = copy_of(self._games) if self._choosers.python_players else self._games
+        before = self._snapshot() if self.opponents.can_fail else None
         masks = np.empty(self._masks.shape, np.int8)
         try:
             rewards, events = self._run(np.arange(self.size), actions, masks)
         except BaseException:
-            self._games = before
+            if before:
+                self._games, self._masks, self.opponents.lineup_of = before
             raise
+        if self._warns_of_forfeit and np.count_nonzero(events[ILLEGAL]):
+            self._warns_of_forfeit = False
+            warn_of_forfeit(_WHERE_MASKS_ARE)
         return Step(self.observations(), masks, rewards, events)
 
     def _run(self, rows: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> _Outcome:
         rewards, events = np.zeros(self.size), np.zeros((FIRST_WINNER + self.rules.sides, self.size), bool)
-        inputs = tables_for(self.rules), self._settings, self._choosers.lineup, self._games
-        outputs = masks, rewards, events, self._final_games
+        inputs = tables_for(self.rules), self._settings, self.opponents.lineups, self.opponents.lineup_of, self._games
+        outputs = masks, rewards, events, self._final_games, self.final_masks
         if self._threads == 1:  # for one game, making the slices would take longer than the work
             waiting = run_episodes(*inputs, rows, actions, *outputs)
         else:
@@ -134,7 +163,7 @@ class LearnerGames:
             rows = np.concatenate(in_slices(those_waiting, len(rows), self._threads))
             waiting = len(rows)
         while waiting:
-            self._choosers.ask(self._games, rows[:waiting])
+            self.opponents.ask(self._games, rows[:waiting])
             waiting = run_episodes(*inputs, rows[:waiting], actions, *outputs)
         self._masks = masks.astype(bool)
         return rewards, events
@@ -146,9 +175,9 @@ class LearnerGames:
         """Of the games that the last step ended and replaced."""
         return observations_of(self.rules, self._final_games.take(rows), self.options.observation, SEAT)
 
-    def action_masks(self) -> np.ndarray:
+    def action_masks(self, rows: int | slice = slice(None)) -> np.ndarray:
         self.require_started()
-        return self._masks.copy()
+        return self._masks[rows].copy()
 
     def seats(self) -> np.ndarray:
         return self._games["seat"].astype(np.int64)
@@ -169,16 +198,21 @@ class LearnerGames:
 
     def state_dict(self) -> dict[str, np.ndarray]:
         self.require_started()
-        return saved(self._games)
+        self.opponents.seat_newest(games := copy_of(self._games))  # whoever loads them has no earlier opponents
+        return saved(games)
 
     def load_state_dict(self, arrays: Mapping[str, Any]) -> None:
         games, players = restored(self.rules, self.size, arrays), self.rules.players
         ready = (games["phase"] == READY) & (games["player"] == games["seat"]) & (games["legal"] != 0)
         require_all((ready | (games["phase"] == OVER)) & (games["seat"] >= 0) & (games["seat"] < players))
-        for offset, choosers in enumerate(self._choosers.lineup):
-            require_all(np.isin(games["chooser"][np.arange(self.size), (games["seat"] + offset) % players], choosers))
+        require_all(self.opponents.fit(games))
         self._games, self._started = games, True
-        self._masks = masks_of(self.rules, games).view(bool) & ready[:, None]
+        self.opponents.lineup_of[PLAYING] = self.opponents.lineup_of[NEXT]
+        self._masks = masks_of(self.rules, games).view(bool)
+        if self.version.mask_at_end:
+            self._masks[:, IDLE_ACTION] |= games["legal"] == 0
+        else:
+            self._masks &= ready[:, None]
 
     def require_started(self) -> None:
         if not self._started:

@@ -1,17 +1,15 @@
-"""The options that all environments share, those of `reset`, and the observation spaces."""
+"""The options that all environments share, and those of `reset`."""
 
 from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
-
-from ..common.checks import InputError, known_keys, one_of, shown
-from ..observations import DEFAULT_OBSERVATION, observation_bounds, observation_name
+from ..common.checks import InputError, known_keys, nearest, one_of, shown
+from ..observations import DEFAULT_OBSERVATION, observation_name
 from ..positions import checked_position
 from ..rules import RULE_OPTIONS, Rules, rules_or_default
 from ..states import States, require_states, require_unfinished
@@ -20,6 +18,7 @@ from ..stepping import Stepping, stepping_for
 ILLEGAL_ACTIONS = FORFEIT, RAISE, REPLACE = ("forfeit", "raise", "random")
 RENDER_MODES = ["ansi", "rgb_array", "human"]
 RENDER_FPS = 4
+RESET_OPTIONS = ("position", "states")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,18 +39,25 @@ def _own_options(
     """Check the options that only environments have.
 
     Args:
-        rules: The rules as one object. Any rule options that are given beside it change it.
+        rules: The rules as one object, or as a dict of their options. Rule options that are given beside it change it.
         observation: "holes", "board", "moves" or "values". `observation_layout` names the parts of each.
         illegal_action: What an action outside the mask does. "forfeit" loses the game, "raise" raises
             `IllegalMoveError` and changes nothing, and "random" plays a random legal action.
-        render_mode: None, "ansi", "rgb_array" or, except in a vector environment, "human".
+        render_mode: None, "ansi", "rgb_array" or "human".
     """
     return (
-        rules_or_default(rules),
+        _rules_of(rules),
         observation_name(observation),
         one_of("illegal_action", illegal_action, ILLEGAL_ACTIONS),
         None if render_mode is None else one_of("render_mode", render_mode, RENDER_MODES),
     )
+
+
+def _rules_of(rules: Any) -> Rules:
+    if not isinstance(rules, Mapping):
+        return rules_or_default(rules)
+    known_keys("option of the rules", rules, RULE_OPTIONS)
+    return Rules(**rules)
 
 
 # Their parameters are the options, and their docstrings explain them.
@@ -69,13 +75,28 @@ def parse_options(given: Mapping[str, Any], environment: type) -> EnvOptions:
     return EnvOptions(rules, stepping, *own)  # type: ignore[arg-type]
 
 
-def observation_space(rules: Rules, observation: str) -> spaces.Box:
-    return spaces.Box(*observation_bounds(rules, observation), dtype=np.float32)
+def warn_of_forfeit(masks: str) -> None:
+    """`masks` says where this kind of environment has them."""
+    warnings.warn(
+        "An illegal action has forfeited a game, which ends it as a loss. Most actions are illegal at any one time, "
+        f"so choose among those in the mask: {masks} To have a random legal action played instead, pass "
+        'illegal_action="random". This environment will not warn again.',
+        stacklevel=1,  # one place, so that Python shows it once for all the environments of a process
+    )
 
 
-def starting_states(rules: Rules, options: Mapping[str, Any] | None, games: int = 1) -> States | None:
+def starting_states(
+    rules: Rules, options: Mapping[str, Any] | None, games: int = 1, known: Sequence[str] = RESET_OPTIONS
+) -> States | None:
     """What the options of `reset` ask to begin from: one position for all games, or one for each."""
-    position, states = (options.get(key) if options else None for key in ("position", "states"))
+    if not options:
+        return None
+    if not isinstance(options, Mapping):
+        raise InputError(f'The options of reset must be a dict, such as {{"states": states}}, not {shown(options)}.')
+    for key in options:
+        if key not in known:  # no error, since wrappers and PettingZoo's tests pass options of their own
+            warnings.warn(f"reset ignores the unknown option {shown(key)}. {nearest(key, known)}", stacklevel=3)
+    position, states = options.get("position"), options.get("states")
     if position is not None:
         if states is not None:
             raise InputError('Reset to a "position" or to "states", not to both.')
@@ -90,7 +111,7 @@ def starting_states(rules: Rules, options: Mapping[str, Any] | None, games: int 
 
 def retries_start(options: Mapping[str, Any] | None) -> bool:
     """Whether a game that ends before the learner moves is tried again. From a "position", v0 never did that."""
-    return options is not None and options.get("states") is not None
+    return bool(options and options.get("states") is not None)
 
 
 def _states_of_position(rules: Rules, position: Any) -> States:

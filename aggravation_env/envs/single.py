@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from ..common.checks import whole_number
+from ..common.checks import flag, whole_number
+from ..common.pickling import OwnsArrays
 from ..common.signatures import takes_options_of
 from ..engine.dice import keys_for
 from ..engine.episodes import ILLEGAL, TERMINATED, TRUNCATED
+from ..engine.layout import NOBODY
 from ..game import Game
 from ..render.screen import Screen
 from .learner_games import LearnerGames, Step
@@ -18,38 +21,49 @@ from .options import (
     OPTION_SOURCES,
     RENDER_FPS,
     RENDER_MODES,
-    observation_space,
     parse_options,
     retries_start,
     starting_states,
 )
+from .spaces import observation_space
+from .specs import PlainSpec
+from .versions import V0
 
 
-class AggravationEnv(gymnasium.Env):
-    """One seat against opponents: what `gymnasium.make("aggravation_env:Aggravation-v0")` makes.
+class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
+    """One seat against opponents: what `gymnasium.make("aggravation_env:Aggravation-v1")` makes.
 
     It casts the die and passes unusable rolls, so the learner always has a legal action. A win is worth 1, and
-    the losers share the opposite. `info` has "action_mask", "seat" and "illegal_action", and at the end of an
-    episode "winners" and "is_success".
+    the losers share the opposite. `info` has "action_mask", "seat" and "illegal_action", and at the end of a
+    game "is_success" and "winners".
+
+    In v1, "winners" is a bool for each player, and the mask is never empty: a won game allows the action 0, and a
+    truncated one stops at the learner's next decision. In v0, "winners" is a tuple of player numbers, and the last
+    mask is all zeros. Calling this class itself makes v0, and v1 is a subclass.
     """
 
+    _version = V0
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS}  # noqa: RUF012
 
     @takes_options_of(*OPTION_SOURCES)
-    def __init__(self, opponents: Any = "random", seat: int | None = None, **options: Any) -> None:
+    def __init__(
+        self, opponents: Any = "random", seat: int | None = None, *, mask_in_observation: bool = False, **options: Any
+    ) -> None:
         """Make the environment. An unknown option or a bad value raises `InputError`.
 
         Args:
             opponents: Who plays the other seats: anything that `load_player` takes, or a list with one for each seat
                 to the learner's left. With teams, the learner's partners are among them.
             seat: The learner's player number. By default it is drawn for each game.
+            mask_in_observation: Give each observation as a dict of "observation" and "action_mask".
             **options
         """
         parsed = parse_options(options, AggravationEnv)
         self.rules, self.render_mode = parsed.rules, parsed.render_mode
-        self.observation_space = observation_space(self.rules, parsed.observation)
+        self._mask_in_observation = flag("mask_in_observation", mask_in_observation)
+        self.observation_space = observation_space(self.rules, parsed.observation, self._mask_in_observation)
         self.action_space = gymnasium.spaces.Discrete(self.rules.num_actions)
-        self._games = LearnerGames(parsed, 1, opponents, seat)
+        self._games = LearnerGames(self._version, parsed, 1, opponents, seat)
         self._screen = Screen(self.render_mode, RENDER_FPS)
         self._over = False
 
@@ -58,13 +72,28 @@ class AggravationEnv(gymnasium.Env):
         """A copy of the game as it stands, dice included."""
         return self._games.game(0)
 
+    @property
+    def opponents(self) -> Any:
+        """The opponents as they were last given. Setting it calls `set_opponents`."""
+        return self._games.opponents.given(0)
+
+    @opponents.setter
+    def opponents(self, opponents: Any) -> None:
+        self.set_opponents(opponents)
+
+    def set_opponents(self, opponents: Any) -> None:
+        """Play against other `opponents` from the next `reset` on. They are given as when the environment is made.
+
+        Raises:
+            InputError: They cannot be loaded. The earlier ones stay.
+        """
+        self._games.opponents.replace([(opponents, 0)])
+
     def action_masks(self) -> np.ndarray:
         """bool [actions]: the legal actions. `MaskablePPO` looks for this method."""
-        return self._games.action_masks()[0]
+        return self._games.action_masks(0)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Begin an episode, and return its first observation and info.
 
         Args:
@@ -72,18 +101,22 @@ class AggravationEnv(gymnasium.Env):
             options: `{"states": states}` begins at the one position in a `States`, and `{"position": {"marbles":
                 ..., "player": ..., "roll": ...}}` at that one. Unless `seat` is set, the learner is its mover. If
                 the game ends before the learner has moved, another begins: from "states" at the same position, and
-                from "position" at the opening.
+                from "position" at the opening. Any other key is ignored with a warning.
+
+        Raises:
+            InputError: The position cannot be used.
+            PlayerError: An opponent failed. After either error, the game is unchanged.
         """
         states, keys = starting_states(self.rules, options), keys_for(seed)
-        super().reset(seed=None if seed is None else int(seed))
         rows, seeded = np.zeros(1, np.int64), np.array([seed is not None])
         step = self._games.reset(rows, keys, seeded, states, retries_start(options))
+        super().reset(seed=None if seed is None else int(seed))
         self._over = False
         if self.render_mode:
             self._screen.show(self.game)
-        return step.observations[0], self._info(step)
+        return self._observation(step), self._info(step)
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Play `action`, and the opponents' rolls up to the learner's next move.
 
         Returns:
@@ -102,11 +135,17 @@ class AggravationEnv(gymnasium.Env):
         self._over = terminated or truncated
         info = self._info(step)
         if self._over:
-            info["winners"] = self.game.winners
-            info["is_success"] = info["seat"] in info["winners"]
+            winners = self.game.winners
+            info["winners"] = copy.copy(self._games.winners_by_side[winners[0] if winners else NOBODY])
+            info["is_success"] = info["seat"] in winners
         if before:
             self._screen.show(self.game, None if info["illegal_action"] else before._move(action))
-        return step.observations[0], float(step.rewards[0]), terminated, truncated, info
+        return self._observation(step), float(step.rewards[0]), terminated, truncated, info
+
+    def _observation(self, step: Step) -> Any:
+        if self._mask_in_observation:
+            return {"observation": step.observations[0], "action_mask": step.masks[0].copy()}
+        return step.observations[0]
 
     def _info(self, step: Step) -> dict[str, Any]:
         return {

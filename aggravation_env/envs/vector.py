@@ -2,43 +2,53 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector import VectorEnv
 
-from ..common.checks import InputError, action_array, one_of, shown, whole_number
+from ..common.checks import InputError, action_array, flag, one_of, shown, whole_number, whole_numbers
+from ..common.pickling import OwnsArrays
 from ..common.signatures import takes_options_of
 from ..engine.dice import keys_for
-from ..engine.episodes import FIRST_WINNER, ILLEGAL, TERMINATED, TRUNCATED
+from ..engine.episodes import ILLEGAL, TERMINATED, TRUNCATED
 from ..game import Game
-from ..render.screen import Screen
-from ..rules import members
 from ..states import States
+from .autoreset import AutoresetMode, mode_named
 from .learner_games import LearnerGames, Step
-from .options import OPTION_SOURCES, RENDER_FPS, observation_space, parse_options, retries_start, starting_states
+from .options import (
+    OPTION_SOURCES,
+    RENDER_FPS,
+    RENDER_MODES,
+    RESET_OPTIONS,
+    parse_options,
+    retries_start,
+    starting_states,
+)
+from .screens import EVERY_FRAME, Screens
+from .spaces import batched, observation_space
+from .specs import PlainSpec
+from .sub_envs import SubEnv
+from .vector_info import final_info, results, step_info
+from .versions import V0
 
-_MODES = {mode.name.lower(): mode for mode in AutoresetMode}
+_NO_STEP_LIMIT = -1  # as `gymnasium.make` has it
+_MAX_STEPS = 2**31 - 1
 
 
-def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
-    for name, known in _MODES.items():
-        if mode in (known, known.value, name.replace("_", "-")):
-            return known
-    return _MODES[one_of("autoreset_mode", mode, _MODES)]
+class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
+    """Many games with one learner each: what `gymnasium.make_vec("aggravation_env:Aggravation-v1", n)` makes.
 
-
-class AggravationVectorEnv(VectorEnv):
-    """Many games with one learner each: what `gymnasium.make_vec("aggravation_env:Aggravation-v0", n)` makes.
-
-    Each game is played as in `AggravationEnv`, and `info` has the same keys in Gymnasium's vector form.
+    Each game is played as in `AggravationEnv`, and `info` has the same keys in Gymnasium's vector form. In v1 all of
+    them are arrays of numbers or bools, "final_obs" included. Calling this class itself makes v0, and v1 is a subclass.
     """
 
+    _version = V0
     metadata: dict[str, Any] = {  # noqa: RUF012
-        "render_modes": ["ansi", "rgb_array"],
+        "render_modes": RENDER_MODES,
         "render_fps": RENDER_FPS,
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
@@ -51,6 +61,12 @@ class AggravationVectorEnv(VectorEnv):
         seat: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         threads: int = 1,
+        *,
+        mask_in_observation: bool = False,
+        max_episode_steps: int | None = None,
+        copy: bool = True,
+        observation_mode: str = "same",
+        disable_env_checker: bool | None = None,
         **options: Any,
     ) -> None:
         """Make the environment. An unknown option or a bad value raises `InputError`.
@@ -62,22 +78,37 @@ class AggravationVectorEnv(VectorEnv):
             seat: The learner's player number. By default it is drawn for each game.
             autoreset_mode: Any of Gymnasium's modes, or its name: "next_step", "same_step" or "disabled".
             threads: How many threads share the work. It pays from about 10,000 games.
+            mask_in_observation: Give the observations as a dict of "observation" and "action_mask".
+            max_episode_steps: Truncate an episode at this many steps of the learner, as Gymnasium's `TimeLimit` does.
+            copy: As for Gymnasium's `SyncVectorEnv`. Observations never change afterwards, even with False.
+            observation_mode: Likewise, "same" or "different". All games have the same space, so both are alike.
+            disable_env_checker: As for `gymnasium.make`. A vector environment has no checker in either case.
             **options
         """
+        mode = options.get("render_mode")
+        if mode in (f"ansi{EVERY_FRAME}", f"rgb_array{EVERY_FRAME}"):
+            del options["render_mode"]
         parsed = parse_options(options, AggravationVectorEnv)
-        self.rules, self.render_mode = parsed.rules, parsed.render_mode
-        if self.render_mode:
-            one_of("render_mode of a vector environment", self.render_mode, self.metadata["render_modes"])
-        self._mode = _autoreset_mode(autoreset_mode)
+        self.rules, self.render_mode = parsed.rules, parsed.render_mode or mode
+        flag("copy", copy)
+        one_of("observation_mode", observation_mode, ("same", "different"))
+        flag("disable_env_checker", disable_env_checker or False)
+        self._mask_in_observation = flag("mask_in_observation", mask_in_observation)
+        self._mode = mode_named(autoreset_mode)
         self.metadata = {**self.metadata, "autoreset_mode": self._mode}
+        self._max_episode_steps = None
+        if max_episode_steps not in (None, _NO_STEP_LIMIT):
+            self._max_episode_steps = whole_number("max_episode_steps", max_episode_steps, 1, _MAX_STEPS)
         same_step = self._mode == AutoresetMode.SAME_STEP
-        self._games = LearnerGames(parsed, num_envs, opponents, seat, same_step, threads)
+        self._games = LearnerGames(
+            self._version, parsed, num_envs, opponents, seat, same_step, threads, self._max_episode_steps
+        )
         self.num_envs = self._games.size
-        self.single_observation_space = observation_space(self.rules, parsed.observation)
+        self.single_observation_space = observation_space(self.rules, parsed.observation, self._mask_in_observation)
         self.single_action_space = spaces.Discrete(self.rules.num_actions)
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.observation_space = batched(self.single_observation_space, self.num_envs)
         self.action_space = spaces.MultiDiscrete(np.full(self.num_envs, self.rules.num_actions))
-        self._screen = Screen(self.render_mode, RENDER_FPS)
+        self._screens = Screens(self._games, self.render_mode)
         self._seats, self._everywhere = np.zeros(self.num_envs, np.int64), np.ones(self.num_envs, bool)
 
     @property
@@ -90,14 +121,30 @@ class AggravationVectorEnv(VectorEnv):
         return self._games.game(whole_number("index", index, 0, self.num_envs - 1))
 
     def action_masks(self) -> np.ndarray:
-        """bool [n, actions]: the legal actions. A game that has ended and is not yet reset has none."""
+        """bool [n, actions]: the legal actions, as in `info["action_mask"]`."""
         return self._games.action_masks()
 
+    def set_opponents(self, opponents: Any, games: Any = None) -> None:
+        """Play against other opponents, each game from its next beginning on. Games under way keep theirs.
+
+        Args:
+            opponents: As when the environment is made.
+            games: The indices of the games that get them. By default all do.
+
+        Raises:
+            InputError: They cannot be loaded, or there is no such game. The earlier ones stay.
+        """
+        rows = slice(None) if games is None else whole_numbers("games", games, 0, self.num_envs - 1, "entry")
+        self._games.opponents.replace([(opponents, rows)])
+
     def state_dict(self) -> dict[str, np.ndarray]:
-        """The games under way, dice included, as arrays [n, ...] to save with a checkpoint. It needs no pickle."""
+        """The games under way, dice included, as arrays [n, ...] to save with a checkpoint. It needs no pickle.
+
+        A game that began before `set_opponents` is saved with the new opponents in its seats.
+        """
         return self._games.state_dict()
 
-    def load_state_dict(self, arrays: Mapping[str, Any]) -> np.ndarray:
+    def load_state_dict(self, arrays: Mapping[str, Any]) -> Any:
         """Go on with saved games, in place of a `reset`, and return their observations.
 
         Args:
@@ -108,11 +155,12 @@ class AggravationVectorEnv(VectorEnv):
         """
         self._games.load_state_dict(arrays)
         self._seats = self._games.seats()
-        return self._games.observations()
+        self._screens.show(rows := np.arange(self.num_envs), rows)
+        return self._observations(self._games.observations())
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
         """Begin new games, and return the observations [n, size] and the info.
 
         Args:
@@ -122,13 +170,16 @@ class AggravationVectorEnv(VectorEnv):
                 One that ends before the learner has moved is tried again with other dice. The games that follow
                 these begin from the opening.
                 "position" is as in `AggravationEnv`. "reset_mask", bool [n], resets only some of the games.
+                Any other key is ignored with a warning.
 
         Raises:
             InputError: The states have other rules or another length, or a game in them is finished or gives the
-                learner no move. No game changes.
+                learner no move.
+            PlayerError: An opponent failed. After either error, no game has changed.
         """
-        states, rows = starting_states(self.rules, options, self.num_envs), self._rows_to_reset(options)
-        if isinstance(seed, list | tuple):
+        states = starting_states(self.rules, options, self.num_envs, (*RESET_OPTIONS, "reset_mask"))
+        rows = self._rows_to_reset(options)
+        if isinstance(seed, list | tuple) or (isinstance(seed, np.ndarray) and seed.ndim):
             if len(seed) != self.num_envs:
                 raise InputError(f"A list of seeds needs {self.num_envs}, one for each game, not {len(seed)}.")
             keys = np.concatenate([keys_for(one) for one in seed])
@@ -137,7 +188,8 @@ class AggravationVectorEnv(VectorEnv):
             keys, seeded = keys_for(seed, self.num_envs), np.full(self.num_envs, seed is not None)
             super().reset(seed=None if seed is None else whole_number("seed", seed, 0))
         step = self._games.reset(rows, keys[rows], seeded[rows], states, retries_start(options))
-        return step.observations, self._info(step)
+        self._screens.show(rows, rows)
+        return self._observations(step.observations), self._info(step, step.events[ILLEGAL])
 
     def _rows_to_reset(self, options: dict[str, Any] | None) -> np.ndarray:
         mask = options.get("reset_mask") if options else None
@@ -149,7 +201,7 @@ class AggravationVectorEnv(VectorEnv):
             self._games.require_started()
         return np.flatnonzero(mask)
 
-    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         """Play `actions`, integers [n], and the opponents' rolls up to each learner's next move.
 
         Returns:
@@ -162,47 +214,72 @@ class AggravationVectorEnv(VectorEnv):
         checked = action_array(actions, self.num_envs, self.rules.num_actions)
         if self._mode == AutoresetMode.DISABLED and self._games.ended().any():
             raise RuntimeError('A game is over and autoreset is off. Call reset(options={"reset_mask": done}).')
-        seats = self._seats
+        seats, before = self._seats, (self.states, self._games.ended()) if self.render_mode else None
         step = self._games.step(checked)
-        terminated, truncated = step.events[TERMINATED], step.events[TRUNCATED]
-        info, ended = self._info(step), terminated | truncated
+        terminated, truncated, illegal = step.events[TERMINATED], step.events[TRUNCATED], step.events[ILLEGAL]
+        ended, same_step = terminated | truncated, self._mode == AutoresetMode.SAME_STEP
+        info = self._info(step, illegal & ~ended if same_step else illegal)
         if ended.any():
-            self._add_results(info, step, seats, ended)
-        return step.observations, step.rewards, terminated, truncated, info
+            games, with_mask = self._games, self._mask_in_observation
+            info |= final_info(games, step, seats, ended, with_mask) if same_step else results(games, step, seats)
+        if before:
+            self._screens.show_step(before[0], checked, illegal, begun=ended if same_step else before[1])
+        return self._observations(step.observations), step.rewards, terminated, truncated, info
 
-    def _info(self, step: Step) -> dict[str, Any]:
+    def _observations(self, plain: np.ndarray) -> Any:
+        if self._mask_in_observation:
+            return {"observation": plain, "action_mask": self._games.action_masks().view(np.int8)}
+        return plain
+
+    def _info(self, step: Step, illegal: np.ndarray) -> dict[str, Any]:
         self._seats = self._games.seats()
-        columns = {
-            "action_mask": step.masks,
-            "seat": self._seats.copy(),
-            "illegal_action": step.events[ILLEGAL],
-        }
-        return _present(columns, self._everywhere)
-
-    def _add_results(self, info: dict[str, Any], step: Step, seats: np.ndarray, ended: np.ndarray) -> None:
-        won = step.events[FIRST_WINNER:]
-        teams = np.empty(self.rules.sides + 1, object)
-        for side in range(-1, self.rules.sides):
-            teams[side] = members(self.rules, side)
-        rows = np.flatnonzero(ended)
-        winners, success = np.empty(self.num_envs, object), np.zeros(self.num_envs, bool)
-        winners[rows] = teams[np.where(won[:, rows].any(axis=0), won[:, rows].argmax(axis=0), -1)]
-        success[rows] = won[seats[rows] % self.rules.sides, rows]
-        results = {"winners": winners, "is_success": success}
-        if self._mode != AutoresetMode.SAME_STEP:
-            info.update(_present(results, ended))
-            return
-        results.update(action_mask=np.zeros_like(step.masks), seat=seats, illegal_action=step.events[ILLEGAL])
-        info["illegal_action"] = step.events[ILLEGAL] & ~ended
-        final = np.empty(self.num_envs, object)
-        final[rows] = np.fromiter(self._games.final_observations(rows), object, len(rows))
-        info.update(_present({"final_obs": final, "final_info": _present(results, ended)}, ended))
+        return step_info(step.masks, self._seats.copy(), illegal, self._everywhere)
 
     def render(self) -> tuple[Any, ...]:
-        """Each game as `render_mode` says: text, or an array [560, 512, 3]."""
-        return tuple(self._screen.render(self.game(index)) for index in range(self.num_envs))
+        """Each game as `render_mode` says: text, or an array [560, 512, 3].
 
+        With "ansi_list" or "rgb_array_list", it is a list of the game's frames since the last call.
+        """
+        return tuple(map(self._screens.render, range(self.num_envs)))
 
-def _present(columns: dict[str, Any], where: np.ndarray) -> dict[str, Any]:
-    """Gymnasium's form of vector info: beside each key, `_key` says which games have it."""
-    return {**columns, **{f"_{key}": where.copy() for key in columns}}
+    def close_extras(self, **kwargs: Any) -> None:
+        """Close the window, if one is open. `close` calls this, and `kwargs` are not used."""
+        self._screens.close()
+
+    @functools.cached_property
+    def envs(self) -> list[SubEnv]:
+        """A view of each game, with the attributes and methods of `AggravationEnv` but for `reset` and `step`."""
+        return [SubEnv(self, index) for index in range(self.num_envs)]
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """For each of `envs`, the attribute `name`, or what that method returns for `args` and `kwargs`."""
+        if name == "set_opponents":  # so that they are loaded once
+            self.set_opponents(*args, **kwargs)
+            return (None,) * self.num_envs
+        found = (getattr(env, name) for env in self.envs)
+        return tuple(one(*args, **kwargs) if callable(one) and name != "opponents" else one for one in found)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """As `call(name)`."""
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set the attribute `name` of each of `envs`. `values` is one value, or a list or tuple with one for each game.
+
+        Raises:
+            InputError: `name` is an option other than "opponents", or the list has the wrong length.
+        """
+        each = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        if len(each) != self.num_envs:
+            raise InputError(
+                f"set_attr takes one value, or a list of {self.num_envs} with one for each game, not of {len(each)}. "
+                "To give one opponent for each seat, call set_opponents."
+            )
+        if name == "opponents":
+            games: dict[int, list[int]] = {}  # by the value's identity, so that each is loaded once
+            for index, value in enumerate(each):
+                games.setdefault(id(value), []).append(index)
+            self._games.opponents.replace([(each[rows[0]], rows) for rows in games.values()])
+        else:
+            for env, value in zip(self.envs, each, strict=True):
+                setattr(env, name, value)

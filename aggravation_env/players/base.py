@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 import numpy as np
 
 from ..common.checks import IllegalMoveError, InputError
+from ..common.pickling import OwnsArrays
 from ..engine.dice import keys_for, with_keys_from
 from ..engine.layout import PASS
 from ..game import Game, Move
@@ -29,7 +30,7 @@ class PlayerError(RuntimeError):
     """A user's player raised, or gave an answer that cannot be used. The message names it and the position."""
 
 
-class LoadedPlayer(abc.ABC):
+class LoadedPlayer(OwnsArrays, abc.ABC):
     """What `load_player` and `make_player` return: a player for one set of rules, with `choose` and `act`.
 
     It is not for subclassing. Your own player needs no base class: see `load_player`.

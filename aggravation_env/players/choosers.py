@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..common.checks import InputError
+from ..common.pickling import OwnsArrays
 from ..engine.dice import without_dice
 from ..engine.loop import CALLER, FIRST_PYTHON_PLAYER
 from ..engine.seating import SHARES
@@ -17,7 +18,7 @@ from .pools import members_of
 MAX_PYTHON_PLAYERS = CALLER - FIRST_PYTHON_PLAYER
 
 
-class Choosers:
+class Choosers(OwnsArrays):
     """The players of some seats, in turn order. None stands for the caller."""
 
     def __init__(self, seats: Sequence[LoadedPlayer | None]) -> None:

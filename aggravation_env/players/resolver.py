@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..common.checkpoint import Checkpoint, checkpoint_in, load_checkpoint, runs_of_sweep, warn_if_hidden
-from ..common.checks import InputError, nearest, whole_number
+from ..common.checks import InputError, known_keys, nearest, whole_number
 from ..common.files import user_path
 from ..common.imports import import_object, is_import_path
 from ..common.models import LoadOptions, Model
@@ -79,6 +80,9 @@ class Resolver:
         if isinstance(player, LoadedPlayer):
             player._require_rules(rules)
             return player
+        if isinstance(player, Mapping) and "players" in player:  # a pool, as it stands in the JSON of a spec
+            known_keys("key of a pool", player, ("players", "weights"))
+            return self._from_object(OpponentPool(**player))
         if isinstance(player, OpponentPool):
             return LoadedPool([self.load(member) for member in player.players], player.weights, rules)
         if isinstance(player, Checkpoint):

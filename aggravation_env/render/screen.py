@@ -20,12 +20,12 @@ class Screen:
         if mode == "human":
             require_extra("window", 'render_mode="human"', "pygame")
         self._mode, self._fps = mode, fps
-        self._last_move: Move | None = None
+        self.last_move: Move | None = None
         self._clock: Any = None  # set while the window is open
 
     def show(self, game: Game, last_move: Move | None = None) -> None:
         """Note a change of the game. A window shows it at once."""
-        self._last_move = last_move
+        self.last_move = last_move
         if self._mode == "human":
             self.render(game)
 
@@ -34,8 +34,8 @@ class Screen:
             warnings.warn("render() draws nothing without a render_mode.", stacklevel=3)
             return None
         if self._mode == "ansi":
-            return draw_text(game, self._last_move)
-        frame = draw_frame(game, self._last_move)
+            return draw_text(game, self.last_move)
+        frame = draw_frame(game, self.last_move)
         if self._mode == "rgb_array":
             return frame
         self._display(frame)

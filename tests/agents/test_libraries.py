@@ -6,6 +6,7 @@ import supersuit
 import torch
 from pettingzoo.utils.conversions import turn_based_aec_to_parallel
 from tensordict.nn import TensorDictModule
+from torchrl.envs.libs.pettingzoo import PettingZooWrapper
 
 from aggravation_agents import make_torchrl_env
 from aggravation_env import aggravation_v0
@@ -31,6 +32,14 @@ def test_torchrl_gives_each_seat_its_return():
         returns = steps["next", "players", "reward"].sum(0)[:, 0]
         assert returns.tolist() == pytest.approx([1 if seat == winner else -0.5 for seat in range(3)], abs=1e-5)
         assert torch.equal(steps["players", "mask"].sum(1), torch.ones(len(steps), dtype=int))
+
+
+@pytest.mark.filterwarnings("ignore:PettingZoo in TorchRL")
+def test_torchrl_takes_the_parallel_environment():
+    parallel = aggravation_v0.parallel_env(players=3, marbles=1, illegal_action="raise")
+    steps = PettingZooWrapper(parallel, categorical_actions=True, seed=0).rollout(2000)
+    returns = steps["next", "player", "reward"].sum(0)[:, 0]
+    assert returns.tolist() == [1 if seat in parallel.game.winners else -0.5 for seat in range(3)]
 
 
 WRAPPERS = {
@@ -61,8 +70,11 @@ def test_supersuit(name):
     ]
 
 
-def test_supersuits_vector_environment():
-    parallel = turn_based_aec_to_parallel(aggravation_v0.env(players=2, marbles=1, mask_in_info=True))
+@pytest.mark.parametrize(
+    "make", [aggravation_v0.parallel_env, lambda **options: turn_based_aec_to_parallel(aggravation_v0.env(**options))]
+)
+def test_supersuits_vector_environment(make):
+    parallel = make(players=2, marbles=1, mask_in_info=True)
     env = supersuit.concat_vec_envs_v1(supersuit.pettingzoo_env_to_vec_env_v1(parallel), 2, base_class="gymnasium")
     (_, infos), results = env.reset(seed=0), []
     for _ in range(100):

@@ -18,7 +18,7 @@ from torch import nn
 
 from aggravation_agents import load_player, train
 from aggravation_env import InputError, Rules, load_players
-from support import best_legal, damaged_copies, many_decisions, tiny
+from support import V1, best_legal, damaged_copies, many_decisions, tiny
 
 ID = "aggravation_env:Aggravation-v0"
 OPTIONS = {"players": 2, "observation": "board"}
@@ -212,6 +212,38 @@ def test_each_model_takes_its_own_statistics(tmp_path, monkeypatch):
 def test_observations_that_another_wrapper_changed_are_noted(tmp_path):
     made(env=gymnasium.wrappers.NormalizeObservation(gymnasium.make(ID, **OPTIONS))).learn(64).save(tmp_path / "m")
     assert "changed in training" in load_player(tmp_path / "m.zip", TWO).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "normalized"),
+    [(MaskablePPO, None), (DQN, None), (PPO, ["observation"]), (MaskablePPO, ["observation", "action_mask"])],
+)
+def test_a_policy_with_the_mask_in_its_observation(tmp_path, loaded_safely, algorithm, normalized):
+    env, options = make_vec_env(V1, 2, 0, env_kwargs={**OPTIONS, "mask_in_observation": True}), {}
+    seen = {"observation": STATES.observe("board"), "action_mask": STATES.action_masks()}
+    if normalized:
+        env, options = VecNormalize(env, norm_obs_keys=normalized), {"vec_normalize": tmp_path / "statistics"}
+    model = algorithm("MultiInputPolicy", env, seed=0, **{"buffer_size" if algorithm is DQN else "n_steps": 64})
+    model.learn(128).save(tmp_path / "m")
+    if normalized:
+        env.save(tmp_path / "statistics")
+        seen = env.normalize_obs(seen)
+        with pytest.raises(InputError, match="VecNormalize"):
+            load_player(tmp_path / "m", TWO)
+    given = model.policy.obs_to_tensor(seen)[0]
+    with torch.no_grad():
+        scores = model.q_net(given) if algorithm is DQN else model.policy.get_distribution(given).distribution.probs
+    assert agree(loaded_safely(tmp_path / "m", TWO, **options), best_legal(scores, STATES))
+    assert agree(load_player(model, TWO), best_legal(scores, STATES))
+
+
+def test_a_policy_on_any_other_dict_is_refused(tmp_path):
+    env = gymnasium.make(V1, mask_in_observation=True, **OPTIONS)
+    model = PPO("MultiInputPolicy", gymnasium.wrappers.FilterObservation(env, ["observation"]), n_steps=64)
+    model.save(tmp_path / "m")
+    for player in (model, tmp_path / "m"):
+        with pytest.raises(InputError, match="it in a function"):
+            load_player(player, TWO)
 
 
 def test_the_output_says_who_samples(cli, tmp_path):

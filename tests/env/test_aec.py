@@ -39,6 +39,7 @@ def test_pettingzoo_checks(options):
     state_test(make(), turn_based_aec_to_parallel(make()))
 
 
+@pytest.mark.skipif(not hasattr(pettingzoo, "make"), reason="this PettingZoo has no registry")
 def test_registry():
     assert pettingzoo.make("aec", "aggravation-v0", players=3).possible_agents == [
         "player_0",
@@ -69,7 +70,7 @@ def test_shaping_rewards_progress():
 
 def test_a_six_gives_two_steps_and_only_the_mover_has_a_mask():
     env = aggravation_v0.env()
-    env.reset(seed=0, options={**OPENING, "other": 1})
+    env.reset(seed=0, options=OPENING)
     env.step(15)
     assert env.agent_selection == "player_0"
     assert [bool(env.observe(agent)["action_mask"].any()) for agent in env.agents] == [

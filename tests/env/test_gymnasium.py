@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from gymnasium import wrappers
 from gymnasium.utils.env_checker import check_env
-from gymnasium.vector import AutoresetMode
 
 from aggravation_env import (
     Game,
@@ -18,18 +17,9 @@ from aggravation_env import (
     make_player,
     observe,
 )
-from support import first_legal, random_legal
+from support import FirstMove, first_legal
 
 ID = "aggravation_env:Aggravation-v0"
-
-
-class FirstMove:
-    def __init__(self):
-        self.seen = []
-
-    def choose(self, game):
-        self.seen.append(game)
-        return game.legal_moves()[0]
 
 
 def episode(env, **reset):
@@ -66,53 +56,6 @@ def test_all_views_play_the_same_game():
     assert game.winners == tuple(winner) == aec.game.winners == steps[-1][4]["winners"]
     aec.reset()
     assert np.array_equal(aec.last()[0]["observation"], batch.observe()[0])
-
-
-def assert_same_info(native, reference):
-    assert native.keys() == reference.keys()
-    for key in (key for key in native if not key.startswith("_")):
-        present = reference[f"_{key}"]
-        assert np.array_equal(native[f"_{key}"], present)
-        if key == "final_info":
-            assert_same_info(native[key], reference[key])
-        else:
-            assert all(np.array_equal(native[key][row], reference[key][row]) for row in np.flatnonzero(present)), key
-
-
-@pytest.mark.parametrize("mode", list(AutoresetMode))
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"marbles": 1, "opponents": "expert"},
-        {"marbles": 1, "teams": 2, "shaping": 0.5, "skip_forced": True, "illegal_action": "random"},
-        {
-            "players": 3,
-            "max_cycles": 9,
-            "opponents": [FirstMove(), OpponentPool(["random", "racer"], [1, 2])],
-        },
-    ],
-    ids=["plain", "teams", "python players"],
-)
-def test_the_native_vector_environment_matches_gymnasiums_own(mode, options):
-    native = gymnasium.make_vec(ID, 7, autoreset_mode=mode, threads=2, **options)
-    reference = gymnasium.make_vec(ID, 7, "sync", {"autoreset_mode": mode}, **options)
-    assert type(native).__name__ == "AggravationVectorEnv"
-    generator, endings = np.random.default_rng(0), 0
-    (observations, info), expected = native.reset(seed=5), reference.reset(seed=5)
-    assert np.array_equal(observations, expected[0])
-    for _ in range(150):
-        actions = np.where(generator.random(7) < 0.02, 2, random_legal(native.action_masks(), generator))
-        (*step, info), (*expected, expected_info) = native.step(actions), reference.step(actions)
-        assert all(np.array_equal(ours, theirs) for ours, theirs in zip(step, expected, strict=True))
-        assert_same_info(info, expected_info)
-        assert np.array_equal(native.action_masks(), info["action_mask"])
-        done = step[2] | step[3]
-        endings += done.sum()
-        if mode == AutoresetMode.DISABLED and done.any():
-            with pytest.raises(RuntimeError, match="reset_mask"):
-                native.step(actions)
-            assert np.array_equal(*(env.reset(options={"reset_mask": done})[0] for env in (native, reference)))
-    assert endings > 10
 
 
 def test_rewards_seats_and_winners():

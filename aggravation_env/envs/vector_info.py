@@ -1,0 +1,54 @@
+"""The `info` of a vector environment. Beside each key, `_key` says which games have it, as in Gymnasium's own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..engine.episodes import FIRST_WINNER, GAME_OVER, ILLEGAL
+from ..engine.layout import NOBODY
+from .learner_games import LearnerGames, Step
+
+Info = dict[str, Any]
+
+
+def _present(columns: Info, where: np.ndarray) -> Info:
+    return {**columns, **{f"_{key}": where.copy() for key in columns}}
+
+
+def step_info(masks: np.ndarray, seats: np.ndarray, illegal: np.ndarray, where: np.ndarray) -> Info:
+    return _present({"action_mask": masks, "seat": seats, "illegal_action": illegal}, where)
+
+
+def results(games: LearnerGames, step: Step, seats: np.ndarray) -> Info:
+    """Who has won each game that is over. `seats` are the learners' in those games."""
+    over = step.events[GAME_OVER]
+    if not len(rows := np.flatnonzero(over)):
+        return {}
+    won, by_side = step.events[FIRST_WINNER:, rows], games.winners_by_side
+    sides = np.where(won.any(axis=0), won.argmax(axis=0), NOBODY)
+    winners = (np.empty if by_side.dtype == object else np.zeros)((games.size, *by_side.shape[1:]), by_side.dtype)
+    success = np.zeros(games.size, bool)
+    winners[rows], success[rows] = by_side[sides], seats[rows] % games.rules.sides == sides
+    return _present({"winners": winners, "is_success": success}, over)
+
+
+def final_info(games: LearnerGames, step: Step, seats: np.ndarray, ended: np.ndarray, with_mask: bool) -> Info:
+    """The last observation and info of each episode that has `ended` and given way to another in the same step."""
+    rows = np.flatnonzero(ended)
+    masks = step.masks.copy() if games.version.mask_at_end else np.zeros_like(step.masks)
+    masks[rows] = games.final_masks[rows]
+    last: Any = games.final_observations(rows)
+    if games.version.numeric_info:
+        observations: Any = np.zeros(step.observations.shape, np.float32)
+        observations[rows] = last
+        if with_mask:
+            observations = {"observation": observations, "action_mask": masks.copy()}
+    else:
+        if with_mask:
+            last = ({"observation": one, "action_mask": mask} for one, mask in zip(last, masks[rows], strict=True))
+        observations = np.empty(games.size, object)
+        observations[rows] = np.fromiter(last, object, len(rows))
+    info = step_info(masks, seats, step.events[ILLEGAL], ended) | results(games, step, seats)
+    return _present({"final_obs": observations, "final_info": info}, ended)

@@ -1,0 +1,145 @@
+"""What `Aggravation-v1` changes, and that it changes nothing else."""
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium import wrappers
+from gymnasium.utils.env_checker import check_env
+
+from aggravation_env import AggravationEnv, AggravationVectorEnv, States
+from support import V0, V1, first_legal, random_legal
+
+SHORT = {"players": 2, "marbles": 1}
+MODES = ["next_step", "same_step"]
+
+
+def leaves(info):
+    for value in info.values():
+        yield from leaves(value) if isinstance(value, dict) else [value]
+
+
+@pytest.mark.filterwarnings("ignore:An illegal action")
+@pytest.mark.parametrize("options", [{}, {"teams": 2, "mask_in_observation": True}], ids=str)
+def test_gymnasiums_check(options):
+    env = gymnasium.make(V1, **options).unwrapped
+    assert isinstance(env, AggravationEnv)
+    check_env(env)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_both_versions_play_the_same_games(mode):
+    options = {"players": 4, "teams": 2, "marbles": 1, "shaping": 0.5, "opponents": "expert", "autoreset_mode": mode}
+    old, new = (gymnasium.make_vec(name, 16, **options) for name in (V0, V1))
+    assert isinstance(new, AggravationVectorEnv)
+    assert np.array_equal(old.reset(seed=3)[0], new.reset(seed=3)[0])
+    endings = 0
+    for _ in range(200):
+        actions = first_legal(new.action_masks())
+        (*expected, old_info), (*step, info) = old.step(actions), new.step(actions)
+        assert all(map(np.array_equal, step, expected))
+        for row in np.flatnonzero(step[2]):
+            before, now = (one.get("final_info", one) for one in (old_info, info))
+            assert tuple(np.flatnonzero(now["winners"][row])) == before["winners"][row] != ()
+            assert now["is_success"][row] == before["is_success"][row] == now["winners"][row, now["seat"][row]]
+            assert (before["action_mask"][row].any(), np.flatnonzero(now["action_mask"][row]).tolist()) == (False, [0])
+            assert mode == "next_step" or np.array_equal(info["final_obs"][row], old_info["final_obs"][row])
+            endings += 1
+    assert endings > 30
+
+
+@pytest.mark.filterwarnings("ignore:An illegal action")
+@pytest.mark.parametrize("mask_in_observation", [False, True])
+@pytest.mark.parametrize("mode", MODES)
+def test_torch_takes_every_info_and_every_mask(mode, mask_in_observation):
+    options = {"max_cycles": 20, "autoreset_mode": mode, "mask_in_observation": mask_in_observation}
+    env = wrappers.vector.NumpyToTorch(gymnasium.make_vec(V1, 8, **SHORT, **options))
+    info, endings = env.reset(seed=0)[1], set()
+    torch.manual_seed(0)
+    for step in range(150):
+        logits = torch.zeros(8, 5).masked_fill(info["action_mask"] == 0, -torch.inf)
+        actions = torch.distributions.Categorical(logits=logits).sample()
+        actions[0] = 3 if step % 10 == 0 else actions[0]
+        _, _, terminated, truncated, info = env.step(actions)
+        last = info.get("final_info", info)
+        assert all(torch.is_tensor(leaf) for leaf in leaves(info))
+        assert last["action_mask"].any(dim=1).all()
+        endings |= set(zip(terminated.tolist(), truncated.tolist(), last["illegal_action"].tolist(), strict=True))
+    assert endings >= {(True, False, False), (False, True, False), (True, False, True)}
+
+
+def test_the_sync_vector_and_the_single_environment_are_numeric_too():
+    env = wrappers.vector.NumpyToTorch(gymnasium.make_vec(V1, 2, "sync", **SHORT))
+    info = env.reset(seed=0)[1]
+    while "winners" not in info:
+        info = env.step(info["action_mask"].argmax(1))[4]
+    assert info["winners"][info["_winners"]].sum(1).tolist() == [1]
+    single = wrappers.NumpyToTorch(gymnasium.make(V1, **SHORT))
+    info = single.reset(seed=0)[1]
+    while "winners" not in info:
+        info = single.step(info["action_mask"].argmax())[4]
+    assert info["winners"][info["seat"]] == info["is_success"]
+
+
+@pytest.mark.parametrize("skip_forced", [False, True])
+def test_a_truncated_episode_is_the_beginning_of_the_whole_one(skip_forced):
+    """So its last observation and mask are those of a real decision."""
+    options = {"opponents": "expert", "skip_forced": skip_forced, "shaping": 0.5, "discount": 0.9}
+    cut, whole = gymnasium.make(V1, max_cycles=12, **options), gymnasium.make(V1, **options)
+    for seed in range(20):
+        info, truncated = cut.reset(seed=seed)[1], False
+        whole.reset(seed=seed)
+        while not truncated:
+            action = first_legal(info["action_mask"])
+            (observation, reward, _, truncated, info), expected = cut.step(action), whole.step(action)
+            assert (observation.tolist(), reward) == (expected[0].tolist(), expected[1])
+        game = cut.unwrapped.game
+        assert game.player == info["seat"]
+        assert info["action_mask"].tolist() == game.action_mask().tolist() == expected[4]["action_mask"].tolist()
+        assert (info["winners"].any(), info["is_success"]) == (False, False)
+
+
+def test_v0_still_truncates_in_the_middle_of_a_round():
+    env, movers = gymnasium.make(V0, max_cycles=12), []
+    for seed in range(10):
+        info = env.reset(seed=seed)[1]
+        while "winners" not in info:
+            info = env.step(first_legal(info["action_mask"]))[4]
+        assert (info["winners"], info["action_mask"].any()) == ((), False)
+        movers.append(env.unwrapped.game.player == info["seat"])
+    assert not all(movers)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_mask_in_the_observation(mode):
+    env = gymnasium.make_vec(V1, 6, **SHORT, observation="board", mask_in_observation=True, autoreset_mode=mode)
+    plain = gymnasium.make_vec(V1, 6, **SHORT, observation="board", autoreset_mode=mode)
+    (seen, info), (expected, expected_info) = env.reset(seed=1), plain.reset(seed=1)
+    generator, finals = np.random.default_rng(0), 0
+    for _ in range(100):
+        assert seen in env.observation_space
+        assert np.array_equal(seen["observation"], expected)
+        assert np.array_equal(seen["action_mask"], expected_info["action_mask"])
+        if finals := finals + ("final_obs" in info):
+            last = info.get("final_obs")
+            assert last is None or np.array_equal(last["observation"], expected_info["final_obs"])
+            assert last is None or np.array_equal(last["action_mask"], info["final_info"]["action_mask"])
+        actions = random_legal(seen["action_mask"], generator)
+        (seen, *_, info), (expected, *_, expected_info) = env.step(actions), plain.step(actions)
+    assert bool(finals) == (mode == "same_step")
+
+
+def test_saved_games_keep_their_last_masks():
+    env, other = (gymnasium.make_vec(V1, 32, **SHORT, max_cycles=15, mask_in_observation=True) for _ in range(2))
+    seen = env.reset(seed=0)[0]
+    for _ in range(30):
+        seen = env.step(first_legal(seen["action_mask"]))[0]
+        loaded = other.load_state_dict(env.state_dict())
+        assert all(np.array_equal(loaded[key], seen[key]) for key in seen)
+
+
+def test_torch_can_reset_to_a_position():
+    env = wrappers.vector.NumpyToTorch(gymnasium.make_vec(V1, 2, **SHORT))
+    position = {"marbles": torch.tensor([[7], [30]]), "player": 1, "roll": 2}
+    env.reset(seed=0, options={"position": position})
+    assert env.unwrapped.states[0] == States.from_arrays(env.unwrapped.rules, [[[7], [30]]], 1, 2)
