@@ -1,4 +1,4 @@
-"""The engine's own figures: playouts, the vector environment, scaling, start-up and drawing."""
+"""The engine's own figures: playouts, the vector environment, scaling and drawing."""
 
 import random
 import tracemalloc
@@ -11,7 +11,7 @@ from aggravation_env.engine.jit import kernel
 from aggravation_env.engine.layout import NOBODY
 from aggravation_env.engine.moves import has_choice, only_action, play, random_action, start_next_game
 from aggravation_env.engine.tables import tables_for
-from timing import STARTS, rates, start_up, summary
+from timing import rates, summary
 from workloads import batch_steps, gymnasium_steps
 
 
@@ -73,5 +73,3 @@ if __name__ == "__main__":
             *np.array(tracemalloc.get_traced_memory()) / 1e6
         )
     )
-    for name in STARTS:
-        print(f"start-up, {name}:", start_up(name))

@@ -16,7 +16,7 @@ import numpy as np
 import aggravation_env as ours
 from aggravation_agents import evaluate
 from aggravation_env import Game, Rules, aggravation_v0, make_player
-from timing import ROUNDS, STARTS, rate, start_up, summary
+from timing import ROUNDS, rate, summary
 from workloads import FOUR, aec_steps, batch_steps, gymnasium_steps, mixed_batch, moves_to_try, one_game, single_steps
 
 HAS_STATES = hasattr(ours, "States")
@@ -147,5 +147,3 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             environments = checked_out(sys.argv[1] if sys.argv[1:] else "ad8430a", folder), dict(os.environ)
             compare(environments)
-            for name in STARTS:
-                print(f"| start-up, {name} |", " | ".join(start_up(name, env) for env in environments), "| |")

@@ -36,7 +36,9 @@ def members_of(cls: type) -> dict[str, Any]:
         if base is not cls and (base in public or not base.__module__.startswith("aggravation_")):
             break
         for name, member in vars(base).items():
-            is_code = inspect.isfunction(member) or isinstance(member, property | functools.cached_property | classmethod)
+            is_code = inspect.isfunction(member) or isinstance(
+                member, property | functools.cached_property | classmethod
+            )
             if is_code and (name == "__call__" or not name.startswith("_")):
                 members.setdefault(name, getattr(cls, name))
     return members
@@ -51,7 +53,9 @@ def description(thing: Any) -> str:
 
 def parameters(thing: Any) -> list[inspect.Parameter]:
     """What a user passes. A class that users do not call has none."""
-    if isinstance(thing, property | functools.cached_property) or (inspect.isclass(thing) and "Args:" not in description(thing)):
+    if isinstance(thing, property | functools.cached_property) or (
+        inspect.isclass(thing) and "Args:" not in description(thing)
+    ):
         return []
     listed = inspect.signature(thing).parameters.values()
     return [entry.replace(annotation=entry.empty) for entry in listed if entry.name not in ("self", "unknown")]

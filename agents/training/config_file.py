@@ -17,6 +17,7 @@ from aggravation_env import InputError, Rules
 from aggravation_env.common.checkpoint import POLICY
 from aggravation_env.common.checks import known_keys, nearest, shown
 from aggravation_env.common.files import PathLike, read_text, shallow, user_path
+from aggravation_env.common.shipped import shipped_folder
 from aggravation_env.common.stored_rules import stored_rules
 
 from .config import ALGORITHMS, RULE_OPTIONS, WIDTHS, Config, Evaluation, algorithm_class, algorithm_name, is_shipped
@@ -26,7 +27,8 @@ from .typed import Section, keys_of, plain_key
 
 MAX_BYTES = 1 << 20
 _PACKAGE = Path(__file__).parent.parent
-SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_INSTALLED = shipped_folder(_PACKAGE / "configs")
+SHIPPED = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "configs"
 
 Override = tuple[str, Any]  # a dotted key and its value
 S = TypeVar("S", bound=Section)

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from aggravation_env import Record, Rules, board_drawing
+from aggravation_env.common.shipped import shipped_folder
 
 from .analysis import Analysis
 from .words import describe_end, describe_turn
 
-_FILES = Path(__file__).parent / "static"
+_FILES = shipped_folder(Path(__file__).parent / "static")
 _ALLOWED = "style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
 
 

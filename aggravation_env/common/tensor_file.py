@@ -18,7 +18,7 @@ from .checks import InputError
 from .files import PathLike, parse_json, write_atomically
 
 # The metadata key of the description, for each kind of file.
-CHECKPOINT, SOLUTION = "aggravation", "about"
+CHECKPOINT, SOLUTION, TABLE = "aggravation", "about", "table"
 
 Tensors = dict[str, np.ndarray]
 
@@ -30,7 +30,7 @@ class TensorFile(NamedTuple):
 
 
 def _metadata(kind: str, about: dict[str, Any], tensors: Tensors) -> dict[str, str]:
-    """A checkpoint's checksum covers the tensors' names too and stands in the description; a solution's beside it."""
+    """A checkpoint's checksum covers the tensors' names too and stands in the description; another's beside it."""
     checksum = zlib.crc32(json.dumps(about).encode())
     for name, tensor in sorted(tensors.items()):
         if kind == CHECKPOINT:

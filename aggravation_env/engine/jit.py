@@ -9,17 +9,18 @@ from __future__ import annotations
 import functools
 import hashlib
 import importlib.util
+import inspect
 import re
 import sys
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numba
 from llvmlite import ir
 from numba.extending import intrinsic, register_jitable
 
-from .numba_private import NO_ALLOCATION, array_data, cache_on_disk, machine_code
+from ..common.checks import InputError
+from .numba_private import NO_ALLOCATION, HelperCompiler, KernelCompiler, array_data, cache_on_disk, machine_code
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,21 +30,38 @@ _PROJECT_IMPORT = re.compile(r"^from (\.[\w.]*|aggravation_[\w.]+) import", re.M
 
 def helper(function: F) -> F:
     """Make a function callable from compiled code, where it is inlined."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return register_jitable(forceinline=True, pipeline_class=HelperCompiler, **_OPTIONS)(function)
 
 
 def subroutine(function: F) -> F:
     """A helper too large to be worth inlining: each copy would be compiled again."""
-    return register_jitable(**_OPTIONS)(function)
+    return register_jitable(pipeline_class=HelperCompiler, **_OPTIONS)(function)
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk if it can be."""
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return _Disabled()  # type: ignore[return-value]
+    fingerprint = _fingerprint(function.__module__)
     # Numba names cache files after the function, and by itself notices edits to that one file only.
-    function.__qualname__ += "_" + _fingerprint(function.__module__)
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    cache_on_disk(compiled, function)
+    function.__qualname__ += f"_{fingerprint}"
+    compiled: Any = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
+    if fingerprint:
+        cache_on_disk(compiled, function)
     return compiled
+
+
+class _Disabled:
+    """Stands for a kernel while Numba's compiler is switched off. The package still imports."""
+
+    def __call__(self, *_: Any) -> NoReturn:
+        raise InputError(
+            "aggravation-env cannot play while NUMBA_DISABLE_JIT is set: its engine uses machine integers and "
+            "processor instructions that plain Python lacks. Unset NUMBA_DISABLE_JIT."
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        return object.__getattribute__(self, name) if name.startswith("__") else self()
 
 
 def for_arguments_like(compiled: Any, *examples: Any) -> Any:
@@ -58,17 +76,20 @@ def for_arguments_like(compiled: Any, *examples: Any) -> Any:
 def _source(module_name: str) -> tuple[str, list[str]]:
     """A module's text, and the modules of this project that it imports from."""
     module = sys.modules[module_name]
-    text = Path(str(module.__file__)).read_text(encoding="utf-8")
+    text = inspect.getsource(module)
     names = [importlib.util.resolve_name(name, module.__package__) for name in _PROJECT_IMPORT.findall(text)]
     return text, [name for name in names if name in sys.modules]
 
 
 @functools.cache
-def _fingerprint(module_name: str) -> str:
-    """A digest of a module and of everything that its kernels can reach."""
+def _fingerprint(module_name: str) -> str | None:
+    """A digest of a module and of everything that its kernels can reach. None if a source is missing."""
     reached = [module_name]
-    for name in reached:
-        reached += [imported for imported in _source(name)[1] if imported not in reached]
+    try:
+        for name in reached:
+            reached += [imported for imported in _source(name)[1] if imported not in reached]
+    except OSError:
+        return None
     texts = [str(numba.config.BOUNDSCHECK), *(_source(name)[0] for name in reached)]  # type: ignore[attr-defined]
     return hashlib.sha256("".join(texts).encode()).hexdigest()[:12]
 

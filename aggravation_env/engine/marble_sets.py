@@ -12,7 +12,8 @@ from ..board import BASE, Board
 from ..rules import Rules
 from .jit import helper, kernel, lowest_bit
 from .layout import GAME, GameRecord, Tables
-from .moves import endpoints, holes_after, in_order, int64, is_finished, legal_actions, unblocked_routes
+from .moves import SHORT_LOOP, endpoints, holes_after, in_order, int64, is_finished, legal_actions, unblocked_routes
+from .table_cache import cached_table
 from .tables import tables_for
 from .tactics import rolls_left
 
@@ -76,7 +77,7 @@ def all_marble_sets(rules: Rules) -> tuple[np.ndarray, np.ndarray]:
 
 @helper
 def load_set(tables: Tables, game: GameRecord, player: int, sets: np.ndarray, index: int) -> None:
-    for slot in range(tables.marbles):
+    for slot in range(tables.marbles & SHORT_LOOP):
         game.marbles[player, slot] = sets[index, slot]
 
 
@@ -99,7 +100,8 @@ def _sweep_solitaire(
                     while legal:
                         source, target = endpoints(tables, game, player, roll, lowest_bit(legal))
                         legal &= legal - 1
-                        best = min(best, left[set_index_after(tables, game, player, source, target)])
+                        after = left[set_index_after(tables, game, player, source, target)]
+                        best = after if after < best else best
                     total += best if best < np.inf else 0.0
                 left[index] = total / usable
 
@@ -125,6 +127,9 @@ def racing_tables(rules: Rules) -> np.ndarray:
 
 @functools.lru_cache(maxsize=8)
 def _solitaire(rules: Rules) -> np.ndarray:
-    left = np.empty(set_count(rules), np.float32)
-    _sweep_solitaire(tables_for(rules), np.zeros(1, GAME), *all_marble_sets(rules), left)
-    return left
+    def work_out() -> np.ndarray:
+        left = np.empty(set_count(rules), np.float32)
+        _sweep_solitaire(tables_for(rules), np.zeros(1, GAME), *all_marble_sets(rules), left)
+        return left
+
+    return cached_table(_sweep_solitaire, rules, work_out)

@@ -14,13 +14,15 @@ from .layout import MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, UNDECIDED, GameRecor
 int64: Any = np.int64  # helpers take 64-bit numbers only, so each is compiled once
 uint64: Any = np.uint64  # for an index, which then needs no test for being negative
 _EACH_BYTE = 0x01010101
+# Changes no count of players or marbles, but shows the compiler that a loop is too short to vectorize.
+SHORT_LOOP = 7
 
 
 @helper
 def occupant(tables: Tables, game: GameRecord, owner: int, hole: int) -> int:
     """The other player whose marble is on `owner`'s hole, or NOBODY."""
     found = NOBODY
-    for other in range(tables.players):
+    for other in range(tables.players & SHORT_LOOP):
         slots = 0
         for slot in range(MAX_MARBLES):
             slots |= int64(game.marbles[other, slot]) << 8 * slot
@@ -108,10 +110,18 @@ def holes_after(game: GameRecord, player: int, source: int, target: int) -> tupl
 
 
 @helper
+def _ordered(a: int, b: int) -> tuple[int, int]:
+    return a if a < b else b, b if a < b else a
+
+
+@helper
 def in_order(a: int, b: int, c: int, d: int) -> tuple[int, int, int, int]:
-    a, b, c, d = min(a, b), max(a, b), min(c, d), max(c, d)
-    a, b, c, d = min(a, c), min(b, d), max(a, c), max(b, d)
-    return a, min(b, c), max(b, c), d
+    a, b = _ordered(a, b)
+    c, d = _ordered(c, d)
+    a, c = _ordered(a, c)
+    b, d = _ordered(b, d)
+    b, c = _ordered(b, c)
+    return a, b, c, d
 
 
 @helper

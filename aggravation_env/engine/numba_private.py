@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import types
 from collections.abc import Callable
 from typing import Any
 
 import numba
+
+from .compiling import compiling
 
 
 def _unsupported(missing: object) -> ImportError:
@@ -19,23 +22,48 @@ def _unsupported(missing: object) -> ImportError:
 try:
     from numba.core.caching import FunctionCache
     from numba.core.cgutils import alloca_once_value, for_range
+    from numba.core.codegen import JITCodeLibrary
+    from numba.core.compiler import Compiler
     from numba.core.cpu import CPUContext, CPUTargetOptions
+    from numba.core.dispatcher import Dispatcher
 except ImportError as error:
     raise _unsupported(error) from error
 
 stack_variable = alloca_once_value
-__all__ = ["NO_ALLOCATION", "array_data", "cache_on_disk", "for_range", "machine_code", "stack_variable"]
+__all__ = [
+    "NO_ALLOCATION",
+    "HelperCompiler",
+    "KernelCompiler",
+    "array_data",
+    "cache_on_disk",
+    "for_range",
+    "machine_code",
+    "stack_variable",
+]
 
 NO_ALLOCATION = {"_nrt": False, "no_cfunc_wrapper": True}  # options of the compiler
 _NEEDED = (
-    (FunctionCache, ("load_overload", "save_overload", "flush")),
+    (FunctionCache, ("load_overload", "_load_overload", "save_overload", "flush")),
+    (JITCodeLibrary, ("_optimize_final_module", "_finalize_final_module", "_ensure_finalized")),
+    (Compiler, ("compile_extra", "define_pipelines")),
     (CPUContext, ("make_array",)),
     (CPUTargetOptions, NO_ALLOCATION),
-    (numba.njit(lambda: None), ("_cache", "compile")),
+    (Dispatcher, ("compile", "stats")),
 )
 for _owner, _names in _NEEDED:
     if _lacking := [name for name in _names if not hasattr(_owner, name)]:
         raise _unsupported(", ".join(_lacking))
+
+# The compiler's passes for what the engine never writes: array expressions, inner functions, `with` and literals.
+_UNUSED_PASSES = (
+    "NopythonRewrites",
+    "InlineClosureLikes",
+    "MakeFunctionToJitFunction",
+    "WithLifting",
+    "FindLiterallyCalls",
+    "LiteralUnroll",
+    "LiteralPropagationSubPipelinePass",
+)
 
 
 class _ForgivingCache(FunctionCache):
@@ -43,7 +71,8 @@ class _ForgivingCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # Numba would first load its whole library and its allocator. Kernels need neither to run.
+            return self._load_overload(sig, target_context)
         except Exception:
             with contextlib.suppress(OSError):
                 self.flush()
@@ -54,8 +83,56 @@ class _ForgivingCache(FunctionCache):
             super().save_overload(sig, data)
 
 
+class _ShortCompiler(Compiler):
+    def define_pipelines(self) -> list[Any]:
+        pipelines = super().define_pipelines()
+        for pipeline in pipelines:
+            pipeline.passes = [each for each in pipeline.passes if each[0].__name__ not in _UNUSED_PASSES]
+            pipeline.finalize()
+        return pipelines
+
+
+class KernelCompiler(_ShortCompiler):
+    def compile_extra(self, function: Any) -> Any:
+        with compiling():
+            return super().compile_extra(function)
+
+
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """LLVM code that is only linked into kernels. Those are optimized whole, and only they become machine code."""
+
+    codegen = types.SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+_compiled_helpers: dict[Any, Any] = {}
+
+
+class HelperCompiler(_ShortCompiler):
+    """For functions that only compiled code calls."""
+
+    def __init__(self, typing_context: Any, target_context: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing_context, target_context, _LinkOnlyLibrary(target_context.codegen(), "helper"), *rest)
+
+    def compile_extra(self, function: Any) -> Any:
+        # Numba asks again for each kind of caller, though the helper's own options are all that count.
+        key = function, self.state.args
+        if key not in _compiled_helpers:
+            _compiled_helpers[key] = super().compile_extra(function)._replace(metadata=None)
+        return _compiled_helpers[key]
+
+
 def cache_on_disk(compiled: Any, function: Callable[..., Any]) -> None:
-    with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
+    with contextlib.suppress(RuntimeError, OSError):  # no folder is writable: compile in each process
         compiled._cache = _ForgivingCache(function)
 
 

@@ -125,7 +125,8 @@ def _write_values(tables: Tables, game: GameRecord, observer: int, out: np.ndarr
 
 @helper
 def _clip(value: float) -> float:
-    return min(1.0, max(-1.0, value))
+    value = value if value < 1.0 else 1.0  # `min` and `max` would each be compiled too
+    return value if value > -1.0 else -1.0
 
 
 @helper

@@ -8,7 +8,7 @@ from __future__ import annotations
 from ..board import BASE
 from .jit import helper
 from .layout import MAX_MARBLES, NOBODY, GameRecord, Tables
-from .moves import int64, occupant, uint64
+from .moves import SHORT_LOOP, int64, occupant, uint64
 
 
 @helper
@@ -83,7 +83,7 @@ def home_gap(tables: Tables, game: GameRecord, owner: int, hole: int) -> int:
 def finishes(tables: Tables, game: GameRecord, owner: int, source: int, target: int) -> bool:
     """Whether a move brings `owner`'s last marble Home."""
     at_home = tables.is_home[target] - tables.is_home[source]
-    for slot in range(tables.marbles):
+    for slot in range(tables.marbles & SHORT_LOOP):
         at_home += tables.is_home[game.marbles[owner, slot]]
     return at_home == tables.marbles
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..common.checkpoint import load_checkpoint
 from ..common.checks import InputError
+from ..common.shipped import shipped_folder
 from ..rules import Rules, stated_options
 from .networks import Network, ValueNetwork
 
@@ -34,7 +35,7 @@ def has_champion(rules: Rules) -> bool:
 
 @functools.cache
 def _network(file: str) -> Network:
-    return Network(load_checkpoint(WEIGHTS / f"{file}.safetensors").layers())
+    return Network(load_checkpoint(shipped_folder(WEIGHTS) / f"{file}.safetensors").layers())
 
 
 def make_champion(name: str, rules: Rules) -> ValueNetwork:

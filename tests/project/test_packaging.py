@@ -51,6 +51,23 @@ def test_the_installed_wheel_works_outside_the_checkout(wheel, tmp_path):
     assert (tmp_path / "runs" / "quick" / "report.json").exists()
 
 
+def test_the_packages_work_from_a_zip(wheel, tmp_path):
+    code = """
+import aggravation_env as ours
+from aggravation_agents.cli import main
+from aggravation_agents.training.config_file import find_config
+print(ours.__file__, ours.load_player("champion", ours.Rules(2)).name, "players" in find_config("quick").read_text())
+main(["replay", "game.txt", "--html", "game.html"])
+"""
+    recorded_game().save(tmp_path / "game.txt")
+    (scratch := tmp_path / "scratch").mkdir()
+    variables = {"PYTHONPATH": str(wheel), "XDG_CACHE_HOME": str(tmp_path), "TMPDIR": str(scratch)}
+    out = python(code, cwd=tmp_path, env=os.environ | variables)
+    assert out.startswith(f"{wheel / 'aggravation_env' / '__init__.py'} champion True")
+    assert "<style>" in (tmp_path / "game.html").read_text()
+    assert not list(scratch.iterdir())
+
+
 def test_help_imports_nothing_heavy():
     code = "import sys, aggravation_agents.cli; print(sorted({'numpy', 'numba', 'torch'} & set(sys.modules)))"
     assert python(code) == "[]\n"
