@@ -5,8 +5,8 @@ PIP = -m pip install --quiet
 # Without this index, Linux gets torch with gigabytes of CUDA. Set it empty to take that build.
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 TORCH = $(shell grep '^torch==' constraints.txt)
-install_torch = { [ -z "$(TORCH_INDEX)" ] || $(1)/bin/python $(PIP) --no-index --no-deps $(TORCH) 2>/dev/null \
-	|| $(1)/bin/python $(PIP) --no-deps --retries 0 --timeout 10 --index-url $(TORCH_INDEX) $(TORCH) \
+install_torch = { [ -z "$(TORCH_INDEX)" ] || $(1)/bin/python $(PIP) --no-index --no-deps $(2) 2>/dev/null \
+	|| $(1)/bin/python $(PIP) --no-deps --retries 0 --timeout 10 --index-url $(TORCH_INDEX) $(2) \
 	|| echo "No CPU build of torch was found, so the default one is installed."; }
 
 .PHONY: train test test-rl test-bounds test-lowest lint bench docs
@@ -24,11 +24,8 @@ test-rl: .venv-rl/.ready
 test-bounds: .venv/.dev
 	NUMBA_BOUNDSCHECK=1 $(MAKE) test
 
-test-lowest: .venv/.dev
-	$(PYTHON) -m venv --clear .venv-lowest
-	$(call install_torch,.venv-lowest)
-	.venv/bin/python tests/lowest_versions.py > .venv-lowest/lowest.txt
-	.venv-lowest/bin/python $(PIP) -c .venv-lowest/lowest.txt -e '.[dev]'
+# The oldest releases have wheels for Python 3.11 only.
+test-lowest: .venv-lowest/.ready
 	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/.dev
@@ -45,14 +42,21 @@ bench: .venv-peers/.ready
 
 .venv/.train .venv/.dev: .venv/.%: pyproject.toml constraints.txt
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	$(call install_torch,.venv)
+	$(call install_torch,.venv,$(TORCH))
 	.venv/bin/python $(PIP) -c constraints.txt -e '.[$*]'
 	touch $@
 
 .venv-rl/.ready: pyproject.toml tests/rl/requirements.txt
 	test -x .venv-rl/bin/python || $(PYTHON) -m venv .venv-rl
-	$(call install_torch,.venv-rl)
+	$(call install_torch,.venv-rl,$(TORCH))
 	.venv-rl/bin/python $(PIP) $(TORCH) -r tests/rl/requirements.txt -e .
+	touch $@
+
+.venv-lowest/.ready: pyproject.toml tests/lowest_versions.py
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) tests/lowest_versions.py > .venv-lowest/lowest.txt
+	$(call install_torch,.venv-lowest,$$(grep '^torch==' .venv-lowest/lowest.txt))
+	.venv-lowest/bin/python $(PIP) -c .venv-lowest/lowest.txt -e '.[dev]'
 	touch $@
 
 .venv-peers/.ready: pyproject.toml benchmarks/requirements.txt

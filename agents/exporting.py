@@ -85,7 +85,7 @@ def _model_of_module(checkpoint: Checkpoint, name: str, network: Any) -> Any:
     """Only a graph that gives what the module gives. Tracing can lose a branch, or fix the size of a batch."""
     require_extra("onnx", "Exporting a torch module", "onnxscript")
     from .networks.blueprint import agree
-    from .networks.onnx_export import model_of_module
+    from .networks.onnx_export import TRACES, model_of_module
     from .networks.stored import load_module
 
     logits = load_module(checkpoint, name, [] if network is None else listed(network))
@@ -106,7 +106,8 @@ def _model_of_module(checkpoint: Checkpoint, name: str, network: Any) -> Any:
             raise
         except Exception as error:  # the exporter passes on whatever the module or torch raises
             fault = str(error.__cause__ or error).strip().partition("\n")[0][:300]
+    upgrade = " Or upgrade torch to 2.9 or later, which can export more." if TRACES else ""
     raise InputError(
         f"The network of {name} cannot be written as ONNX: {fault.rstrip('.')}. Its forward method may not branch on "
-        "its input's values, or leave torch. Use torch.where in place of `if`."
+        f"its input's values, or leave torch. Use torch.where in place of `if`.{upgrade}"
     )

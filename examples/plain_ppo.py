@@ -12,7 +12,7 @@ from aggravation_env import Rules
 GAMES, ROLLOUT, LAMBDA, CLIP = 64, 32, 0.8, 0.2
 torch.manual_seed(0)
 env = gymnasium.make_vec(
-    "aggravation_env:Aggravation-v0", GAMES, players=2, skip_forced=True, autoreset_mode="same_step"
+    "aggravation_env:Aggravation-v1", GAMES, players=2, skip_forced=True, autoreset_mode="same_step"
 )
 inputs, actions = env.single_observation_space.shape[0], env.single_action_space.n
 actor, critic = (nn.Sequential(nn.Linear(inputs, 64), nn.Tanh(), nn.Linear(64, out)) for out in (actions, 1))

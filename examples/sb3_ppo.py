@@ -7,7 +7,7 @@ from sb3_contrib import MaskablePPO
 from aggravation_agents import evaluate, make_sb3_env
 from aggravation_env import Rules
 
-env = make_sb3_env(num_envs=64, players=2, opponents="random", skip_forced=True)
+env = make_sb3_env(num_envs=64, env_id="Aggravation-v1", players=2, opponents="random", skip_forced=True)
 model = MaskablePPO(
     "MlpPolicy",
     env,

@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 import textwrap
 
@@ -13,6 +14,7 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and the Ctrl-C tests would hang
 
 
 @pytest.fixture(scope="session", autouse=True)

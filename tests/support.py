@@ -90,7 +90,7 @@ def settings(*overrides):
 
 def needs_gymnasium(version):
     if Version(gymnasium.__version__) < Version(version):
-        pytest.skip(f"this part of Gymnasium came with {version}")
+        pytest.skip(f"this needs Gymnasium {version}")
 
 
 def same(one, other):

@@ -10,7 +10,6 @@ import numpy as np
 from aggravation_env import (
     InputError,
     LoadedPlayer,
-    Player,
     PlayerError,
     Rules,
     States,
@@ -64,7 +63,7 @@ def luck_judge(luck: Any, rules: Rules, games: int) -> ValuePlayer | None:
             known = ("auto", "race", "none", "champion", "perfect")
             raise InputError(f"Unknown luck estimate {luck!r}. {nearest(luck, known)}")
     player = load_player(luck, rules, name=name)
-    if not isinstance(player, ValuePlayer) and callable(luck) and not isinstance(luck, Player):
+    if not isinstance(player, ValuePlayer) and callable(luck) and not hasattr(luck, "choose"):
         return _FunctionValues(luck, rules, player.name)
     return require_values(player)
 

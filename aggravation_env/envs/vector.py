@@ -260,7 +260,7 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         return tuple(one(*args, **kwargs) if callable(one) and name != "opponents" else one for one in found)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        """As `call(name)`."""
+        """The attribute `name` of each of `envs`, as `call` gives it."""
         return self.call(name)
 
     def set_attr(self, name: str, values: Any) -> None:

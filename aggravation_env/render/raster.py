@@ -21,6 +21,10 @@ WIDTH, HEIGHT = 512, 560  # multiples of 16, as video encoders like
 _OVERSAMPLE = 3
 
 
+def _around(center: Point, radius: float) -> tuple[float, float, float, float]:
+    return center[0] - radius, center[1] - radius, center[0] + radius, center[1] + radius
+
+
 def _paint(shapes: Sprite, size: tuple[int, int], origin: Point, scale: float, backdrop: str) -> Image.Image:
     from PIL import Image, ImageDraw, ImageFont  # here, so that an environment's start-up does not pay for it
 
@@ -35,11 +39,11 @@ def _paint(shapes: Sprite, size: tuple[int, int], origin: Point, scale: float, b
         elif shape.kind == "polygon":
             pen.polygon(points, shape.colour)
         elif shape.kind == "circle":
-            pen.circle(points[0], extent, shape.colour)
+            pen.ellipse(_around(points[0], extent), shape.colour)
         else:
             pen.line(points, shape.colour, round(extent))
             for point in points:
-                pen.circle(point, extent / 2 - 0.5, shape.colour)
+                pen.ellipse(_around(point, extent / 2 - 0.5), shape.colour)
     return image.resize(size, Image.Resampling.BOX)
 
 

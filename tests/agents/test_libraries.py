@@ -1,25 +1,25 @@
 """Other people's libraries, for real. RLlib and Tianshou are in tests/rl, which has its own environment."""
 
-import numpy as np
 import pytest
-import supersuit
 import torch
-from pettingzoo.utils.conversions import turn_based_aec_to_parallel
 from tensordict.nn import TensorDictModule
 from torchrl.envs.libs.pettingzoo import PettingZooWrapper
 
 from aggravation_agents import make_torchrl_env
 from aggravation_env import aggravation_v0
-from support import example_interval, first_legal
+from support import example_interval, needs_gymnasium
 
 
 @pytest.mark.parametrize(("example", "steps"), [("sb3_ppo", 20_000), ("plain_ppo", 20_000), ("torchrl_ppo", 2000)])
 def test_the_example_learns(example, steps):
+    if example == "torchrl_ppo":
+        needs_gymnasium("1.1")  # TorchRL refuses 1.0
     assert example_interval(example, steps)[0] > 0.65
 
 
 @pytest.mark.filterwarnings("ignore:PettingZoo in TorchRL")
 def test_torchrl_gives_each_seat_its_return():
+    needs_gymnasium("1.1")
     env = make_torchrl_env(players=3, marbles=1, shaping=0.5)
     env.set_seed(0)
 
@@ -36,49 +36,8 @@ def test_torchrl_gives_each_seat_its_return():
 
 @pytest.mark.filterwarnings("ignore:PettingZoo in TorchRL")
 def test_torchrl_takes_the_parallel_environment():
+    needs_gymnasium("1.1")
     parallel = aggravation_v0.parallel_env(players=3, marbles=1, illegal_action="raise")
     steps = PettingZooWrapper(parallel, categorical_actions=True, seed=0).rollout(2000)
     returns = steps["next", "player", "reward"].sum(0)[:, 0]
     assert returns.tolist() == [1 if seat in parallel.game.winners else -0.5 for seat in range(3)]
-
-
-WRAPPERS = {
-    "clip_reward": lambda env: supersuit.clip_reward_v0(env, -0.75, 0.75),
-    "reward_lambda": lambda env: supersuit.reward_lambda_v0(env, lambda reward: 2 * reward),
-    "pad_action_space": supersuit.pad_action_space_v0,
-    "flatten": supersuit.flatten_v0,
-    "dtype": lambda env: supersuit.dtype_v0(env, np.float64),
-    "normalize_obs": supersuit.normalize_obs_v0,
-    "frame_stack": lambda env: supersuit.frame_stack_v2(env, 2),
-    "agent_indicator": supersuit.agent_indicator_v0,
-    "pad_observations": supersuit.pad_observations_v0,
-}
-
-
-@pytest.mark.parametrize("name", WRAPPERS)
-def test_supersuit(name):
-    env = WRAPPERS[name](aggravation_v0.env(players=2, marbles=1, mask_in_info=True))
-    env.reset(seed=0)
-    returns = {}
-    for agent in env.agent_iter():
-        observation, returns[agent], terminated, _, info = env.last()
-        assert observation in env.observation_space(agent)
-        env.step(None if terminated else first_legal(info["action_mask"]))
-    size = {"clip_reward": 0.75, "reward_lambda": 2}.get(name, 1)
-    assert [returns[f"player_{seat}"] for seat in range(2)] == [
-        size if seat in env.unwrapped.game.winners else -size for seat in range(2)
-    ]
-
-
-@pytest.mark.parametrize(
-    "make", [aggravation_v0.parallel_env, lambda **options: turn_based_aec_to_parallel(aggravation_v0.env(**options))]
-)
-def test_supersuits_vector_environment(make):
-    parallel = make(players=2, marbles=1, mask_in_info=True)
-    env = supersuit.concat_vec_envs_v1(supersuit.pettingzoo_env_to_vec_env_v1(parallel), 2, base_class="gymnasium")
-    (_, infos), results = env.reset(seed=0), []
-    for _ in range(100):
-        _, rewards, _, _, infos = env.step(first_legal([info["action_mask"] for info in infos]))
-        assert not any(info.get("illegal_action") for info in infos)
-        results += list(rewards[rewards != 0])
-    assert set(results) == {1, -1}

@@ -64,6 +64,10 @@ def test_what_torch_exports_by_default_plays_as_the_module(tmp_path, cli):
     torch.onnx.export(module, (torch.zeros(1, 455),), tmp_path / "m.onnx", verbose=False)
     assert np.array_equal(load_player(tmp_path / "m.onnx", TWO).act(STATES), load_player(module, TWO).act(STATES))
     assert cli("evaluate", "m.onnx").refused("(455,)", "Rules(players=4)")
+    if torch.__version__ < "2.9":  # it writes one file
+        onnx.save(
+            onnx.load(tmp_path / "m.onnx"), tmp_path / "m.onnx", save_as_external_data=True, location="m.onnx.data"
+        )
     (tmp_path / "m.onnx.data").unlink()
     assert cli("evaluate", "m.onnx", "--players", 2).refused("m.onnx.data, which is missing")
 
@@ -121,12 +125,16 @@ def test_users_and_shipped_modules_play_on_without_torch_or_their_code(cli, writ
     export(FORMATS / "own-network-2.safetensors", "value.onnx", network=small)
     export(FORMATS / "own-network-2.safetensors", "listed.onnx", network=(small,))
     assert np.array_equal(load_player("listed.onnx").act(STATES), load_player("value.onnx").act(STATES))
-    export(FORMATS / "latest-track-2.safetensors", "track.onnx")
     originals = {
         "policy": load_player("run", network="nets:Policy"),
         "value": load_player(FORMATS / "own-network-2.safetensors", network=small),
-        "track": load_player(FORMATS / "latest-track-2.safetensors"),
     }
+    track = FORMATS / "latest-track-2.safetensors"
+    if torch.__version__ < "2.9":
+        assert cli("export", track, "track.onnx").refused("upgrade torch to 2.9")
+    else:
+        export(track, "track.onnx")
+        originals["track"] = load_player(track)
     for name, original in originals.items():
         assert np.mean(load_player(f"{name}.onnx").act(STATES) != original.act(STATES)) < 0.001, name  # near ties
         assert str(tmp_path).encode() not in (tmp_path / f"{name}.onnx").read_bytes()

@@ -33,6 +33,16 @@ ONE = Rules(players=2, marbles=1)
 POLICY = DATA / "formats" / "run-1"
 
 
+class Delegate:
+    """From Python 3.12 on, `isinstance(Delegate(player), Player)` is False."""
+
+    def __init__(self, player):
+        self.player = player
+
+    def __getattr__(self, name):
+        return getattr(vars(self)["player"], name)
+
+
 class Chooses:
     def choose(self, game):
         return make_player("champion", game.rules).choose(game)
@@ -345,3 +355,18 @@ def test_a_bare_function_of_states_is_pointed_to_value_player():
 def test_a_weight_too_small_to_be_drawn_warns():
     with pytest.warns(UserWarning, match="may never be drawn"):
         OpponentPool(["expert", "random"], [1e4, 1])
+
+
+@pytest.mark.parametrize("player", [Chooses(), make_player("champion", TWO)], ids=["choose", "all four"])
+def test_a_player_may_delegate_through_getattr(player):
+    states = sampled_states(TWO, 20)
+    assert np.array_equal(load_player(Delegate(player), TWO).act(states), make_player("champion", TWO).act(states))
+
+
+def test_a_delegating_player_is_not_taken_for_a_luck_function():
+    class Callable(Delegate):
+        def __call__(self, marbles, player):
+            raise AssertionError
+
+    with pytest.raises(InputError, match="has no values"):
+        evaluate("expert", rules=TWO, games=2, luck=Callable(Chooses()))

@@ -8,7 +8,7 @@ from gymnasium import wrappers
 from gymnasium.utils.env_checker import check_env
 
 from aggravation_env import AggravationEnv, AggravationVectorEnv, States
-from support import V0, V1, first_legal, random_legal
+from support import V0, V1, first_legal, needs_gymnasium, random_legal
 
 SHORT = {"players": 2, "marbles": 1}
 MODES = ["next_step", "same_step"]
@@ -52,6 +52,7 @@ def test_both_versions_play_the_same_games(mode):
 @pytest.mark.parametrize("mask_in_observation", [False, True])
 @pytest.mark.parametrize("mode", MODES)
 def test_torch_takes_every_info_and_every_mask(mode, mask_in_observation):
+    needs_gymnasium("1.2")
     options = {"max_cycles": 20, "autoreset_mode": mode, "mask_in_observation": mask_in_observation}
     env = wrappers.vector.NumpyToTorch(gymnasium.make_vec(V1, 8, **SHORT, **options))
     info, endings = env.reset(seed=0)[1], set()
@@ -69,6 +70,7 @@ def test_torch_takes_every_info_and_every_mask(mode, mask_in_observation):
 
 
 def test_the_sync_vector_and_the_single_environment_are_numeric_too():
+    needs_gymnasium("1.2")
     env = wrappers.vector.NumpyToTorch(gymnasium.make_vec(V1, 2, "sync", **SHORT))
     info = env.reset(seed=0)[1]
     while "winners" not in info:
@@ -139,6 +141,7 @@ def test_saved_games_keep_their_last_masks():
 
 
 def test_torch_can_reset_to_a_position():
+    needs_gymnasium("1.2")
     env = wrappers.vector.NumpyToTorch(gymnasium.make_vec(V1, 2, **SHORT))
     position = {"marbles": torch.tensor([[7], [30]]), "player": 1, "roll": 2}
     env.reset(seed=0, options={"position": position})
