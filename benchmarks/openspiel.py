@@ -1,6 +1,6 @@
 """OpenSpiel's algorithms on our game: its value iteration against our solver, and its MCTS bot against `random`.
 
-It takes a few minutes. OpenSpiel's value iteration imports cvxpy, so run `pip install cvxpy` first.
+It takes about ten minutes. OpenSpiel's value iteration imports cvxpy, so run `pip install cvxpy` first.
 """
 
 import collections
@@ -13,7 +13,7 @@ from open_spiel.python.algorithms import get_all_states, mcts, value_iteration
 from aggravation_agents import evaluate, register_openspiel, solve
 from aggravation_env import States
 
-SIMULATIONS, GAMES = 20, 300
+SIMULATIONS, GAMES = 20, 100
 
 
 def all_states(game):

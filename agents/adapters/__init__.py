@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from aggravation_env import AggravationAEC, AggravationVectorEnv, aggravation_v0
+from aggravation_env import AggravationAEC, AggravationVectorEnv, InputError, aggravation_v0
+from aggravation_env.common.checks import known_keys
 from aggravation_env.common.extras import require_extra
 from aggravation_env.common.signatures import takes_options_of
 
@@ -32,12 +34,15 @@ def make_sb3_env(
         num_envs: The number of games.
         seed: Game `i` takes `seed + i`.
         env_id: The version of the environment. Give "Aggravation-v1" in new code.
-        monitor_dir: A folder in which to log each episode, for SB3's `load_results`. It must hold no such log yet.
+        monitor_dir: A folder in which to log each episode, for SB3's `load_results`. It must hold no episodes yet.
         **options
     """
     require_extra("train", "make_sb3_env", "stable_baselines3")
     from .sb3 import AggravationVecEnv
 
+    if "autoreset_mode" in options:
+        raise InputError("An SB3 VecEnv always resets in the same step. Leave autoreset_mode out.")
+    known_keys("option", options, [name for name in inspect.signature(make_sb3_env).parameters if name != "options"])
     return AggravationVecEnv(env_id, num_envs, seed, monitor_dir, options)
 
 
@@ -112,6 +117,7 @@ def register_openspiel() -> None:
     which passes a roll that cannot be used.
 
     A state's `states` is its position as a `States`, so that `player.act(state.states)` asks one of our players.
+    Where they answer `PASS`, apply `rules.num_actions`.
     `game.new_initial_state(states)` begins at a position. Calling this function again does no harm.
     """
     require_extra("openspiel", "register_openspiel", "pyspiel")

@@ -101,10 +101,16 @@ class AggravationState(pyspiel.State):
         return np.flatnonzero(self.states.action_masks()).tolist() or [self.rules.num_actions]
 
     def _apply_action(self, action: int) -> None:
+        if self.is_terminal():
+            raise InputError("The game is over, so no action can be applied.")
+        try:
+            self._play(action)
+        except InputError:  # its message has our numbers for a pass and a die, and not OpenSpiel's
+            raise InputError(f"The action {action} is illegal at {self}. Take one of {self.legal_actions()}.") from None
+
+    def _play(self, action: int) -> None:
         if self.states is None:
             self._move_to(_opening(self.rules, action))
-        elif self.is_terminal():
-            raise InputError("The game is over, so no action can be applied.")
         elif self._player == pyspiel.PlayerId.CHANCE:
             self._move_to(self.states.with_roll(action + 1))
         else:

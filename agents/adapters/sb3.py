@@ -27,8 +27,6 @@ def _native(env_id: str, num_envs: int, options: dict[str, Any]) -> AggravationV
     ours = {name: spec for name, spec in specs if str(spec.vector_entry_point).startswith("aggravation_env.")}
     if (name := str(env_id).removeprefix("aggravation_env:")) not in ours:
         raise InputError(f"Unknown env_id {shown(env_id)}. {nearest(name, ours)}")
-    if "autoreset_mode" in options:
-        raise InputError("An SB3 VecEnv always resets in the same step. Leave autoreset_mode out.")
     options = {"render_mode": "rgb_array", **options, "autoreset_mode": "same_step"}
     native = gymnasium.make_vec(ours[name], num_envs, "vector_entry_point", None, None, **options)
     assert isinstance(native, AggravationVectorEnv)
@@ -37,10 +35,16 @@ def _native(env_id: str, num_envs: int, options: dict[str, Any]) -> AggravationV
 
 def _infos(info: _Info, rows: slice | np.ndarray = slice(None)) -> list[_Info]:
     masks, seats, illegal = (info[key][rows] for key in ("action_mask", "seat", "illegal_action"))
-    return [
+    infos = [
         {"action_mask": mask, "seat": seat, "illegal_action": was_illegal}
         for mask, seat, was_illegal in zip(masks, seats.tolist(), illegal.tolist(), strict=True)
     ]
+    if "winners" in info:
+        results = info["_winners"][rows].tolist(), info["winners"][rows], info["is_success"][rows].tolist()
+        for one, has_result, winners, is_success in zip(infos, *results, strict=True):
+            if has_result:
+                one["winners"], one["is_success"] = winners, is_success
+    return infos
 
 
 def _row_of(batch: Any, row: int) -> Any:
@@ -89,10 +93,7 @@ class AggravationVecEnv(OwnsArrays, VecEnv):
         self._episodes.add_step(rewards)
         done, infos = terminated | truncated, _infos(info)
         if len(rows := np.flatnonzero(done)):
-            final = info["final_info"]
-            for row, last in zip(rows.tolist(), _infos(final, rows), strict=True):
-                if "winners" in final and final["_winners"][row]:
-                    last |= {"winners": _row_of(final["winners"], row), "is_success": bool(final["is_success"][row])}
+            for row, last in zip(rows.tolist(), _infos(info["final_info"], rows), strict=True):
                 last |= {"episode": self._episodes.finish(row), "terminal_observation": _row_of(info["final_obs"], row)}
                 self.reset_infos[row], infos[row] = infos[row], last
         for one, cut_short in zip(infos, (truncated & ~terminated).tolist(), strict=True):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import array
+import itertools
 import os
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from aggravation_env import InputError
 from aggravation_env.common.files import user_path
 from aggravation_env.common.pickling import OwnsArrays
 
+_HEADER_LINES = 2
 _LISTS = {"episode_returns": "r", "episode_lengths": "l", "episode_times": "t"}
 _GETTERS = {
     "get_episode_rewards": "episode_returns",
@@ -66,11 +69,19 @@ class Episodes(OwnsArrays):
             self._log.close()
 
 
+def _has_episodes(log: Path) -> bool:
+    with log.open("rb") as lines:
+        return any(itertools.islice(lines, _HEADER_LINES, None))
+
+
 def _new_log(folder: str | os.PathLike, header: dict[str, Any]) -> ResultsWriter:
     path = user_path(folder)
-    if any(path.glob(f"*{Monitor.EXT}")):
-        raise InputError(f"{path} already holds a log of episodes, which would be lost. Give another monitor_dir.")
     try:
-        return ResultsWriter(str(path / f"0.{Monitor.EXT}"), header)
+        if any(map(_has_episodes, path.glob(f"*{Monitor.EXT}"))):
+            raise InputError(
+                f"{path} already holds a log of episodes, which would be mixed in. Give another monitor_dir."
+            )
+        files = (path / f"{number}.{Monitor.EXT}" for number in itertools.count())
+        return ResultsWriter(str(next(file for file in files if not file.exists())), header)
     except OSError as error:
         raise InputError(f"No log can be written in {path} ({error.strerror}). Give another monitor_dir.") from None

@@ -60,8 +60,7 @@ class _Disabled:
             "processor instructions that plain Python lacks. Unset NUMBA_DISABLE_JIT."
         )
 
-    def __getattr__(self, name: str) -> Any:
-        return object.__getattribute__(self, name) if name.startswith("__") else self()
+    compile, stats = __call__, property(__call__)
 
 
 def for_arguments_like(compiled: Any, *examples: Any) -> Any:

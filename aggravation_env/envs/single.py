@@ -34,12 +34,12 @@ class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
     """One seat against opponents: what `gymnasium.make("aggravation_env:Aggravation-v1")` makes.
 
     It casts the die and passes unusable rolls, so the learner always has a legal action. A win is worth 1, and
-    the losers share the opposite. `info` has "action_mask", "seat" and "illegal_action", and at the end of a
-    game "is_success" and "winners".
+    the losers share the opposite. `info` has "action_mask", "seat", "illegal_action", "is_success" and "winners".
 
     In v1, "winners" is a bool for each player, and the mask is never empty: a won game allows the action 0, and a
-    truncated one stops at the learner's next decision. In v0, "winners" is a tuple of player numbers, and the last
-    mask is all zeros. Calling this class itself makes v0, and v1 is a subclass.
+    truncated one stops at the learner's next decision. In v0, "is_success" and "winners" come only when the game
+    is over, "winners" is a tuple of player numbers, and the last mask is all zeros.
+    Calling this class itself makes v0, and v1 is a subclass.
     """
 
     _version = V0
@@ -134,10 +134,6 @@ class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
         terminated, truncated = bool(step.events[TERMINATED, 0]), bool(step.events[TRUNCATED, 0])
         self._over = terminated or truncated
         info = self._info(step)
-        if self._over:
-            winners = self.game.winners
-            info["winners"] = copy.copy(self._games.winners_by_side[winners[0] if winners else NOBODY])
-            info["is_success"] = info["seat"] in winners
         if before:
             self._screen.show(self.game, None if info["illegal_action"] else before._move(action))
         return self._observation(step), float(step.rewards[0]), terminated, truncated, info
@@ -148,11 +144,13 @@ class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
         return step.observations[0]
 
     def _info(self, step: Step) -> dict[str, Any]:
-        return {
-            "action_mask": step.masks[0],
-            "seat": self._games.seat(0),
-            "illegal_action": bool(step.events[ILLEGAL, 0]),
-        }
+        seat = self._games.seat(0)
+        info = {"action_mask": step.masks[0], "seat": seat, "illegal_action": bool(step.events[ILLEGAL, 0])}
+        if self._over or self._version.always_results:
+            winners = self.game.winners if self._over else ()
+            info["winners"] = copy.copy(self._games.winners_by_side[winners[0] if winners else NOBODY])
+            info["is_success"] = seat in winners
+        return info
 
     def render(self) -> Any:
         """The game as `render_mode` says: text, or an array [560, 512, 3]."""

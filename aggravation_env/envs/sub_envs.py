@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import difflib
 import inspect
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -70,4 +72,6 @@ class SubEnv:
         elif name in _OPTIONS or name == "max_episode_steps" or hasattr(SubEnv, name):
             raise InputError(f"{name} is fixed when the environment is made. Only the opponents can change later.")
         else:
+            if not name.startswith("_") and difflib.get_close_matches(name, ["opponents"], cutoff=0.8):
+                warnings.warn(f"Setting {name} changes no opponents. Did you mean opponents?", stacklevel=3)
             super().__setattr__(name, value)

@@ -219,9 +219,8 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         terminated, truncated, illegal = step.events[TERMINATED], step.events[TRUNCATED], step.events[ILLEGAL]
         ended, same_step = terminated | truncated, self._mode == AutoresetMode.SAME_STEP
         info = self._info(step, illegal & ~ended if same_step else illegal)
-        if ended.any():
-            games, with_mask = self._games, self._mask_in_observation
-            info |= final_info(games, step, seats, ended, with_mask) if same_step else results(games, step, seats)
+        if same_step and ended.any():
+            info |= final_info(self._games, step, seats, ended, self._mask_in_observation)
         if before:
             self._screens.show_step(before[0], checked, illegal, begun=ended if same_step else before[1])
         return self._observations(step.observations), step.rewards, terminated, truncated, info
@@ -233,7 +232,9 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
 
     def _info(self, step: Step, illegal: np.ndarray) -> dict[str, Any]:
         self._seats = self._games.seats()
-        return step_info(step.masks, self._seats.copy(), illegal, self._everywhere)
+        info = step_info(step.masks, self._seats.copy(), illegal, self._everywhere)
+        same_step = self._mode == AutoresetMode.SAME_STEP
+        return info | results(self._games, step, self._seats, self._everywhere, new_games=same_step)
 
     def render(self) -> tuple[Any, ...]:
         """Each game as `render_mode` says: text, or an array [560, 512, 3].
@@ -244,7 +245,8 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
 
     def close_extras(self, **kwargs: Any) -> None:
         """Close the window, if one is open. `close` calls this, and `kwargs` are not used."""
-        self._screens.close()
+        if hasattr(self, "_screens"):  # Gymnasium 1.0 closes even an environment whose options were refused
+            self._screens.close()
 
     @functools.cached_property
     def envs(self) -> list[SubEnv]:

@@ -11,6 +11,7 @@ from ..engine.layout import NOBODY
 from .learner_games import LearnerGames, Step
 
 Info = dict[str, Any]
+_NO_ROWS = np.empty(0, np.int64)
 
 
 def _present(columns: Info, where: np.ndarray) -> Info:
@@ -21,17 +22,20 @@ def step_info(masks: np.ndarray, seats: np.ndarray, illegal: np.ndarray, where: 
     return _present({"action_mask": masks, "seat": seats, "illegal_action": illegal}, where)
 
 
-def results(games: LearnerGames, step: Step, seats: np.ndarray) -> Info:
-    """Who has won each game that is over. `seats` are the learners' in those games."""
-    over = step.events[GAME_OVER]
-    if not len(rows := np.flatnonzero(over)):
+def results(games: LearnerGames, step: Step, seats: np.ndarray, where: np.ndarray, new_games: bool = False) -> Info:
+    """Who has won each game that is over, with the learners in `seats`. In `new_games`, nobody has yet."""
+    over, always = step.events[GAME_OVER], games.version.always_results
+    rows = _NO_ROWS if new_games else np.flatnonzero(over)
+    if not len(rows) and not always:
         return {}
-    won, by_side = step.events[FIRST_WINNER:, rows], games.winners_by_side
-    sides = np.where(won.any(axis=0), won.argmax(axis=0), NOBODY)
+    by_side = games.winners_by_side
     winners = (np.empty if by_side.dtype == object else np.zeros)((games.size, *by_side.shape[1:]), by_side.dtype)
     success = np.zeros(games.size, bool)
-    winners[rows], success[rows] = by_side[sides], seats[rows] % games.rules.sides == sides
-    return _present({"winners": winners, "is_success": success}, over)
+    if len(rows):
+        won = step.events[FIRST_WINNER:, rows]
+        sides = np.where(won.any(axis=0), won.argmax(axis=0), NOBODY)
+        winners[rows], success[rows] = by_side[sides], seats[rows] % games.rules.sides == sides
+    return _present({"winners": winners, "is_success": success}, where if always else over)
 
 
 def final_info(games: LearnerGames, step: Step, seats: np.ndarray, ended: np.ndarray, with_mask: bool) -> Info:
@@ -50,5 +54,5 @@ def final_info(games: LearnerGames, step: Step, seats: np.ndarray, ended: np.nda
             last = ({"observation": one, "action_mask": mask} for one, mask in zip(last, masks[rows], strict=True))
         observations = np.empty(games.size, object)
         observations[rows] = np.fromiter(last, object, len(rows))
-    info = step_info(masks, seats, step.events[ILLEGAL], ended) | results(games, step, seats)
+    info = step_info(masks, seats, step.events[ILLEGAL], ended) | results(games, step, seats, ended)
     return _present({"final_obs": observations, "final_info": info}, ended)

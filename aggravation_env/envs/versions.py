@@ -12,6 +12,7 @@ from ..rules import Rules, members
 @dataclasses.dataclass(frozen=True)
 class Version:
     numeric_info: bool = False  # no tuple and no array of objects
+    always_results: bool = False  # "winners" and "is_success" at every step, as a wrapper may end an episode at any
     mask_at_end: bool = False  # the last mask is not empty, and truncation waits for the learner's decision
 
     def winners_by_side(self, rules: Rules) -> np.ndarray:
@@ -22,4 +23,4 @@ class Version:
 
 
 V0 = Version()
-V1 = Version(numeric_info=True, mask_at_end=True)
+V1 = Version(numeric_info=True, always_results=True, mask_at_end=True)

@@ -96,8 +96,8 @@ def test_copies_names_and_refusals():
     assert state.action_to_string(0) == "0 to 1"
     assert pickle.loads(pickle.dumps(state)).states == state.states
     assert pickle.loads(pickle.dumps(game)).rules == Rules(players=2, shortcuts=False)
-    for action in (1, 20):
-        with pytest.raises(InputError, match="illegal"):
+    for action in (1, 20, 21):
+        with pytest.raises(InputError, match=r"illegal.*Take one of \[0\]"):
             state.apply_action(action)
     assert state.history() == [1, 5]
     with pytest.raises(InputError, match="one position"):

@@ -152,6 +152,19 @@ def test_the_log_of_episodes(tmp_path):
         make_sb3_env(4, monitor_dir=tmp_path / "logs")
 
 
+def test_a_log_without_episodes_is_left_alone_and_stops_nothing(tmp_path):
+    for _ in range(2):
+        make_sb3_env(2, monitor_dir=tmp_path).close()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0.monitor.csv", "1.monitor.csv"]
+
+
+def test_misspelt_names():
+    with pytest.raises(InputError, match="monitor_dir"):
+        make_sb3_env(2, monitordir="logs")
+    with pytest.warns(UserWarning, match="Did you mean opponents"):
+        make_sb3_env(2).set_attr("opponent", "expert")
+
+
 @pytest.mark.parametrize("bad", [{"env_id": "CartPole-v1"}, {"seed": "1"}, {"autoreset_mode": "next_step"}], ids=str)
 def test_bad_arguments(bad):
     with pytest.raises(InputError, match=next(iter(bad))):

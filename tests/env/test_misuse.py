@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from aggravation_env import InputError, PlayerError, aggravation_v0
+from aggravation_env import AggravationVectorEnv, InputError, PlayerError, aggravation_v0
 from support import V0, V1, first_legal, same
 
 ILLEGAL = 3  # at the first move of any game
@@ -86,3 +86,12 @@ def test_an_opponent_that_fails_in_reset_leaves_the_game_and_its_masks(make):
     moody.fails = False
     assert np.array_equal(env.action_masks(), masks)
     assert same(env.step(first_legal(masks)), reference.step(first_legal(masks)))
+
+
+def test_a_vector_environment_whose_options_were_refused_can_be_closed():
+    """Gymnasium 1.0 does that when it is collected."""
+    env = AggravationVectorEnv.__new__(AggravationVectorEnv)
+    with pytest.raises(InputError, match="opponents"):
+        env.__init__(2, oponents="expert")
+    env.close()
+    assert env.closed

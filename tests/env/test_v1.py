@@ -7,6 +7,7 @@ import torch
 from gymnasium import wrappers
 from gymnasium.utils.env_checker import check_env
 
+from aggravation_agents import make_sb3_env
 from aggravation_env import AggravationEnv, AggravationVectorEnv, States
 from support import V0, V1, first_legal, needs_gymnasium, random_legal
 
@@ -73,14 +74,25 @@ def test_the_sync_vector_and_the_single_environment_are_numeric_too():
     needs_gymnasium("1.2")
     env = wrappers.vector.NumpyToTorch(gymnasium.make_vec(V1, 2, "sync", **SHORT))
     info = env.reset(seed=0)[1]
-    while "winners" not in info:
-        info = env.step(info["action_mask"].argmax(1))[4]
-    assert info["winners"][info["_winners"]].sum(1).tolist() == [1]
+    while not info["winners"].any():
+        _, _, terminated, _, info = env.step(info["action_mask"].argmax(1))
+    assert info["winners"].sum(1).tolist() == terminated.tolist()
     single = wrappers.NumpyToTorch(gymnasium.make(V1, **SHORT))
     info = single.reset(seed=0)[1]
-    while "winners" not in info:
+    while not info["winners"].any():
         info = single.step(info["action_mask"].argmax())[4]
     assert info["winners"][info["seat"]] == info["is_success"]
+
+
+def test_an_episode_that_a_time_limit_ends_is_no_success():
+    """Without the entry, SB3 would leave such episodes out of its success rate."""
+    single = gymnasium.make(V1, max_episode_steps=1)
+    *_, truncated, info = single.step(first_legal(single.reset(seed=0)[1]["action_mask"]))
+    assert (truncated, info["is_success"], info["winners"].tolist()) == (True, False, [False] * 4)
+    batch = make_sb3_env(3, env_id=V1, max_episode_steps=1, seed=0)
+    batch.reset()
+    *_, done, infos = batch.step(first_legal(batch.action_masks()))
+    assert done.all() and [info["is_success"] for info in infos] == [False] * 3
 
 
 @pytest.mark.parametrize("skip_forced", [False, True])
