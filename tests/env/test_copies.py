@@ -88,13 +88,16 @@ THINGS = {
 }
 
 
+CODE = type | types.ModuleType | types.FunctionType | types.BuiltinFunctionType  # it leads to the whole process
+
+
 def arrays_in(root):
     seen, waiting = {id(root)}, [root]
     while waiting:
         thing = waiting.pop()
         if isinstance(thing, np.ndarray):
             yield thing
-        elif not isinstance(thing, type | types.ModuleType | types.FunctionType):
+        elif not isinstance(thing, CODE):
             new = [part for part in gc.get_referents(thing) if id(part) not in seen]
             seen.update(map(id, new))
             waiting += new
