@@ -14,7 +14,7 @@ from aggravation_env.common.shipped import shipped_folder
 from .analysis import Analysis
 from .words import describe_end, describe_turn
 
-_FILES = shipped_folder(Path(__file__).parent / "static")
+_FILES = Path(__file__).parent / "static"
 _ALLOWED = "style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
 
 
@@ -39,8 +39,9 @@ def frames_of(record: Record) -> list[dict[str, Any]]:
 
 def _page(name: str, rules: Rules, data: dict[str, Any]) -> str:
     """One file with its style, script and data inside. Its policy lets nothing else load or run."""
+    folder = shipped_folder(_FILES)
     body, style, shared, own = (
-        (_FILES / file).read_text(encoding="utf-8") for file in (f"{name}.html", "style.css", "board.js", f"{name}.js")
+        (folder / file).read_text(encoding="utf-8") for file in (f"{name}.html", "style.css", "board.js", f"{name}.js")
     )
     script = f"{shared}\n{own}"
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

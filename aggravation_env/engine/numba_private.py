@@ -132,6 +132,8 @@ class HelperCompiler(_ShortCompiler):
 
 
 def cache_on_disk(compiled: Any, function: Callable[..., Any]) -> None:
+    if not hasattr(compiled, "_cache"):  # only instances have it
+        raise _unsupported("_cache")
     with contextlib.suppress(RuntimeError, OSError):  # no folder is writable: compile in each process
         compiled._cache = _ForgivingCache(function)
 

@@ -32,7 +32,7 @@ from .screens import EVERY_FRAME, Screens
 from .spaces import batched, observation_space
 from .specs import PlainSpec
 from .sub_envs import SubEnv
-from .vector_info import final_info, results, step_info
+from .vector_info import final_info, results, results_under_way, step_info
 from .versions import V0
 
 _NO_STEP_LIMIT = -1  # as `gymnasium.make` has it
@@ -233,8 +233,9 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
     def _info(self, step: Step, illegal: np.ndarray) -> dict[str, Any]:
         self._seats = self._games.seats()
         info = step_info(step.masks, self._seats.copy(), illegal, self._everywhere)
-        same_step = self._mode == AutoresetMode.SAME_STEP
-        return info | results(self._games, step, self._seats, self._everywhere, new_games=same_step)
+        if self._mode == AutoresetMode.SAME_STEP:  # a game that is over has given way to the next
+            return info | results_under_way(self._games, self._everywhere)
+        return info | results(self._games, step, self._seats, self._everywhere)
 
     def render(self) -> tuple[Any, ...]:
         """Each game as `render_mode` says: text, or an array [560, 512, 3].

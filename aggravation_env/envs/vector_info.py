@@ -11,7 +11,6 @@ from ..engine.layout import NOBODY
 from .learner_games import LearnerGames, Step
 
 Info = dict[str, Any]
-_NO_ROWS = np.empty(0, np.int64)
 
 
 def _present(columns: Info, where: np.ndarray) -> Info:
@@ -22,20 +21,29 @@ def step_info(masks: np.ndarray, seats: np.ndarray, illegal: np.ndarray, where: 
     return _present({"action_mask": masks, "seat": seats, "illegal_action": illegal}, where)
 
 
-def results(games: LearnerGames, step: Step, seats: np.ndarray, where: np.ndarray, new_games: bool = False) -> Info:
-    """Who has won each game that is over, with the learners in `seats`. In `new_games`, nobody has yet."""
-    over, always = step.events[GAME_OVER], games.version.always_results
-    rows = _NO_ROWS if new_games else np.flatnonzero(over)
-    if not len(rows) and not always:
-        return {}
+def _nobody_has_won(games: LearnerGames) -> Info:
     by_side = games.winners_by_side
     winners = (np.empty if by_side.dtype == object else np.zeros)((games.size, *by_side.shape[1:]), by_side.dtype)
-    success = np.zeros(games.size, bool)
-    if len(rows):
-        won = step.events[FIRST_WINNER:, rows]
-        sides = np.where(won.any(axis=0), won.argmax(axis=0), NOBODY)
-        winners[rows], success[rows] = by_side[sides], seats[rows] % games.rules.sides == sides
-    return _present({"winners": winners, "is_success": success}, where if always else over)
+    return {"winners": winners, "is_success": np.zeros(games.size, bool)}
+
+
+def results_under_way(games: LearnerGames, where: np.ndarray) -> Info:
+    """The results while no game is over. Only some versions give any."""
+    return _present(_nobody_has_won(games), where) if games.version.always_results else {}
+
+
+def results(games: LearnerGames, step: Step, seats: np.ndarray, where: np.ndarray) -> Info:
+    """Who has won each game that is over, with the learners in `seats`. `where` are the games that have an info."""
+    over = step.events[GAME_OVER]
+    rows = np.flatnonzero(over)
+    if not len(rows):
+        return results_under_way(games, where)
+    won = step.events[FIRST_WINNER:, rows]
+    sides = np.where(won.any(axis=0), won.argmax(axis=0), NOBODY)
+    columns = _nobody_has_won(games)
+    columns["winners"][rows] = games.winners_by_side[sides]
+    columns["is_success"][rows] = seats[rows] % games.rules.sides == sides
+    return _present(columns, where if games.version.always_results else over)
 
 
 def final_info(games: LearnerGames, step: Step, seats: np.ndarray, ended: np.ndarray, with_mask: bool) -> Info:

@@ -7,11 +7,13 @@ import subprocess
 import sys
 import types
 
+import numba
 import numpy as np
 import pytest
 
 from aggravation_env import Rules
 from aggravation_env.engine.jit import kernel
+from aggravation_env.engine.numba_private import cache_on_disk
 from aggravation_env.engine.table_cache import cached_table
 from support import ROOT, python
 
@@ -155,6 +157,13 @@ def test_a_numba_without_a_private_name_that_we_use_is_refused(name):
     code = f"import numba\ndel numba.core.{name}\n"
     code += "try:\n    import aggravation_env\nexcept ImportError as error:\n    print(error)"
     assert "install a version that works" in python(code)
+
+
+def test_a_numba_that_keeps_its_cache_under_another_name_is_refused():
+    compiled = numba.njit(expected)
+    del compiled._cache
+    with pytest.raises(ImportError, match="install a version that works"):
+        cache_on_disk(compiled, expected)
 
 
 def test_numbas_private_modules_are_imported_in_one_place():

@@ -55,7 +55,8 @@ class Policy(MaskableActorCriticPolicy):
     def __init__(self, observations: Any, actions: Any, schedule: Any, network: torch.nn.Module) -> None:
         super().__init__(observations, actions, schedule, net_arch=[], ortho_init=False)  # its layers are never used
         self.network = network
-        self.optimizer = torch.optim.Adam(network.parameters(), eps=1e-5, fused=torch.__version__ >= "2.4")
+        fused = torch.__version__ >= "2.4"  # the faster Adam, which earlier releases lack on the CPU
+        self.optimizer = torch.optim.Adam(network.parameters(), eps=1e-5, fused=fused)
 
     def judge(self, observations: Any, masks: Any) -> tuple[Tensor, Tensor]:
         """Log-probabilities [action, row], which is the quick way round for a softmax, and values."""

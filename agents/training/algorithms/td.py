@@ -48,7 +48,8 @@ class TD(Algorithm):
     name, learns, Settings, observation = "td", "value", TDSettings, "values"
 
     def start(self) -> None:
-        self.optimizer = torch.optim.Adam(self.network.parameters(), fused=torch.__version__ >= "2.4")
+        fused = torch.__version__ >= "2.4"  # the faster Adam, which earlier releases lack on the CPU
+        self.optimizer = torch.optim.Adam(self.network.parameters(), fused=fused)
         # Each thread plays a batch of its own. Game `i` takes `seed + i`, so the split changes no game.
         threads = min(self.threads, self.settings.games) if self.player().thread_safe else 1
         self.shares = np.array_split(np.arange(self.settings.games), threads)
