@@ -1,6 +1,8 @@
 PYTHON ?= python3
 CONFIG ?= quick
 PIP = -m pip install --quiet
+INSTALL ?= .venv/bin/python $(PIP)
+site_packages = $$($(1)/bin/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")
 
 # Without this index, Linux gets torch with gigabytes of CUDA. Set it empty to take that build.
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
@@ -19,7 +21,7 @@ test: .venv/.dev
 
 # RLlib pins an older Gymnasium, and Tianshou older tools, so they get an environment of their own.
 test-rl: .venv-rl/.ready
-	OMP_NUM_THREADS=1 .venv-rl/bin/pytest -q tests/rl
+	OMP_NUM_THREADS=1 .venv-rl/bin/python -m pytest -q tests/rl
 
 test-bounds: .venv/.dev
 	NUMBA_BOUNDSCHECK=1 $(MAKE) test
@@ -43,13 +45,14 @@ bench: .venv-peers/.ready
 .venv/.train .venv/.dev: .venv/.%: pyproject.toml constraints.txt
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
 	$(call install_torch,.venv,$(TORCH))
-	.venv/bin/python $(PIP) -c constraints.txt -e '.[$*]'
+	$(INSTALL) -c constraints.txt -e '.[$*]'
 	touch $@
 
-.venv-rl/.ready: pyproject.toml tests/rl/requirements.txt
-	test -x .venv-rl/bin/python || $(PYTHON) -m venv .venv-rl
-	$(call install_torch,.venv-rl,$(TORCH))
-	.venv-rl/bin/python $(PIP) $(TORCH) -r tests/rl/requirements.txt -e .
+# It holds only what differs from .venv, and takes the rest from there.
+.venv-rl/.ready: .venv/.dev tests/rl/requirements.txt
+	.venv/bin/python -m venv --clear --without-pip .venv-rl
+	echo "import site; site.addsitedir('$(call site_packages,.venv)')" > "$(call site_packages,.venv-rl)/shared.pth"
+	.venv-rl/bin/python $(PIP) -r tests/rl/requirements.txt
 	touch $@
 
 .venv-lowest/.ready: pyproject.toml tests/lowest_versions.py

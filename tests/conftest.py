@@ -14,12 +14,15 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 (by default, Ray's workers wait while other tests run)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and the Ctrl-C tests would hang
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    os.environ["AGGRAVATION_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """One for all workers of a run, so that each game is solved once."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ["AGGRAVATION_CACHE"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
 
 
 @pytest.fixture(autouse=True)

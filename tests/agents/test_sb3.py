@@ -30,15 +30,14 @@ def test_sb3s_check(name, options):
 
 @pytest.mark.parametrize("workers", [False, True])
 def test_stock_maskable_ppo_learns_with_no_wrapper(tmp_path, workers):
-    options = {"players": 2, "skip_forced": True}
+    options = {"players": 2, "skip_forced": True, "shaping": 1.0}
     env = (
         make_vec_env(V1, 2, 0, env_kwargs=options, vec_env_cls=SubprocVecEnv)
         if workers
         else gymnasium.make(V1, **options)
     )
-    MaskablePPO("MlpPolicy", env, n_steps=1024, batch_size=256, gae_lambda=0.8, seed=0).learn(16_000).save(
-        tmp_path / "model.zip"
-    )
+    quick = {"n_steps": 512, "batch_size": 256, "n_epochs": 5, "learning_rate": 2e-3, "gae_lambda": 0.8}
+    MaskablePPO("MlpPolicy", env, seed=0, **quick).learn(5120).save(tmp_path / "model.zip")
     env.close()
     assert evaluate(tmp_path / "model.zip", "random", TWO, 1000, luck=None).interval[0] > 0.6
 

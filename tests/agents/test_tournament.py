@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from aggravation_agents import tournament
+from aggravation_agents.evaluation import ratings
 from aggravation_agents.evaluation import tournament as playing
 from aggravation_agents.identity import fixed_positions
 from aggravation_env import Rules, load_player, make_player
@@ -49,6 +50,12 @@ def rarely(observations, masks):
 """
 
 
+@pytest.fixture
+def rough_intervals(monkeypatch):
+    """For tests of which matches are played. Resampling would take most of their time."""
+    monkeypatch.setattr(ratings, "_RESAMPLES", 10)
+
+
 class Last:
     def choose(self, game):
         return game.legal_moves()[-1]
@@ -64,6 +71,7 @@ def test_ratings_and_a_fair_schedule():
     assert result == tournament(["expert", "furthest"], SHORT, games=3000, threads=1)
 
 
+@pytest.mark.usefixtures("rough_intervals")
 def test_an_interrupted_tournament_goes_on(tmp_path, monkeypatch):
     expected, play, played = tournament([Last(), "racer"], SHORT, games=30), playing._play_part, []
 
@@ -83,6 +91,7 @@ def test_an_interrupted_tournament_goes_on(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["act", "at_each_move", "Cached", "module"])
+@pytest.mark.usefixtures("rough_intervals")
 def test_matches_are_reused_until_a_players_weights_change(cli, write_module, tmp_path, name):
     def run(weights, *more):
         np.save("w.npy", weights)
@@ -100,6 +109,7 @@ def test_matches_are_reused_until_a_players_weights_change(cli, write_module, tm
     assert json.loads(next(tmp_path.glob("runs/*/earlier-1/results.json")).read_text())["ratings"] == first["ratings"]
 
 
+@pytest.mark.usefixtures("rough_intervals")
 def test_a_change_that_the_fixed_positions_do_not_show_is_noticed(write_module, tmp_path):
     np.save("w.npy", np.arange(1.0, 15))
     unseen = min(set(range(30, 400)) - set(fixed_positions(SHORT).observe("holes")[:, :6].sum(1).tolist()))
@@ -140,6 +150,7 @@ class Late:
         ("limit = 0\n        if game.roll > 6: from limits import limit", 0),
     ],
 )
+@pytest.mark.usefixtures("rough_intervals")
 def test_a_change_to_what_a_player_loads_late_is_noticed(write_module, tmp_path, lines, if_unchanged):
     reused = []
     for limit in (-1, -1, -2):  # no move changes
@@ -150,12 +161,14 @@ def test_a_change_to_what_a_player_loads_late_is_noticed(write_module, tmp_path,
     assert reused == [0, if_unchanged, 0]
 
 
+@pytest.mark.usefixtures("rough_intervals")
 def test_another_tournament_in_the_same_folder_is_told_what_differs(cli, tiny_run):
     assert cli("tournament", tiny_run / "best.safetensors", "--games=2", "--out=t").code == 0
     assert cli("tournament", tiny_run / "best.safetensors", "--games=2", "--out=t", "--sample").refused("sample=False")
     assert cli("tournament", "racer", "--players=2", "--games=2", "--out=t").refused("best.safetensors, random")
 
 
+@pytest.mark.usefixtures("rough_intervals")
 def test_a_player_that_cannot_be_known_again_is_played_again(tmp_path):
     generator, holding = np.random.default_rng(0), Last()
     holding.lock = threading.Lock()
@@ -178,6 +191,7 @@ print(tournament(players, games=2, out="t").reused)
     assert [int(python(code, tiny_run, seed, cwd=tmp_path)) for seed in (0, 1)] == [0, 6]
 
 
+@pytest.mark.usefixtures("rough_intervals")
 def test_a_checkpoint_that_was_replaced_is_played_again(tiny_run, tmp_path):
     reused = []
     for name in ("step-000000000000", "step-000000000000", "step-000000004096"):
@@ -186,6 +200,7 @@ def test_a_checkpoint_that_was_replaced_is_played_again(tiny_run, tmp_path):
     assert reused == [0, 3, 1]
 
 
+@pytest.mark.usefixtures("rough_intervals")
 def test_players_of_one_name_are_told_apart():
     def random(observations, masks):
         return masks.argmax(1)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import os
 import shutil
 
 import typer
@@ -86,5 +85,4 @@ def test_stored_files_outlive_one_more_option_and_one_more_field(tmp_path):
         text = (package / file).read_text()
         assert text.count(old) == 1, (file, old)
         (package / file).write_text(text.replace(old, new))
-    unoptimised = {**os.environ, "NUMBA_OPT": "0"}  # all is compiled anew, and little is played
-    assert '"steps": 1024' in python(LATER, DATA / "formats", cwd=tmp_path, env=unoptimised)
+    assert '"steps": 1024' in python(LATER, DATA / "formats", cwd=tmp_path)

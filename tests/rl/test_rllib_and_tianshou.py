@@ -8,7 +8,7 @@ from tianshou.algorithm.random import MARLRandomDiscreteMaskedOffPolicyAlgorithm
 from tianshou.data import Collector, VectorReplayBuffer
 from tianshou.env import DummyVectorEnv
 
-from aggravation_agents import configure_rllib, local_ray, make_tianshou_env, split_tianshou_seats
+from aggravation_agents import configure_rllib, make_tianshou_env, split_tianshou_seats
 from support import example_interval
 
 
@@ -17,17 +17,18 @@ def test_the_example_learns(example, steps):
     assert example_interval(example, steps)[0] > 0.65
 
 
-@pytest.mark.parametrize("marbles", [1, 4])
-def test_rllib_gives_each_seat_its_return(marbles):
-    with local_ray():
-        config = configure_rllib(PPOConfig(), players=3, marbles=marbles, shaping=0.5, illegal_action="raise")
-        episodes = MultiAgentEnvRunner(config.debugging(seed=0)).sample(num_episodes=120 // marbles**2)
+@pytest.mark.parametrize(("marbles", "samples", "seats_that_moved"), [(1, 12, {2, 3}), (4, 1, {3})])
+def test_rllib_gives_each_seat_its_return(marbles, samples, seats_that_moved):
+    config = configure_rllib(PPOConfig(), players=3, marbles=marbles, shaping=0.5, illegal_action="raise")
+    runner = MultiAgentEnvRunner(config.debugging(seed=0))
+    # RLlib's steps get slower with each episode in a sample.
+    episodes = [episode for _ in range(samples) for episode in runner.sample(num_episodes=10)]
     for episode in episodes:
         for agent, own in episode.agent_episodes.items():
             winners = own.get_infos(-1)["winners"]
             assert len(winners) == 1
             assert own.get_return() == pytest.approx(1 if agent == f"player_{winners[0]}" else -0.5, abs=1e-5)
-    assert max(len(episode.agent_episodes) for episode in episodes) == 3
+    assert {len(episode.agent_episodes) for episode in episodes} >= seats_that_moved
 
 
 def test_tianshou_gives_each_seat_its_return():
