@@ -1,10 +1,13 @@
 """Helpers that several test files share."""
 
+import contextlib
 import functools
+import io
 import itertools
 import json
 import random
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -219,10 +222,19 @@ def damaged_copies(data, count, seed):
         )
 
 
+def run_example(name, *arguments):
+    """What an example prints. It runs in this process, since importing torch anew takes longer than a short run."""
+    import torch
+
+    path, threads = str(ROOT / "examples" / f"{name}.py"), torch.get_num_threads()
+    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as out:
+        patch.setattr(sys, "argv", [path, *map(str, arguments)])
+        runpy.run_path(path, run_name="__main__")
+    torch.set_num_threads(threads)
+    return out.getvalue()
+
+
 def example_interval(name, steps):
     """Run an example for a short while. Returns the interval of its win rate against `random`."""
-    done = subprocess.run(
-        [sys.executable, ROOT / "examples" / f"{name}.py", str(steps)], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return [float(end) for end in re.search(r"Against random: .*\((.*), (.*)\)", done.stdout).groups()]
+    printed = run_example(name, steps)
+    return [float(end) for end in re.search(r"Against random: .*\((.*), (.*)\)", printed).groups()]

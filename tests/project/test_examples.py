@@ -1,15 +1,12 @@
 """The examples that are written on the public API learn or search well, even in a short run."""
 
-import json
 import re
 import runpy
 import sys
 
 import pytest
 
-from support import ROOT, python
-
-pytestmark = pytest.mark.xdist_group("examples")
+from support import ROOT, run_example
 
 # Each example's argument, and a floor for the low end of its interval, in percent. Random play wins about 7% against
 # expert. A floor is well under what the short run reaches, and well over what it does untrained or with a sign flipped.
@@ -20,32 +17,14 @@ SHORT_RUNS = {
     "imitate_champion": (10_000, 45),
 }
 LINE = re.compile(r"Against expert: [\d,]+ games, ([\d.]+)% \(([\d.]+)% to ([\d.]+)%\)\n")
-RUN_AS_SCRIPTS = """
-import contextlib, io, json, runpy, sys
-
-printed = {}
-for name, (path, work) in json.loads(sys.argv[1]).items():
-    sys.argv = [path, work]
-    with contextlib.redirect_stdout(io.StringIO()) as out:
-        runpy.run_path(path, run_name="__main__")
-    printed[name] = out.getvalue()
-print(json.dumps(printed))
-"""
-
-
-@pytest.fixture(scope="module")
-def printed():
-    """What each example prints. They share one subprocess, as starting torch takes longer than a short run."""
-    runs = {name: (str(ROOT / "examples" / f"{name}.py"), str(work)) for name, (work, _) in SHORT_RUNS.items()}
-    return json.loads(python(RUN_AS_SCRIPTS, json.dumps(runs)))
 
 
 @pytest.mark.parametrize("name", SHORT_RUNS)
-def test_a_short_run_is_far_better_than_chance(name, printed):
-    line = LINE.fullmatch(printed[name])
-    assert line, printed[name]
+def test_a_short_run_is_far_better_than_chance(name):
+    work, floor = SHORT_RUNS[name]
+    line = LINE.fullmatch(printed := run_example(name, work))
+    assert line, printed
     win_rate, low, high = map(float, line.groups())
-    _, floor = SHORT_RUNS[name]
     assert floor < low <= win_rate <= high
 
 

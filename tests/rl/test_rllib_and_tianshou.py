@@ -12,7 +12,7 @@ from aggravation_agents import configure_rllib, make_tianshou_env, split_tiansho
 from support import example_interval
 
 
-@pytest.mark.parametrize(("example", "steps"), [("rllib_ppo", 10_000), ("tianshou_ppo", 8000)])
+@pytest.mark.parametrize(("example", "steps"), [("rllib_ppo", 6000), ("tianshou_ppo", 4000)])
 def test_the_example_learns(example, steps):
     assert example_interval(example, steps)[0] > 0.65
 
