@@ -20,6 +20,7 @@ from aggravation_env.common.pickling import OwnsArrays
 from .sb3_monitor import MONITOR_ATTRIBUTES, Episodes
 
 _Info = dict[str, Any]
+_CUT_SHORT = "TimeLimit.truncated"
 
 
 def _native(env_id: str, num_envs: int, options: dict[str, Any]) -> AggravationVectorEnv:
@@ -33,18 +34,27 @@ def _native(env_id: str, num_envs: int, options: dict[str, Any]) -> AggravationV
     return native
 
 
-def _infos(info: _Info, rows: slice | np.ndarray = slice(None)) -> list[_Info]:
-    masks, seats, illegal = (info[key][rows] for key in ("action_mask", "seat", "illegal_action"))
-    infos = [
-        {"action_mask": mask, "seat": seat, "illegal_action": was_illegal}
-        for mask, seat, was_illegal in zip(masks, seats.tolist(), illegal.tolist(), strict=True)
-    ]
-    if "winners" in info:
-        results = info["_winners"][rows].tolist(), info["winners"][rows], info["is_success"][rows].tolist()
-        for one, has_result, winners, is_success in zip(infos, *results, strict=True):
-            if has_result:
-                one["winners"], one["is_success"] = winners, is_success
+def _infos(info: _Info, more: _Info) -> list[_Info]:
+    """An info for each game under way. These take a third of a step's time, so what they all have is made once."""
+    nobody_has_won = {"winners": info["winners"][0], "is_success": False} if "winners" in info else {}
+    common = {"action_mask": None, "seat": None, "illegal_action": False, **nobody_has_won, **more}
+    infos = list(map(dict.copy, [common] * len(info["seat"])))
+    for one, mask, seat in zip(infos, info["action_mask"], info["seat"].tolist(), strict=True):
+        one["action_mask"], one["seat"] = mask, seat
+    for row in np.flatnonzero(info["illegal_action"]).tolist():
+        infos[row]["illegal_action"] = True
     return infos
+
+
+def _last_info(final: _Info, row: int) -> _Info:
+    info = {
+        "action_mask": _row_of(final["action_mask"], row),
+        "seat": int(final["seat"][row]),
+        "illegal_action": bool(final["illegal_action"][row]),
+    }
+    if "winners" in final and final["_winners"][row]:
+        info |= {"winners": _row_of(final["winners"], row), "is_success": bool(final["is_success"][row])}
+    return info
 
 
 def _row_of(batch: Any, row: int) -> Any:
@@ -79,7 +89,7 @@ class AggravationVecEnv(OwnsArrays, VecEnv):
         for kind, first in zip(*np.unique(kinds, return_index=True), strict=True):
             options = {**(self._options[first] or {}), "reset_mask": kinds == kind}
             observations, info = self.native.reset(seed=seeds, options=options)
-        self.reset_infos, self._has_begun = _infos(info), True
+        self.reset_infos, self._has_begun = _infos(info, {}), True
         self._reset_seeds()
         self._reset_options()
         self._episodes.begin()
@@ -91,13 +101,15 @@ class AggravationVecEnv(OwnsArrays, VecEnv):
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[_Info]]:
         observations, rewards, terminated, truncated, info = self.native.step(self._actions)
         self._episodes.add_step(rewards)
-        done, infos = terminated | truncated, _infos(info)
-        if len(rows := np.flatnonzero(done)):
-            for row, last in zip(rows.tolist(), _infos(info["final_info"], rows), strict=True):
-                last |= {"episode": self._episodes.finish(row), "terminal_observation": _row_of(info["final_obs"], row)}
-                self.reset_infos[row], infos[row] = infos[row], last
-        for one, cut_short in zip(infos, (truncated & ~terminated).tolist(), strict=True):
-            one["TimeLimit.truncated"] = cut_short
+        done, infos = terminated | truncated, _infos(info, {_CUT_SHORT: False})
+        for row in np.flatnonzero(done).tolist():
+            del infos[row][_CUT_SHORT]
+            self.reset_infos[row] = infos[row]
+            infos[row] = _last_info(info["final_info"], row) | {
+                "episode": self._episodes.finish(row),
+                "terminal_observation": _row_of(info["final_obs"], row),
+                _CUT_SHORT: not terminated[row],
+            }
         return observations, rewards.astype(np.float32), done, infos
 
     def action_masks(self) -> np.ndarray:

@@ -82,6 +82,13 @@ def test_the_adapter_steps_as_sb3s_own(name, options):
     assert len(ours.env_method("get_episode_times")[2]) == len(theirs.get_attr("episode_times")[2]) > 0
 
 
+def test_the_adapter_tells_of_illegal_actions_in_games_that_go_on():
+    ours, theirs = both(illegal_action="random")
+    assert same(ours.reset(), theirs.reset())
+    infos = step_both(ours, theirs, wrong=np.arange(5) == 2)
+    assert [info["illegal_action"] for info in infos] == [False, False, True, False, False]
+
+
 def test_the_adapter_answers_as_sb3s_own():
     ours, theirs = both(size=3, players=2, max_episode_steps=30)
     assert (ours.metadata, ours.render_mode) == (theirs.metadata, theirs.render_mode)
