@@ -35,7 +35,7 @@ def _native(env_id: str, num_envs: int, options: dict[str, Any]) -> AggravationV
 
 
 def _infos(info: _Info, more: _Info) -> list[_Info]:
-    """An info for each game under way. These take a third of a step's time, so what they all have is made once."""
+    """An info for each game under way. They are much of a step's cost, so what they share is made once."""
     nobody_has_won = {"winners": info["winners"][0], "is_success": False} if "winners" in info else {}
     common = {"action_mask": None, "seat": None, "illegal_action": False, **nobody_has_won, **more}
     infos = list(map(dict.copy, [common] * len(info["seat"])))
