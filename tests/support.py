@@ -223,18 +223,18 @@ def damaged_copies(data, count, seed):
 
 
 def run_example(name, *arguments):
-    """What an example prints. It runs in this process, since importing torch anew takes longer than a short run."""
+    """What an example prints, and its variables. It runs in this process, since torch takes long to import."""
     import torch
 
     path, threads = str(ROOT / "examples" / f"{name}.py"), torch.get_num_threads()
     with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as out:
         patch.setattr(sys, "argv", [path, *map(str, arguments)])
-        runpy.run_path(path, run_name="__main__")
+        variables = runpy.run_path(path, run_name="__main__")
     torch.set_num_threads(threads)
-    return out.getvalue()
+    return out.getvalue(), variables
 
 
 def example_interval(name, steps):
     """Run an example for a short while. Returns the interval of its win rate against `random`."""
-    printed = run_example(name, steps)
+    printed, _ = run_example(name, steps)
     return [float(end) for end in re.search(r"Against random: .*\((.*), (.*)\)", printed).groups()]

@@ -1,12 +1,10 @@
 """The examples that are written on the public API learn or search well, even in a short run."""
 
 import re
-import runpy
-import sys
 
 import pytest
 
-from support import ROOT, run_example
+from support import run_example
 
 # Each example's argument, and a floor for the low end of its interval, in percent. Random play wins about 7% against
 # expert. A floor is well under what the short run reaches, and well over what it does untrained or with a sign flipped.
@@ -22,14 +20,14 @@ LINE = re.compile(r"Against expert: [\d,]+ games, ([\d.]+)% \(([\d.]+)% to ([\d.
 @pytest.mark.parametrize("name", SHORT_RUNS)
 def test_a_short_run_is_far_better_than_chance(name):
     work, floor = SHORT_RUNS[name]
-    line = LINE.fullmatch(printed := run_example(name, work))
+    printed, _ = run_example(name, work)
+    line = LINE.fullmatch(printed)
     assert line, printed
     win_rate, low, high = map(float, line.groups())
     assert floor < low <= win_rate <= high
 
 
-def test_the_optuna_search_prunes_trials_and_finds_a_good_one(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["optuna_search.py", "5", "16384"])
-    search = runpy.run_path(str(ROOT / "examples" / "optuna_search.py"))
+def test_the_optuna_search_prunes_trials_and_finds_a_good_one():
+    printed, search = run_example("optuna_search", 5, 16384)
     assert any(max(trial.intermediate_values) < 16384 for trial in search["pruned"])
-    assert float(LINE.search(capsys.readouterr().out)[2]) > 25
+    assert float(LINE.search(printed)[2]) > 25
