@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .training.algorithm import Algorithm, AlgorithmSettings, PolicySettings, Update
     from .training.results import Progress, Run
     from .training.run import train
+    from .training.soap import SOAP
 
 _MODULES = {
     ".evaluation.comparison": ("Comparison", "compare"),
@@ -40,6 +41,7 @@ _MODULES = {
     ".training.algorithm": ("Algorithm", "AlgorithmSettings", "PolicySettings", "Update"),
     ".training.results": ("Progress", "Run"),
     ".training.run": ("train",),
+    ".training.soap": ("SOAP",),
     ".adapters": (
         "configure_rllib",
         "local_ray",
@@ -53,6 +55,7 @@ _MODULES = {
 }
 
 __all__ = [
+    "SOAP",
     "Algorithm",
     "AlgorithmSettings",
     "Comparison",

@@ -30,6 +30,7 @@ from .players.loading import load_player, load_players, make_player, rules_for
 from .players.names import SCRIPTED_PLAYERS, player_names
 from .players.networks import Network, ValueNetwork
 from .players.policies import MoveScorer, PolicyPlayer
+from .players.pooled import PooledNetwork
 from .players.pools import OpponentPool
 from .players.seating import fill_seats
 from .players.values import SuccessorValues, ValuePlayer
@@ -66,6 +67,7 @@ __all__ = [
     "Player",
     "PlayerError",
     "PolicyPlayer",
+    "PooledNetwork",
     "Record",
     "Rolls",
     "Rules",

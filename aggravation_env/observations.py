@@ -18,6 +18,8 @@ from .common.checks import MAX_BATCH, InputError, one_of
 from .common.threads import in_slices
 from .engine import observations as writers
 from .engine.buffers import Buffers
+from .engine.encounters import encounter_tables
+from .engine.marble_features import MARBLE_FEATURES, MARBLE_PLACES, PLAYER_FEATURES, PLAYER_PLACES
 from .engine.marble_sets import racing_tables
 from .engine.tables import seat_spacings, tables_for
 from .rules import Rules, require_rules
@@ -91,6 +93,14 @@ def _values_parts(rules: Rules) -> list[_Part]:
     return [_Part("players", (rules.players, len(features)), low=-32, high=32, features=features)]
 
 
+def _marbles_parts(rules: Rules) -> list[_Part]:
+    of_player, of_marble = (*PLAYER_FEATURES, *PLAYER_PLACES), (*MARBLE_FEATURES, *MARBLE_PLACES)
+    return [
+        _Part("players", (rules.players, len(of_player)), low=-64, high=64, features=of_player),
+        _Part("marbles", (rules.players, rules.marbles, len(of_marble)), low=-64, high=64, features=of_marble),
+    ]
+
+
 class _Definition(NamedTuple):
     parts: Callable[[Rules], list[_Part]]
     writer: writers.Writer
@@ -102,6 +112,7 @@ OBSERVATIONS = {
     "board": _Definition(_board_parts, writers.BOARD, tables_for),
     "moves": _Definition(_moves_parts, writers.MOVES, racing_tables),
     "values": _Definition(_values_parts, writers.VALUES, racing_tables),
+    "marbles": _Definition(_marbles_parts, writers.MARBLES, encounter_tables),
 }
 OBSERVATION_NAMES = tuple(OBSERVATIONS)
 

@@ -16,15 +16,26 @@ from torch import nn
 from aggravation_env import InputError, Rules, observation_size
 from aggravation_env.common.checkpoint import MAX_BYTES, POLICY, VALUE
 from aggravation_env.common.checks import USER_FAULTS, raised, shown
+from aggravation_env.common.varied_rules import Varied, rule_sets
 
 from ..identity import fixed_positions
 from .mlp import ActorCritic, as_network, mlp
 from .move_scorer import MoveScorer
+from .pooled import Pooled
 from .track import TrackNetwork
 
 _PROBED = 16  # positions
 _SIGNATURE = "A network is a function, or a class, that takes (rules, observation_size) and returns a torch.nn.Module."
 _STORABLE = (torch.float32, torch.float64, torch.float16, torch.int64, torch.int32, torch.int8, torch.uint8, torch.bool)
+
+
+class _WithRules(nn.Module):
+    def __init__(self, module: nn.Module, rules: Rules) -> None:
+        super().__init__()
+        self.module, self.rules = module, rules
+
+    def forward(self, observations: torch.Tensor) -> Any:
+        return self.module(observations, self.rules)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +51,7 @@ class Blueprint:
     hidden: tuple[int, ...] = ()
     value_hidden: tuple[int, ...] = ()
     is_plain: bool = False  # a user's value network that the game's compiled layers can stand in for
+    varied_rules: Varied = dataclasses.field(default_factory=dict)  # if any, the module is also given the rules
 
     def build(self) -> nn.Module:
         """A new module with the same first weights each time, which shares none with any other."""
@@ -68,9 +80,15 @@ class Blueprint:
             return TrackNetwork(self.rules, self.hidden, self.value_hidden)
         if self.name == "move-scorer":
             return MoveScorer(self.rules, self.hidden, self.value_hidden)
+        if self.name == "pooled":
+            return Pooled(self.rules, self.hidden, rule_sets(self.rules, self.varied_rules))
         if self.kind == VALUE:
             return mlp([size, *self.hidden, self.rules.sides])
         return ActorCritic(size, self.rules.num_actions, self.hidden, self.value_hidden)
+
+    def for_rules(self, module: nn.Module, rules: Rules) -> nn.Module:
+        """The module as a function of observations alone."""
+        return _WithRules(module, rules) if self.varied_rules else module
 
     def _users_code(self, failure: str, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -88,7 +106,9 @@ class Blueprint:
         """The module's outputs for `count` fixed positions, if they have the right shapes."""
         inputs = torch.from_numpy(self._observations(count))
         failure = f'was given "{self.observation}" observations of shape {tuple(inputs.shape)}, and'
-        found = self._users_code(failure, module, inputs)
+        if self.varied_rules:
+            failure = f"is trained for many rules, so it {failure.removesuffix(', and')} with {self.rules!r}, and"
+        found = self._users_code(failure, self.for_rules(module, self.rules), inputs)
         if not np.array_equal(inputs.detach(), self._observations(count)):
             raise InputError(f"The network {self.name} changes its input, which is used again. Make it work on a copy.")
         if self.kind == POLICY:
@@ -125,6 +145,8 @@ class Blueprint:
             if not outputs[0].requires_grad:
                 raise InputError(f"The logits of the network {self.name} depend on no weight that can be trained.")
             self._users_code("has no gradient: backward()", sum(output.sum() for output in outputs).backward)  # type: ignore[union-attr]
+        for rules in _unlike(rule_sets(self.rules, self.varied_rules), self.rules):
+            dataclasses.replace(self, rules=rules).probe(module)
         outputs_now, rebuilt = self.probe(module), self.build()
         rebuilt.load_state_dict(module.state_dict())
         if not agree(self.probe(rebuilt), outputs_now):
@@ -147,6 +169,13 @@ class Blueprint:
 def agree(outputs: np.ndarray, others: np.ndarray) -> bool:
     """But for the rounding, which differs between machines."""
     return outputs.shape == others.shape and np.allclose(outputs, others, rtol=1e-3, atol=1e-4)
+
+
+def _unlike(many: list[Rules], rules: Rules) -> list[Rules]:
+    """One of `many` for each other number of players, of sides, of arms and of marbles, on which shapes depend."""
+    sizes = "players", "sides", "arms", "marbles"
+    firsts = {(size, getattr(other, size)): other for other in reversed(many) for size in sizes}
+    return [other for (size, value), other in firsts.items() if value != getattr(rules, size)]
 
 
 def _tensors_of(module: nn.Module) -> set[int]:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from aggravation_env import InputError
+from aggravation_env import InputError, Rules
 from aggravation_env.common.checkpoint import (
     LAYERS,
     MAX_BYTES,
@@ -21,6 +21,7 @@ from aggravation_env.common.checkpoint import (
     MODULE,
     MOVE_SCORER,
     POLICY,
+    POOLED,
     PROBE,
     VALUE,
     Checkpoint,
@@ -53,7 +54,7 @@ class Logits:
 def form_of(blueprint: Blueprint) -> str:
     if blueprint.make:  # a user's plain layers play as the champion's do: in compiled code, and without the user's
         return LAYERS if blueprint.is_plain else MODULE
-    return {"mlp": LAYERS, "move-scorer": MOVE_SCORER}.get(blueprint.name, MODULE)
+    return {"mlp": LAYERS, "move-scorer": MOVE_SCORER, "pooled": POOLED}.get(blueprint.name, MODULE)
 
 
 def _stored_names(blueprint: Blueprint, module: nn.Module) -> dict[str, str]:
@@ -61,7 +62,7 @@ def _stored_names(blueprint: Blueprint, module: nn.Module) -> dict[str, str]:
     names = list(module.state_dict())
     if form_of(blueprint) == MODULE:
         return {name: f"module.{name}" for name in names}
-    if blueprint.kind == VALUE:
+    if blueprint.kind == VALUE and form_of(blueprint) == LAYERS:
         return {name: f"{VALUE}.{index // 2}.{name.rpartition('.')[2]}" for index, name in enumerate(names)}
     return {name: name for name in names}
 
@@ -78,6 +79,8 @@ def weights_of(blueprint: Blueprint, module: nn.Module) -> Tensors:
 def checkpoint_of(blueprint: Blueprint, module: nn.Module, steps: int, config: dict[str, Any]) -> Checkpoint:
     tensors = weights_of(blueprint, module)
     network = {"form": form_of(blueprint), "name": blueprint.name, "seed": blueprint.seed}
+    if blueprint.varied_rules:
+        network["varied_rules"] = {option: list(values) for option, values in blueprint.varied_rules.items()}
     if blueprint.make:
         tensors[PROBE] = blueprint.probe(with_weights(blueprint, tensors))
     else:
@@ -115,12 +118,12 @@ def users_function(network: Any) -> tuple[str, Any]:
     return network, import_name(network)
 
 
-def load_module(checkpoint: Checkpoint, name: str, networks: Sequence[Any]) -> Logits:
+def load_module(checkpoint: Checkpoint, name: str, networks: Sequence[Any], rules: Rules) -> Logits:
     """The loader that `pyproject.toml` announces to the resolver."""
     faults = []
     for blueprint in _blueprints(checkpoint, name, networks):
         try:
-            return Logits(with_weights(blueprint, checkpoint.tensors), checkpoint.kind)
+            return Logits(blueprint.for_rules(with_weights(blueprint, checkpoint.tensors), rules), checkpoint.kind)
         except InputError as error:
             faults.append(str(error).rstrip("."))
     raise InputError(
@@ -132,7 +135,7 @@ def load_module(checkpoint: Checkpoint, name: str, networks: Sequence[Any]) -> L
 def _blueprints(checkpoint: Checkpoint, name: str, networks: Sequence[Any]) -> list[Blueprint]:
     about = checkpoint.network
     seed = whole_number("The checkpoint's seed", about.get("seed"), 0, 2**63)
-    blueprint = Blueprint(checkpoint.kind, checkpoint.rules, checkpoint.observation, about["name"], seed)
+    blueprint = Blueprint(checkpoint.kind, checkpoint.rules, checkpoint.observation, about["name"], seed, varied_rules=checkpoint.varied_rules)
     if not checkpoint.has_users_network:
         one_of("shipped network", blueprint.name, ["track"])
         hidden, value_hidden = _widths(about.get("hidden")), _widths(about.get("value_hidden"))

@@ -53,6 +53,13 @@ class AlgorithmSettings(Section):
             raise InputError(f"games times rollout must be from 2 to {_MAX_SAMPLES:,}")
         return self
 
+    def varied_rules(self) -> dict[str, list[Any]]:
+        """The values that options of `Rules` take in training, by option. Override it to train for many rules at once.
+
+        The network is then called as `network(observations, rules)`, and its checkpoints play every combination.
+        """
+        return {}
+
 
 class PolicySettings(AlgorithmSettings):
     """The settings of an algorithm that learns a policy. The trainer loads its opponents, and keeps its pool.
@@ -111,7 +118,8 @@ class Algorithm(abc.ABC):
             parameter group with a rate of its own keeps that rate's ratio to the optimizer's `lr`.
         opponents: For a policy, an `OpponentPool` to give to an environment; else None.
         player: A function that returns the network, as it is now, as a player. Use that until the weights change.
-            Playing puts the network in evaluation mode; each update begins in training mode.
+            Playing puts the network in evaluation mode; each update begins in training mode. With
+            `settings.varied_rules()`, `player(rules)` is for other rules than the run's own.
         seed: The seed for its games. Evaluation never uses their dice.
         rng: A NumPy generator. It and torch's are seeded before each update, so that a resumed run is the same.
         threads: How many threads it may use.
@@ -127,7 +135,7 @@ class Algorithm(abc.ABC):
     network: torch.nn.Module
     optimizer: torch.optim.Optimizer
     opponents: OpponentPool | None
-    player: Callable[[], Any]
+    player: Callable[..., Any]
     seed: int
     rng: np.random.Generator
     threads: int

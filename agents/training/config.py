@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import importlib
 import inspect
 import pkgutil
@@ -20,20 +19,14 @@ from aggravation_env.common.stored_rules import stored_rules
 from . import algorithms
 from .algorithm import Algorithm, AlgorithmSettings, PolicySettings
 from .opponents import OneOpponent, Opponent, SomeOpponents, as_text
-from .typed import Section, number, plain_key, word
+from .rule_weights import RULE_OPTIONS, rule_value
+from .typed import Section, plain_key, word
 
 FORMAT = 1
-RULE_OPTIONS = tuple(option.name for option in dataclasses.fields(Rules))
 ALGORITHMS = tuple(module.name for module in pkgutil.iter_modules(algorithms.__path__))
-NETWORKS = {"move-scorer": "moves", "track": "board", "mlp": None}  # and the observation of those that are policies
+# With what each learns and the observation that it needs; "mlp" fits all.
+NETWORKS = {"move-scorer": (POLICY, "moves"), "track": (POLICY, "board"), "pooled": (VALUE, "marbles"), "mlp": None}
 WIDTHS = {"hidden", "value_hidden"}  # the settings that only shipped networks read
-_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": None}
-
-
-def _rule_value(value: Any) -> Any:
-    if isinstance(value, str):
-        value = _WORDS.get(word(value), number(value))
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def is_shipped(given: Any, names: Any) -> bool:
@@ -94,7 +87,7 @@ class Config(Section):
     observation: Annotated[str, BeforeValidator(word)] = ""
     """What the network is shown; by default "moves" under PPO and "values" under TD."""
     network: Any = ""
-    """"move-scorer", "track", "mlp", or your own as "module:name"; by default the first of these that fits."""
+    """"move-scorer", "track", "pooled", "mlp", or your own as "module:name"; by default the first of these that fits."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Fixes the weights, for a given machine and number of threads."""
     steps: int = Field(default=5_000_000, ge=1, le=10**13)
@@ -138,7 +131,7 @@ class Config(Section):
         if not isinstance(given, dict):
             raise InputError(f"it should be a table with any of: {', '.join(RULE_OPTIONS)}")
         known_keys("key", given, RULE_OPTIONS)
-        return Rules(**{name: _rule_value(value) for name, value in given.items()})
+        return Rules(**{name: rule_value(value) for name, value in given.items()})
 
     @field_serializer("rules")
     def _list_rules(self, rules: Rules) -> dict[str, Any]:
@@ -151,13 +144,11 @@ class Config(Section):
     def for_algorithm(self, algorithm: type[Algorithm], learning: AlgorithmSettings) -> Self:
         """This config with the algorithm's section, and with the observation and the network that follow from it."""
         needed = NETWORKS[self.network] if is_shipped(self.network, NETWORKS) else None
-        observation = one_of("observation", self.observation or needed or algorithm.observation, OBSERVATION_NAMES)
-        fitting = [
-            name for name, only in NETWORKS.items() if not only or (algorithm.learns, only) == (POLICY, observation)
-        ]
+        observation = one_of("observation", self.observation or (needed and needed[1]) or algorithm.observation, OBSERVATION_NAMES)
+        fitting = [name for name, only in NETWORKS.items() if only in (None, (algorithm.learns, observation))]
         if needed and self.network not in fitting:
             raise InputError(
-                f'network = "{self.network}" is a policy for the observation "{needed}". With algorithm = '
+                f'network = "{self.network}" is a {needed[0]} network for the observation "{needed[1]}". With algorithm = '
                 f'"{as_text(self.algorithm)}" and observation = "{observation}", use {" or ".join(fitting)}, '
                 "or your own."
             )

@@ -62,14 +62,14 @@ def _require_device(name: str) -> None:
 
 def _blueprint(config: Config, resumed: Tensors | None) -> Blueprint:
     fixed = config.algorithm_class.learns, config.rules, config.observation
-    seed = derive_seed(config.seed, Purpose.NETWORK)
+    seed, varied = derive_seed(config.seed, Purpose.NETWORK), config.learning.varied_rules()
     if not config.has_users_network:
         hidden, value_hidden = config.learning.hidden, getattr(config.learning, "value_hidden", ())
-        return Blueprint(*fixed, config.network, seed, None, tuple(hidden), tuple(value_hidden))
+        return Blueprint(*fixed, config.network, seed, None, tuple(hidden), tuple(value_hidden), varied_rules=varied)
     if isinstance(config.network, str):
         require_named(config.network, "Give it again: train(..., network=...), or --set network=MODULE:NAME.")
     name, make = users_function(config.network)
-    blueprint = Blueprint(*fixed, name, seed, make).checked()
+    blueprint = Blueprint(*fixed, name, seed, make, varied_rules=varied).checked()
     try:
         if resumed:
             with_weights(blueprint, resumed)

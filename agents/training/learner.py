@@ -15,6 +15,7 @@ from aggravation_env import (
     LoadedPlayer,
     OpponentPool,
     PolicyPlayer,
+    Rules,
     States,
     ValuePlayer,
     load_player,
@@ -87,13 +88,13 @@ class Learner:
                 weighted.append((player, opponent.weight))
         return OpponentPool([player for player, _ in weighted], [weight for _, weight in weighted])
 
-    def _current_player(self) -> LoadedPlayer:
+    def _current_player(self, rules: Rules | None = None) -> LoadedPlayer:
         """A module plays where it is, without a copy."""
-        rules, observation = self.config.rules, self.config.observation
+        rules, observation = rules or self.config.rules, self.config.observation
         if form_of(self._blueprint) != MODULE:
             weights = weights_of(self._blueprint, self.network)
-            return load_player(dataclasses.replace(self._first, tensors=weights), name=SELF)
-        logits = Logits(self.network, self._blueprint.kind, self.algorithm.device)
+            return load_player(dataclasses.replace(self._first, tensors=weights), rules, name=SELF)
+        logits = Logits(self._blueprint.for_rules(self.network, rules), self._blueprint.kind, self.algorithm.device)
         if self._blueprint.kind == POLICY:
             return PolicyPlayer(logits, rules, observation=observation, name=self._blueprint.name)
         return ValuePlayer(Chances(logits, observation), rules, name=self._blueprint.name)

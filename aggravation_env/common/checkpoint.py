@@ -10,18 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from ..rules import Rules
+from ..rules import RULE_OPTIONS, Rules
 from .checks import InputError, one_of, whole_number
 from .files import PathLike, require_file, require_version
+from .pooled import SHARED, parts_for
 from .stored_rules import stored_rules
 from .tensor_file import CHECKPOINT, TensorFile, Tensors, read_tensor_file, write_tensor_file
+from .varied_rules import Varied, is_among
 
 FORMAT = 2
 MAX_BYTES = 512 << 20
 MAX_WIDTH, MAX_LAYERS = 8192, 32
 POLICY, VALUE = "policy", "value"
-# The forms of a network. The first two are layers, which play without torch; a module needs the code that builds it.
-LAYERS, MOVE_SCORER, MODULE = FORMS = "layers", "move-scorer", "module"
+# The forms of a network. The first three are layers, which play without torch; a module needs the code that builds it.
+LAYERS, MOVE_SCORER, POOLED, MODULE = FORMS = "layers", "move-scorer", "pooled", "module"
 PROBE = "probe"  # the tensor of a user's network's outputs in some fixed positions, by which it is known again
 RESUME = "resume."  # begins the names of the tensors that only training needs
 _OBSERVATION_VERSIONS = {"values": 1}  # any other is 0
@@ -63,6 +65,11 @@ class Checkpoint:
     def has_users_network(self) -> bool:
         return PROBE in self.tensors
 
+    @property
+    def varied_rules(self) -> Varied:
+        """The values that options of its rules took in training, if they changed from game to game."""
+        return self.network.get("varied_rules", {})
+
     def weights_only(self) -> Checkpoint:
         """Without what only training needs."""
         weights = {name: tensor for name, tensor in self.tensors.items() if not name.startswith(RESUME)}
@@ -75,10 +82,26 @@ class Checkpoint:
             layers.append((self.tensors[f"{name}.weight"], self.tensors.get(f"{name}.bias", np.empty(0))))
         return layers
 
+    def pooled_layers(self, rules: Rules) -> list[Layer]:
+        """A pooled network's layers for some rules: each is the sum of its parts, with the biases as a last column."""
+        layers: list[Layer] = []
+        while f"parts.{SHARED}.{len(layers)}" in self.tensors:
+            names = [f"parts.{part}.{len(layers)}" for part in parts_for(rules)]
+            parts = [self.tensors[name] for name in names if name in self.tensors]
+            if any(part.ndim != 2 or part.shape != parts[0].shape or not part.size for part in parts):
+                raise InputError(f"The checkpoint is damaged: the parts of its layer {len(layers)} are misshapen.")
+            summed = sum(parts[1:], parts[0])
+            layers.append((summed[:, :-1], summed[:, -1]))
+        return layers
+
+    def plays(self, rules: Rules) -> bool:
+        return is_among(rules, self.rules, self.varied_rules)
+
     def require_rules(self, name: str, rules: Rules) -> None:
-        if self.rules != rules:
+        if not self.plays(rules):
+            varied = "".join(f", with {option} in {values}" for option, values in self.varied_rules.items())
             raise InputError(
-                f"{name} was trained for {self.rules!r}, which does not fit {rules!r}. Use its own rules, "
+                f"{name} was trained for {self.rules!r}{varied}, which does not fit {rules!r}. Use its own rules, "
                 "or a checkpoint trained for these."
             )
 
@@ -111,7 +134,7 @@ def layer_tensors(kind: str, layers: Sequence[Layer]) -> Tensors:
 
 
 def _about_layers(checkpoint: Checkpoint) -> dict[str, Any]:
-    if checkpoint.network["form"] == MODULE:
+    if checkpoint.network["form"] in (POOLED, MODULE):
         return {}
     return {"widths": layer_widths(checkpoint.layers()), "activation": "relu"}
 
@@ -167,6 +190,9 @@ def _checked(file: TensorFile) -> Checkpoint:
     checkpoint = Checkpoint(
         kind, rules, observation, network, file.tensors, steps, {**about["config"]}, about["resume"]
     )
+    varied = checkpoint.varied_rules
+    if not isinstance(varied, dict) or not all(key in RULE_OPTIONS and type(varied[key]) is list for key in varied):
+        raise InputError("the rules that it lists are damaged")
     if any(network[key] != value for key, value in _about_layers(checkpoint).items()):
         raise InputError("its layers are not those that its metadata lists")
     if not file.intact:

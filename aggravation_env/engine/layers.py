@@ -18,16 +18,13 @@ from numba.extending import intrinsic
 
 from .jit import helper, kernel, lowest_bit, subroutine
 from .numba_private import array_data, for_range, stack_variable
+from .vectors import arrays_of, floats_at, multiply_add
 
 BLOCK = 64  # outputs summed at once; they fit in the vector registers
 GROUP = 4  # rows that pass the later layers together
-_NARROW = 16
+NARROW = 16
 # A whole block of sums for each row of a group fits only in the registers of AVX-512.
-_WIDE = BLOCK if binding.get_host_cpu_features().get("avx512f") else _NARROW
-
-
-def _floats(builder: Any, array: Any, offset: Any, lanes: int) -> Any:
-    return builder.bitcast(builder.gep(array, [offset]), ir.VectorType(ir.FloatType(), lanes).as_pointer())
+WIDE = BLOCK if binding.get_host_cpu_features().get("avx512f") else NARROW
 
 
 def _summing(rows: int, lanes: int) -> Any:
@@ -39,23 +36,20 @@ def _summing(rows: int, lanes: int) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        weights, columns, inputs, out = (array_data(context, builder, signature.args[i], args[i]) for i in (0, 2, 4, 5))
+        weights, columns, inputs, out = arrays_of(context, builder, signature, args, 0, 2, 4, 5)
         at, count, stride = args[1], args[3], args[6]
         starts = [builder.mul(stride, stride.type(row)) for row in range(rows)]
-        biases = builder.load(_floats(builder, weights, at, lanes), align=4)
+        biases = builder.load(floats_at(builder, weights, at, lanes), align=4)
         totals = [stack_variable(builder, biases) for _ in starts]
         with for_range(builder, count) as loop:
             column = builder.sext(builder.load(builder.gep(columns, [loop.index])), at.type)
             offset = builder.add(at, builder.mul(builder.add(column, at.type(1)), at.type(BLOCK)))
-            factors = builder.load(_floats(builder, weights, offset, lanes), align=4)
+            factors = builder.load(floats_at(builder, weights, offset, lanes), align=4)
             for start, total in zip(starts, totals, strict=True):
                 value = builder.load(builder.gep(inputs, [loop.index if rows == 1 else builder.add(start, column)]))
-                first = builder.insert_element(factors.type(ir.Undefined), value, ir.IntType(32)(0))
-                spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
-                product = builder.fmul(factors, spread, flags=("contract",))
-                builder.store(builder.fadd(builder.load(total), product, flags=("contract",)), total)
+                multiply_add(builder, total, factors, value)
         for start, total in zip(starts, totals, strict=True):
-            builder.store(builder.load(total), _floats(builder, out, start, lanes), align=4)
+            builder.store(builder.load(total), floats_at(builder, out, start, lanes), align=4)
         return context.get_dummy_value()
 
     @intrinsic
@@ -72,7 +66,7 @@ def _rectify(_context: Any, array: Any, at: Any) -> Any:
     """Apply ReLU to array[at:][:BLOCK]. Returns one bit for each number that is above zero."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = _floats(builder, array_data(context, builder, signature.args[0], args[0]), args[1], BLOCK)
+        place = floats_at(builder, array_data(context, builder, signature.args[0], args[0]), args[1], BLOCK)
         block = builder.load(place, align=4)
         positive = builder.fcmp_ordered(">", block, block.type(None))
         builder.store(builder.select(positive, block, block.type(None)), place, align=4)
@@ -82,7 +76,7 @@ def _rectify(_context: Any, array: Any, at: Any) -> Any:
 
 
 rectify: Any = _rectify
-_sum_row, _sum_wide, _sum_narrow = _summing(1, BLOCK), _summing(GROUP, _WIDE), _summing(GROUP, _NARROW)
+_sum_row, _sum_wide, _sum_narrow = _summing(1, BLOCK), _summing(GROUP, WIDE), _summing(GROUP, NARROW)
 
 
 @helper
@@ -129,12 +123,12 @@ def later_layers(
         count, half = _activate(inputs, rows, width, tanh, columns), 1 - half
         while to < widths[layer]:
             first = at + (width + 1) * (to - to % BLOCK) + to % BLOCK
-            if widths[layer] - to > 2 * _NARROW:
+            if widths[layer] - to > 2 * NARROW:
                 _sum_wide(weights, first, columns, count, inputs, work[half, 0, to:], work.shape[2])
-                to += _WIDE
+                to += WIDE
             else:
                 _sum_narrow(weights, first, columns, count, inputs, work[half, 0, to:], work.shape[2])
-                to += _NARROW
+                to += NARROW
     return half
 
 
@@ -170,17 +164,17 @@ def packed(layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
         padded = np.zeros((1 + weight.shape[1], -(-len(bias) // BLOCK) * BLOCK), np.float32)
         padded[0, : len(bias)], padded[1:, : len(bias)] = bias, weight.T
         blocks += [block.ravel() for block in np.hsplit(padded, padded.shape[1] // BLOCK)]
-    return _aligned(np.concatenate(blocks))
+    return aligned(np.concatenate(blocks))
 
 
 def scratch_for(widths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Fresh `columns`, `values` and `work`, whose two halves hold a layer's inputs and outputs for a group."""
     size = (int(widths.max()) // BLOCK + 2) * BLOCK
-    work = _aligned(np.zeros(2 * GROUP * size, np.float32)).reshape(2, GROUP, size)
+    work = aligned(np.zeros(2 * GROUP * size, np.float32)).reshape(2, GROUP, size)
     return np.empty(size, np.int32), np.empty(size, np.float32), work
 
 
-def _aligned(weights: np.ndarray) -> np.ndarray:
+def aligned(weights: np.ndarray) -> np.ndarray:
     """A copy that begins on a cache line, so that no vector load straddles two."""
     room = np.empty(len(weights) + 16, np.float32)
     start = -room.__array_interface__["data"][0] % 64 // 4

@@ -13,8 +13,12 @@ import numpy as np
 MAX_PLAYERS = 6
 MAX_MARBLES = 4
 MAX_HOLES = 89
-MAX_ROUTES = 7
+MAX_ARMS = 6
+MAX_ROUTES = MAX_ARMS + 1
 MAX_MARBLE_SETS = math.comb(MAX_HOLES + MAX_MARBLES - 1, MAX_MARBLES)
+# The stretches of time over which two marbles' encounters are summed. The last three discount later turns.
+HORIZONS = ("here", "turn_1", "turn_2", "turns_3_4", "later", "if_slow", "if_waiting", "if_rival_slow")
+ENCOUNTERS = MAX_ARMS, 2, MAX_HOLES, MAX_HOLES, len(HORIZONS)  # [seat gap, rival rolls first, hole, its hole, horizon]
 NOBODY = -1
 PASS = -1
 UNDECIDED = -1  # in `chosen`. A pass is never handed in there, since it is no choice
@@ -54,6 +58,7 @@ TABLES = np.dtype(
         ("safe_stars", "?"),
         ("unused_six_rolls_again", "?"),
         ("side", "u1", MAX_PLAYERS),
+        ("seat_gap", "u1", (MAX_PLAYERS, MAX_PLAYERS)),  # [player, other]: how many arms further on the other sits
         ("marble_of", "u1", MAX_MARBLES * MAX_ROUTES),  # [action]
         ("route_of", "u1", MAX_MARBLES * MAX_ROUTES),  # [action]
         ("is_star", "i1", MAX_HOLES),
@@ -75,6 +80,8 @@ TABLES = np.dtype(
             "f4",
             MAX_MARBLE_SETS,
         ),  # [marble set]: its expected rolls alone on the board; costs nothing until filled
+        ("has_encounters", "?"),
+        ("encounters", "f4", ENCOUNTERS),  # it too costs nothing until filled
     ],
     align=True,
 )

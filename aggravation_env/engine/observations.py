@@ -10,6 +10,7 @@ import numpy as np
 from ..board import BASE
 from .jit import helper, kernel, lowest_bit, prefetch
 from .layout import MAX_MARBLES, NOBODY, GameRecord, Tables
+from .marble_features import write_marbles
 from .marble_sets import set_index_after, solo_rolls, solo_rolls_after
 from .moves import endpoints, int64, occupant, owner_for, uint64
 from .tactics import exposure, gain, home_gap, stake
@@ -174,3 +175,4 @@ def write_move(tables: Tables, game: GameRecord, action: int, left: float, out: 
 
 
 HOLES, BOARD, MOVES, VALUES = map(_writer, (_write_holes, _write_board, _write_moves, _write_values))
+MARBLES = _writer(write_marbles)

@@ -25,6 +25,7 @@ def tables_for(rules: Rules) -> np.ndarray:
     tables["routes"], tables["home"], tables["center"] = rules.arms + 1, board.home, board.center
     tables["seat_spacings"] = seat_spacings(rules)
     tables["side"][: rules.players] = np.arange(rules.players) % rules.sides
+    tables["seat_gap"][: rules.players, : rules.players] = -np.subtract.outer(rules.seats, rules.seats) % rules.arms
     actions = np.arange(rules.num_actions)
     tables["marble_of"][actions], tables["route_of"][actions] = divmod(actions, rules.arms + 1)
     tables["is_star"][board.stars] = True

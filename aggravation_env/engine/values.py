@@ -72,7 +72,7 @@ def _append_input(lists: tuple[np.ndarray, np.ndarray], count: int, column: int,
 
 
 @helper
-def _write_chances(tables: Tables, game: GameRecord, logits: np.ndarray, out: np.ndarray) -> None:
+def write_chances(tables: Tables, game: GameRecord, logits: np.ndarray, out: np.ndarray) -> None:
     top, total = logits[0], np.float32(0)
     for offset in range(1, tables.sides):
         top = max(top, logits[offset])
@@ -106,4 +106,4 @@ def network_values(
             first_layer(weights, widths, columns, values, count, work[0, row])
         half = later_layers(weights, widths, tanh, columns, work, rows)
         for row in range(rows):
-            _write_chances(tables, games[first + row], work[half, row], out[first + row])
+            write_chances(tables, games[first + row], work[half, row], out[first + row])

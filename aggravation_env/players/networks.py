@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.checkpoint import layer_widths
+from ..common.checkpoint import Layer, layer_widths
 from ..common.checks import InputError, flag, shown
 from ..engine.layers import packed, run_rows, scratch_for
 from ..engine.marble_sets import racing_tables
@@ -16,6 +16,13 @@ from ..observations import observation_size
 from ..rules import Rules
 from ..states import States
 from .values import CompiledValuePlayer
+
+
+def copied_layers(layers: Sequence[tuple[Any, Any]]) -> list[Layer]:
+    try:
+        return [(np.asarray(weight, np.float32).copy(), np.asarray(bias, np.float32).copy()) for weight, bias in layers]
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"layers must be pairs of arrays, weight and bias, not {shown(layers)} ({error}).") from None
 
 
 class Network:
@@ -37,19 +44,14 @@ class Network:
     """
 
     def __init__(self, layers: Sequence[tuple[Any, Any]], tanh: bool = False) -> None:
-        try:
-            self._layers = [(np.asarray(w, np.float32).copy(), np.asarray(b, np.float32).copy()) for w, b in layers]
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise InputError(
-                f"layers must be pairs of arrays, weight and bias, not {shown(layers)} ({error})."
-            ) from None
+        self._layers = copied_layers(layers)
         self.widths, self._tanh = tuple(layer_widths(self._layers)), flag("tanh", tanh)
         self._weights, self._widths = packed(self._layers), np.array(self.widths, np.int64)
 
     @property
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """A copy of each layer's weight and bias."""
-        return [(weight.copy(), bias.copy()) for weight, bias in self._layers]
+        return copied_layers(self._layers)
 
     def _arguments(self) -> tuple[Any, ...]:
         """The network and fresh scratch arrays, as kernels take them."""

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from pydantic import Field
 
-from aggravation_agents import Algorithm, AlgorithmSettings, Update
+from aggravation_agents import SOAP, Algorithm, AlgorithmSettings, Update
 from aggravation_env import GameBatch, States, ValuePlayer
 
 
@@ -25,6 +25,8 @@ class TDSettings(AlgorithmSettings):
     """The share of moves that are made at random."""
     average_dice: bool = True
     """Learn from the mean over all six dice, not only the one cast: slower steps, far less noise."""
+    optimizer: Literal["adam", "soap"] = "adam"
+    """"adam", or "soap", which takes longer over a step and needs far fewer."""
 
 
 class Roll(NamedTuple):
@@ -44,12 +46,28 @@ def lambda_returns(rolls: list[Roll], trace: float) -> np.ndarray:
     return returns
 
 
+def in_turn_order(positions: States, returns: np.ndarray) -> torch.Tensor:
+    """[side, position], from the side to roll, as the network's outputs are. Sides first is quick for a softmax."""
+    sides = positions.rules.sides
+    return torch.from_numpy(returns[np.arange(len(positions)), (np.arange(sides)[:, None] + positions.player) % sides])
+
+
+def metrics_of(targets: torch.Tensor, log_chances: torch.Tensor) -> dict[str, float]:
+    errors, count = targets - log_chances.exp(), targets.shape[1]
+    metrics = {
+        "loss": -(targets * log_chances).sum() / count,
+        "value_loss": errors.square().mean(),
+        "entropy": -(log_chances.exp() * log_chances).sum() / count,
+        "explained_variance": 1 - errors.var() / targets.var(),
+    }
+    return {name: float(value) for name, value in metrics.items()}
+
+
 class TD(Algorithm):
     name, learns, Settings, observation = "td", "value", TDSettings, "values"
 
     def start(self) -> None:
-        fused = torch.__version__ >= "2.4"  # the faster Adam, which earlier releases lack on the CPU
-        self.optimizer = torch.optim.Adam(self.network.parameters(), fused=fused)
+        self.optimizer = self.make_optimizer()
         # Each thread plays a batch of its own. Game `i` takes `seed + i`, so the split changes no game.
         threads = min(self.threads, self.settings.games) if self.player().thread_safe else 1
         self.shares = np.array_split(np.arange(self.settings.games), threads)
@@ -57,31 +75,30 @@ class TD(Algorithm):
             GameBatch(self.rules, len(games), self.seed + int(games[0]), skip_passes=False) for games in self.shares
         ]
 
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        if self.settings.optimizer == "soap":
+            return SOAP(self.network.parameters())
+        # The faster Adam, which earlier releases lack on the CPU.
+        return torch.optim.Adam(self.network.parameters(), fused=torch.__version__ >= "2.4")
+
     def update(self, done: float) -> Update:
         positions, returns = self.rollout()
-        # The network's outputs begin with the side to roll. Sides come first, the quick way round for a softmax.
-        sides = self.rules.sides
-        targets = torch.from_numpy(
-            returns[np.arange(len(positions)), (np.arange(sides)[:, None] + positions.player) % sides]
-        )
+        targets = in_turn_order(positions, returns)
         predicted = torch.empty_like(targets)
         self.network.train()
-        for rows in self.minibatches(len(positions)):
-            inputs, rows = torch.from_numpy(positions[rows].observe(self.observation)), torch.from_numpy(rows)
-            log_chances = self.network(inputs.to(self.device)).T.contiguous().log_softmax(0)
-            loss = -(targets[:, rows].to(self.device) * log_chances).sum() / len(rows)
-            self.optimizer.zero_grad()
-            loss.backward()
-            self.optimizer.step()
-            predicted[:, rows] = log_chances.detach().cpu()
-        errors = targets - predicted.exp()
-        metrics = {
-            "loss": -(targets * predicted).sum() / len(positions),
-            "value_loss": errors.square().mean(),
-            "entropy": -(predicted.exp() * predicted).sum() / len(positions),
-            "explained_variance": 1 - errors.var() / targets.var(),
-        }
-        return Update(len(positions), {name: float(value) for name, value in metrics.items()})
+        for rows in map(torch.from_numpy, self.minibatches(len(positions))):
+            predicted[:, rows] = self.learn(positions[rows.numpy()], targets[:, rows])
+        return Update(len(positions), metrics_of(targets, predicted))
+
+    def learn(self, positions: States, targets: torch.Tensor, *arguments: Any) -> torch.Tensor:
+        """One gradient step. Returns the log chances from before it. The network also gets the `arguments`."""
+        inputs = torch.from_numpy(positions.observe(self.observation)).to(self.device)
+        log_chances = self.network(inputs, *arguments).T.contiguous().log_softmax(0)
+        loss = -(targets.to(self.device) * log_chances).sum() / len(positions)
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        return log_chances.detach().cpu()
 
     def rollout(self) -> tuple[States, np.ndarray]:
         """The positions that self-play meets, by roll and then by game, and their returns [position, side]."""
@@ -102,7 +119,7 @@ class TD(Algorithm):
         settings, states, rows = self.settings, batch.states, np.arange(len(batch))
         found = player.successor_values(states.with_every_roll() if settings.average_dice else states)
         cast = 6 * rows + states.roll - 1 if settings.average_dice else rows
-        best_values = found.values.take(found.best, axis=0).reshape(len(batch), -1, self.rules.sides)
+        best_values = found.values.take(found.best, axis=0).reshape(len(batch), -1, batch.rules.sides)
         played, exploring = found.best[cast], np.flatnonzero(chance < settings.exploration)
         first, stop = np.searchsorted(found.parent, [cast[exploring], cast[exploring] + 1])
         played[exploring] = first + (chance[exploring] / settings.exploration * (stop - first)).astype(np.int64)

@@ -1,0 +1,86 @@
+"""The SOAP optimizer (Vyas and others, 2024, arXiv:2409.11321).
+
+It is written here because each parameter must count its own steps, as the parts of a pooled network are not all used
+in each, and because a run can save only a state that is a flat dict of tensors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_SIDES = "rows", "columns"
+_MAX_SIDE = 1024  # a longer side is not rotated, since the work grows with its cube
+_STEPS_PER_SAMPLE, _SAMPLE_SHARE = 4, 0.03  # how often, and how far, a gradient moves the covariances
+_STEPS_PER_BASIS, _WARM_UP = 32, 50
+
+
+class SOAP(torch.optim.Optimizer):
+    """Adam in the eigenbasis of each weight matrix's gradients. Our value networks learn from far fewer rolls with it.
+
+    A parameter's rate rises from zero over its first 50 steps. One without a gradient is left as it is.
+
+    Args:
+        params: The parameters, or groups of them, as for any torch optimizer.
+        lr: The learning rate.
+        betas: The decay of the gradients' mean and of their mean square, as in Adam.
+        eps: Added to the divisor, as in Adam.
+    """
+
+    def __init__(
+        self, params: Iterable[Any], lr: float = 0.003, betas: tuple[float, float] = (0.9, 0.99), eps: float = 1e-9
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps})
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Move each parameter that has a gradient. Returns what `closure` does, which is called first if given."""
+        loss = closure() if closure else None
+        with torch.no_grad():
+            for group in self.param_groups:
+                for parameter in group["params"]:
+                    if parameter.grad is not None:
+                        gradient = parameter.grad.reshape(len(parameter) if parameter.dim() > 1 else 1, -1)
+                        change = _change(self.state[parameter], gradient, *group["betas"], group["eps"])
+                        parameter.add_(change.view_as(parameter), alpha=-group["lr"])
+        return loss
+
+
+def _change(state: dict[str, Tensor], gradient: Tensor, mean_decay: float, square_decay: float, eps: float) -> Tensor:
+    if not state:
+        state.update(step=torch.tensor(0), mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
+    step = int(state["step"].add_(1))
+    for axis, side in enumerate(_SIDES):
+        if gradient.shape[axis] <= _MAX_SIDE:
+            _follow_basis(state, side, axis, gradient.T if axis else gradient, step)
+    state["mean"].lerp_(gradient, 1 - mean_decay)
+    state["square"].lerp_(_rotated(state, gradient).square_(), 1 - square_decay)
+    spread = (state["square"] / (1 - square_decay**step)).sqrt_().add_(eps)
+    change = _rotated(state, _rotated(state, state["mean"]).div_(spread), back=True)
+    # The first gradient made the basis, and so says nothing of the spread within it.
+    return change.mul_(min(1.0, (step - 1) / _WARM_UP) / (1 - mean_decay**step))
+
+
+def _follow_basis(state: dict[str, Tensor], side: str, axis: int, gradient: Tensor, step: int) -> None:
+    """Keep the covariance of the gradient's rows, and now and then turn the basis towards its eigenvectors."""
+    if step == 1:
+        state[f"{side}_covariance"] = gradient @ gradient.T
+        state[side] = torch.linalg.eigh(state[f"{side}_covariance"].nan_to_num().double())[1].flip(1).to(gradient.dtype).contiguous()
+    covariance, basis = state[f"{side}_covariance"], state[side]
+    if step % _STEPS_PER_SAMPLE == 0:
+        covariance.addmm_(gradient, gradient.T, beta=1 - _SAMPLE_SHARE, alpha=_SAMPLE_SHARE)
+    if step % (_STEPS_PER_BASIS if step > 4 * _WARM_UP else 2 * _STEPS_PER_SAMPLE) == 0:
+        # One round of power iteration. A little of the old basis keeps the directions that no gradient has had.
+        turned = (covariance @ basis).add_(basis, alpha=1e-7 * float(covariance.trace()) + 1e-20)
+        order = (basis * turned).sum(0).argsort(descending=True, stable=True)
+        state["square"] = state["square"].index_select(axis, order)
+        state[side] = torch.linalg.qr(turned[:, order])[0].contiguous()
+
+
+def _rotated(state: dict[str, Tensor], matrix: Tensor, back: bool = False) -> Tensor:
+    """A new matrix, in the eigenbasis or `back` out of it."""
+    rows, columns = (state.get(side) for side in _SIDES)
+    matrix = matrix.clone() if rows is None else (rows if back else rows.T) @ matrix
+    return matrix if columns is None else matrix @ (columns.T if back else columns)
