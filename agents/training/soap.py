@@ -55,10 +55,11 @@ def _change(state: dict[str, Tensor], gradient: Tensor, mean_decay: float, squar
     for axis, side in enumerate(_SIDES):
         if gradient.shape[axis] <= _MAX_SIDE:
             _follow_basis(state, side, axis, gradient.T if axis else gradient, step)
-    state["mean"].lerp_(gradient, 1 - mean_decay)
-    state["square"].lerp_(_rotated(state, gradient).square_(), 1 - square_decay)
+    rotated = _rotated(state, gradient)  # the moments are kept in the eigenbasis
+    state["mean"].lerp_(rotated, 1 - mean_decay)
+    state["square"].lerp_(rotated.square_(), 1 - square_decay)
     spread = (state["square"] / (1 - square_decay**step)).sqrt_().add_(eps)
-    change = _rotated(state, _rotated(state, state["mean"]).div_(spread), back=True)
+    change = _rotated(state, state["mean"] / spread, back=True)
     # The first gradient made the basis, and so says nothing of the spread within it.
     return change.mul_(min(1.0, (step - 1) / _WARM_UP) / (1 - mean_decay**step))
 
@@ -75,8 +76,10 @@ def _follow_basis(state: dict[str, Tensor], side: str, axis: int, gradient: Tens
         # One round of power iteration. A little of the old basis keeps the directions that no gradient has had.
         turned = (covariance @ basis).add_(basis, alpha=1e-7 * float(covariance.trace()) + 1e-20)
         order = (basis * turned).sum(0).argsort(descending=True, stable=True)
-        state["square"] = state["square"].index_select(axis, order)
         state[side] = torch.linalg.qr(turned[:, order])[0].contiguous()
+        turn = basis.T @ state[side]
+        for moment, shares in ("mean", turn), ("square", turn.square()):
+            state[moment] = state[moment] @ shares if axis else shares.T @ state[moment]
 
 
 def _rotated(state: dict[str, Tensor], matrix: Tensor, back: bool = False) -> Tensor:
