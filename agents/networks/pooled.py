@@ -11,6 +11,10 @@ from aggravation_env import Rules, observation_layout
 from aggravation_env.common.pooled import SHARED, parts_for, pooled_inputs
 
 
+def _leaky(sums: Tensor) -> Tensor:
+    return nn.functional.leaky_relu(sums, 0.1, inplace=True)
+
+
 class Pooled(nn.Module):
     """Each layer is one matrix with the biases as its last column, summed over the parts that apply to the rules.
 
@@ -39,12 +43,12 @@ class Pooled(nn.Module):
         layout = observation_layout(rules, "marbles")
         marbles, players = layout["marbles"].of(observations), layout["players"].of(observations).flatten(0, 1)
         games, owners, numbers = marbles[..., layout["marbles"].features.index("in_play")].nonzero(as_tuple=True)
-        units = linear(marbles[games, owners, numbers], *marble).relu_()
+        units = _leaky(linear(marbles[games, owners, numbers], *marble))
         units = units.new_zeros(players.shape[0], units.shape[1]).index_add(0, games * rules.players + owners, units)
         own, of_marbles = player[0].split([players.shape[1], units.shape[1]], dim=1)
-        units = linear(players, own, player[1]).addmm_(units, of_marbles.T).relu_()
-        units = linear(units, *summary).relu_().view(-1, rules.players, len(summary[1]))
+        units = _leaky(linear(players, own, player[1]).addmm_(units, of_marbles.T))
+        units = _leaky(linear(units, *summary)).view(-1, rules.players, len(summary[1]))
         for context in contexts:
             seen = units, units.mean(1, keepdim=True).expand_as(units), units.roll(-1, 1), units.roll(1, 1)
-            units = linear(torch.cat(seen, 2), *context).relu_()
+            units = _leaky(linear(torch.cat(seen, 2), *context))
         return linear(units, *last).view(-1, rules.players // rules.sides, rules.sides).sum(1)

@@ -22,6 +22,7 @@ from .numba_private import for_range, stack_variable
 from .values import write_chances
 from .vectors import arrays_of, copying, floats_at, multiply_add, spread, summing_rows
 
+LEAK = 0.1  # the slope below zero. With none, most units of the narrow layers die in training.
 _PLAYER_WIDTH, _MARBLE_WIDTH = len(PLAYER_FEATURES), len(MARBLE_FEATURES)
 _HALF = max(NARROW, WIDE // 2)
 _ROWS = 24  # players at once: few enough for the fastest cache
@@ -64,10 +65,10 @@ def pooled_scratch(shapes: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _dense(lanes: int) -> Any:
-    """A function of (weights, at, width, inputs, input_step, out, out_step, begun, floor), for a GROUP of rows.
+    """A function of (weights, at, width, inputs, input_step, out, out_step, begun, slope), for a GROUP of rows.
 
     It adds `width` inputs times their weights to the biases at weights[at:] or, if the sums are `begun`, to what is in
-    `out`. It fills `lanes` of `out` with the sums, but with no less than `floor`.
+    `out`. It fills `lanes` of `out` with the sums, the negative ones times `slope`.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -82,15 +83,16 @@ def _dense(lanes: int) -> Any:
             for row, total in enumerate(totals):
                 column = builder.add(builder.mul(input_step, at.type(row)), loop.index)
                 multiply_add(builder, total, factors, builder.load(builder.gep(inputs, [column])))
-        floor = spread(builder, args[8], lanes)
+        slope = spread(builder, args[8], lanes)
         for place, total in zip(places, totals, strict=True):
             sums = builder.load(total)
-            builder.store(builder.select(builder.fcmp_ordered(">", sums, floor), sums, floor), place, align=4)
+            leaked = builder.fmul(sums, slope)
+            builder.store(builder.select(builder.fcmp_ordered(">", sums, leaked), sums, leaked), place, align=4)
         return context.get_dummy_value()
 
     @intrinsic
     def dense(
-        _context: Any, weights: Any, at: Any, width: Any, inputs: Any, step: Any, out: Any, out_step: Any, begun: Any, floor: Any
+        _context: Any, weights: Any, at: Any, width: Any, inputs: Any, step: Any, out: Any, out_step: Any, begun: Any, slope: Any
     ) -> Any:
         number = numba.int64
         return numba.void(weights, number, number, inputs, number, out, number, numba.boolean, numba.float32), generate
@@ -104,20 +106,20 @@ _copy_run, _sum_rows_run, _sum_rows_block = copying(NARROW), summing_rows(NARROW
 
 @subroutine
 def _layer(weights: np.ndarray, shapes: np.ndarray, layer: int, inputs: np.ndarray, out: np.ndarray, rows: int) -> None:
-    """One layer for the first `rows`. Those with places have their sums begun, and all but the last end in ReLU."""
+    """One layer for the first `rows`. Those with places have their sums begun, and all but the last end in leaky ReLU."""
     width, outputs, begun = shapes[layer, _INPUTS], shapes[layer, _OUTPUTS], layer < _SUMMARY
-    floor, to = np.float32(0 if layer < len(shapes) - 1 else -np.inf), 0
+    slope, to = np.float32(LEAK if layer < len(shapes) - 1 else 1), 0
     while to < outputs:
         at = shapes[layer, _START] + (width + 1) * (to - to % BLOCK) + to % BLOCK
         lanes = WIDE if outputs - to > _HALF else _HALF if outputs - to > NARROW else NARROW
         for row in range(0, rows, GROUP):
             given, sums = inputs[row], out[row, to:]
             if lanes == WIDE:
-                _dense_wide(weights, at, width, given, inputs.shape[1], sums, out.shape[1], begun, floor)
+                _dense_wide(weights, at, width, given, inputs.shape[1], sums, out.shape[1], begun, slope)
             elif lanes == _HALF:
-                _dense_half(weights, at, width, given, inputs.shape[1], sums, out.shape[1], begun, floor)
+                _dense_half(weights, at, width, given, inputs.shape[1], sums, out.shape[1], begun, slope)
             else:
-                _dense_narrow(weights, at, width, given, inputs.shape[1], sums, out.shape[1], begun, floor)
+                _dense_narrow(weights, at, width, given, inputs.shape[1], sums, out.shape[1], begun, slope)
         to += lanes
 
 

@@ -29,14 +29,16 @@ _OPTIONS_OF_POSITIONS = "players", "arms", "marbles", "teams", "shortcuts"
 class MixedTDSettings(TDSettings):
     vary: RuleWeights = {}
     """For options of the rules, their values and weights. Rules are drawn by the product of their values' weights."""
-    draws: int = Field(default=16, ge=1, le=64)
+    draws: int = Field(default=8, ge=1, le=64)
     """Sets of rules in each update. Each plays `games` games for `rollout` rolls."""
-    games: int = Field(default=128, ge=1, le=4096)
+    games: int = Field(default=64, ge=1, le=4096)
     """Games played side by side under each set of rules."""
     batch_size: int = Field(default=1024, ge=2, le=32_768)
     """The most steps in one gradient step."""
     hidden: Widths = [64, 128, 32, 32]
     """The layers of a shipped network."""
+    trace: float = Field(default=0.95, ge=0, le=1)
+    """The lambda of TD(lambda)."""
     optimizer: Literal["adam", "soap"] = "soap"
     """"soap", or "adam"."""
 
