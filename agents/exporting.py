@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from aggravation_env import InputError, LoadedPlayer, Rules, ValueNetwork, load_player
+from aggravation_env import InputError, LoadedPlayer, PooledNetwork, Rules, ValueNetwork, load_player
 from aggravation_env.common.checkpoint import (
     LAYERS,
     MODULE,
     POLICY,
+    POOLED,
     VALUE,
     Checkpoint,
     layer_tensors,
     load_checkpoint,
+    pooled_tensors,
 )
 from aggravation_env.common.checks import listed
 from aggravation_env.common.extras import require_extra
@@ -36,9 +39,9 @@ def export(player: Any, out: PathLike, rules: Rules | None = None, *, network: A
     the "observation" and the "kind", so `load_player` needs nothing but its path. It needs the `[onnx]` extra.
 
     Args:
-        player: A run folder, a checkpoint, "champion", or a `ValueNetwork`.
+        player: A run folder, a checkpoint, "champion", a `ValueNetwork` or a `PooledNetwork`.
         out: A new file, whose name ends in .onnx.
-        rules: The rules; by default those of `rules_for`. They choose among the champion's networks.
+        rules: The rules; by default those of `rules_for`. The file plays these alone, even if the player knows more.
         network: As in `load_player`, for a checkpoint of your own network.
 
     Returns:
@@ -49,7 +52,8 @@ def export(player: Any, out: PathLike, rules: Rules | None = None, *, network: A
         FileExistsError: `out` exists.
     """
     require_extra("onnx", "Exporting", "onnx", "onnxruntime")
-    from .models.onnx_format import describe, model_of_layers
+    from .models.onnx_format import describe
+    from .models.onnx_graphs import model_of_layers
 
     path = user_path(out, "out")
     if path.suffix.lower() != ".onnx":
@@ -57,8 +61,8 @@ def export(player: Any, out: PathLike, rules: Rules | None = None, *, network: A
     require_new(path)
     checkpoint, name = _checkpoint_of(loaded := load_player(player, rules, network=network)), loaded.name
     is_module = checkpoint.network["form"] == MODULE
-    model = _model_of_module(checkpoint, name, network) if is_module else model_of_layers(checkpoint)
-    describe(model, checkpoint)
+    model = _model_of_module(checkpoint, name, network, loaded.rules) if is_module else model_of_layers(checkpoint)
+    describe(model, dataclasses.replace(checkpoint, rules=loaded.rules))
     write_atomically(path, model.SerializeToString(), replace=False)
     return path
 
@@ -70,6 +74,9 @@ def _checkpoint_of(player: LoadedPlayer) -> Checkpoint:
     if isinstance(player, ValueNetwork):
         tensors = layer_tensors(VALUE, player.network.layers)
         return Checkpoint(VALUE, player.rules, "values", {"form": LAYERS}, tensors, player.training_steps or 0, {})
+    if isinstance(player, PooledNetwork):
+        tensors = pooled_tensors(player.layers)
+        return Checkpoint(VALUE, player.rules, "marbles", {"form": POOLED}, tensors, player.training_steps or 0, {})
     if player.training_steps is None or player.source is None or player.source.suffix.lower() == ".onnx":
         raise InputError(
             f"{player.name} cannot be exported. Name one run folder, a checkpoint or champion. For a torch module "
@@ -81,15 +88,15 @@ def _checkpoint_of(player: LoadedPlayer) -> Checkpoint:
     return checkpoint
 
 
-def _model_of_module(checkpoint: Checkpoint, name: str, network: Any) -> Any:
+def _model_of_module(checkpoint: Checkpoint, name: str, network: Any, rules: Rules) -> Any:
     """Only a graph that gives what the module gives. Tracing can lose a branch, or fix the size of a batch."""
     require_extra("onnx", "Exporting a torch module", "onnxscript")
     from .networks.blueprint import agree
     from .networks.onnx_export import TRACES, model_of_module
     from .networks.stored import load_module
 
-    logits = load_module(checkpoint, name, [] if network is None else listed(network))
-    states = fixed_positions(checkpoint.rules)
+    logits = load_module(checkpoint, name, [] if network is None else listed(network), rules)
+    states = fixed_positions(rules)
     observations = (states if checkpoint.kind == POLICY else states.before_roll()).observe(checkpoint.observation)
     counted = states.action_masks() == 1 if checkpoint.kind == POLICY else np.ones((len(states), 1), bool)
     for any_size in (True, False):

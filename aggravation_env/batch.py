@@ -142,7 +142,7 @@ class GameBatch(OwnsArrays):
         return States._around(self.rules, self._games).roll
 
     def observe(self, observation: str = DEFAULT_OBSERVATION) -> np.ndarray:
-        """float32 [n, size]: each game's `observation` ("holes", "board", "moves" or "values") for its mover."""
+        """float32 [n, size]: each game's `observation` for its mover. `observation_layout` describes them."""
         name = observation_name(observation)
         return observations_of(self.rules, self._games, name, out=self._buffers, threads=self._threads)
 

@@ -322,7 +322,7 @@ def observe(game: Game, observation: str = DEFAULT_OBSERVATION) -> np.ndarray:
 
     Args:
         game: The game. For many at once, use `States.observe`.
-        observation: "holes", "board", "moves" or "values". `observation_layout` names the parts of each.
+        observation: One of `OBSERVATION_NAMES`. `observation_layout` describes each, and names its parts.
 
     Raises:
         InputError: The observation is unknown.

@@ -19,7 +19,7 @@ from .common.threads import in_slices
 from .engine import observations as writers
 from .engine.buffers import Buffers
 from .engine.encounters import encounter_tables
-from .engine.marble_features import MARBLE_FEATURES, MARBLE_PLACES, PLAYER_FEATURES, PLAYER_PLACES
+from .engine.marble_rows import MARBLE_FEATURES, MARBLE_PLACES, PLAYER_FEATURES, PLAYER_PLACES
 from .engine.marble_sets import racing_tables
 from .engine.tables import seat_spacings, tables_for
 from .rules import Rules, require_rules
@@ -139,13 +139,17 @@ def observation_layout(rules: Rules, observation: str = DEFAULT_OBSERVATION) -> 
       within a round, a risk is that times the rolls at stake, and a threat is the same for a rival's marbles.
       "home_gap" counts the empty Home holes that the move shuts off, and "total_gain" also counts the blocking
       among the mover's marbles.
-    - "values" is the champion's input, for valuing a position before the roll. It has no die. Its one part,
+    - "values" is the input of `champion-v1`, for valuing a position before the roll. It has no die. Its one part,
       "players", has for each player a 1 on each hole that it holds and 0.5 for each marble in Base. Then come its
       expected rolls to get Home and their square root, both centred and scaled, and its marbles' danger and risk.
+    - "marbles" is the input of a `PooledNetwork`, and has no die either. Its rows have the same columns under all
+      rules. "players" has one for each player: how it stands in the race, which dice it cannot use, and where all
+      marbles are as it sees them. "marbles" has one for each of its marbles on the track or in the center, and
+      zeros for the others: the marble's hole, its neighbours, and its risks and threats over the next turns.
 
     Args:
         rules: The rules.
-        observation: "holes", "board", "moves" or "values".
+        observation: "holes", "board", "moves", "values" or "marbles".
 
     Raises:
         InputError: The observation is unknown.

@@ -214,7 +214,7 @@ class States:
         """float32 [n, size]: the positions as an environment shows them. Before the roll, the die's part is zero.
 
         Args:
-            observation: "holes", "board", "moves" or "values". `observation_layout` names the parts of each.
+            observation: One of `OBSERVATION_NAMES`. `observation_layout` describes each, and names its parts.
             player: Who looks: one number, or [n]. By default each position's player to move.
             out: A writable, C-contiguous float32 array [n, size] to fill and return, in place of a new one.
 

@@ -9,10 +9,11 @@ from typing import Any
 
 from aggravation_env import InputError, LoadedPlayer, Rules, ValuePlayer
 from aggravation_env.common.chances import Chances
-from aggravation_env.common.checkpoint import MAX_BYTES, MODULE, POLICY, Checkpoint, layer_widths
+from aggravation_env.common.checkpoint import MAX_BYTES, MODULE, POLICY, POOLED, Checkpoint, layer_widths
 from aggravation_env.common.extras import require_extra
 from aggravation_env.common.files import require_file
 from aggravation_env.common.models import LoadOptions, Model
+from aggravation_env.common.pooled import FEWEST_HIDDEN
 
 from .onnx_session import Session
 
@@ -72,17 +73,20 @@ def _require_small_weights(model: Any, path: Path) -> None:
 
 
 def _as_checkpoint(model: Any, described: Checkpoint) -> Checkpoint | None:
-    """Plain layers that are still as we wrote them run in the game's own code, and so round exactly as they did."""
+    """Layers that are still as we wrote them run in the game's own code, and so round exactly as they did."""
     from onnx import numpy_helper
 
-    from .onnx_format import model_of_layers
+    from .onnx_graphs import model_of_layers
 
     if described.network["form"] == MODULE:
         return None
     tensors = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     checkpoint = dataclasses.replace(described, tensors=tensors)
     with contextlib.suppress(InputError):
-        layer_widths(checkpoint.layers())
+        if described.network["form"] != POOLED:
+            layer_widths(checkpoint.layers())
+        elif len(checkpoint.pooled_layers(checkpoint.rules)) <= FEWEST_HIDDEN:
+            return None
         if model_of_layers(checkpoint).graph == model.graph:
             return checkpoint
     return None

@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from aggravation_env import InputError, Rules, observation_size
-from aggravation_env.common.checkpoint import MAX_BYTES, POLICY, VALUE
+from aggravation_env.common.checkpoint import MAX_BYTES, POLICY, POOLED, VALUE
 from aggravation_env.common.checks import USER_FAULTS, raised, shown
 from aggravation_env.common.varied_rules import Varied, rule_sets
 
@@ -53,6 +53,10 @@ class Blueprint:
     is_plain: bool = False  # a user's value network that the game's compiled layers can stand in for
     varied_rules: Varied = dataclasses.field(default_factory=dict)  # if any, the module is also given the rules
 
+    @property
+    def rule_sets(self) -> list[Rules]:
+        return rule_sets(self.rules, self.varied_rules)
+
     def build(self) -> nn.Module:
         """A new module with the same first weights each time, which shares none with any other."""
         module = self._seeded()
@@ -80,8 +84,8 @@ class Blueprint:
             return TrackNetwork(self.rules, self.hidden, self.value_hidden)
         if self.name == "move-scorer":
             return MoveScorer(self.rules, self.hidden, self.value_hidden)
-        if self.name == "pooled":
-            return Pooled(self.rules, self.hidden, rule_sets(self.rules, self.varied_rules))
+        if self.name == POOLED:
+            return Pooled(self.rules, self.hidden, self.rule_sets)
         if self.kind == VALUE:
             return mlp([size, *self.hidden, self.rules.sides])
         return ActorCritic(size, self.rules.num_actions, self.hidden, self.value_hidden)
@@ -105,9 +109,8 @@ class Blueprint:
     def _outputs(self, module: nn.Module, count: int) -> list[torch.Tensor]:
         """The module's outputs for `count` fixed positions, if they have the right shapes."""
         inputs = torch.from_numpy(self._observations(count))
-        failure = f'was given "{self.observation}" observations of shape {tuple(inputs.shape)}, and'
-        if self.varied_rules:
-            failure = f"is trained for many rules, so it {failure.removesuffix(', and')} with {self.rules!r}, and"
+        also = f" and, since it is trained for many rules, {self.rules!r}" if self.varied_rules else ""
+        failure = f'was given "{self.observation}" observations of shape {tuple(inputs.shape)}{also}, and'
         found = self._users_code(failure, self.for_rules(module, self.rules), inputs)
         if not np.array_equal(inputs.detach(), self._observations(count)):
             raise InputError(f"The network {self.name} changes its input, which is used again. Make it work on a copy.")
@@ -118,7 +121,7 @@ class Blueprint:
             wanted, shapes, outputs = "one tensor of logits, for each side,", [(count, self.rules.sides)], [found]
         if [tuple(output.shape) if torch.is_tensor(output) else None for output in outputs] != shapes:
             raise InputError(
-                f"For {count} observations, the network {self.name} must return {wanted} of shape "
+                f"For {count} observations of {self.rules!r}, the network {self.name} must return {wanted} of shape "
                 f"{' and '.join(map(str, shapes))}, but it returned {_described(found)}."
             )
         return outputs
@@ -145,7 +148,7 @@ class Blueprint:
             if not outputs[0].requires_grad:
                 raise InputError(f"The logits of the network {self.name} depend on no weight that can be trained.")
             self._users_code("has no gradient: backward()", sum(output.sum() for output in outputs).backward)  # type: ignore[union-attr]
-        for rules in _unlike(rule_sets(self.rules, self.varied_rules), self.rules):
+        for rules in _unlike(self.rule_sets, self.rules):
             dataclasses.replace(self, rules=rules).probe(module)
         outputs_now, rebuilt = self.probe(module), self.build()
         rebuilt.load_state_dict(module.state_dict())

@@ -14,7 +14,7 @@ import onnx
 import torch
 from torch import nn
 
-from ..models.onnx_format import INPUT, OUTPUT
+from ..models.onnx_graphs import INPUT, OUTPUT
 from .stored import Logits
 
 TRACES = torch.__version__ < "2.9"  # each release's default exporter is used

@@ -2,17 +2,39 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from aggravation_env import Rules, observation_layout
-from aggravation_env.common.pooled import SHARED, parts_for, pooled_inputs
+from aggravation_env.common.pooled import LEAK, SHARED, part_name, parts_for, pooled_inputs
+from aggravation_env.common.tensor_file import Tensors
 
 
 def _leaky(sums: Tensor) -> Tensor:
-    return nn.functional.leaky_relu(sums, 0.1, inplace=True)
+    return nn.functional.leaky_relu(sums, LEAK, inplace=True)
+
+
+def _parts_of(rule_sets: Iterable[Rules]) -> tuple[list[str], list[str]]:
+    """The parts that apply to all these rules, which one shared part stands for, and those that apply to some."""
+    needed = [set(parts_for(rules)) for rules in rule_sets]
+    always = set.intersection(*needed)
+    return sorted(always), sorted(set.union(*needed) - always)
+
+
+def regrouped(tensors: Tensors, rule_sets: Iterable[Rules]) -> Tensors:
+    """A pooled network's weights in the parts that one for these rules has. Each set's layers stay the same."""
+    always, sometimes = _parts_of(rule_sets)
+    found = {}
+    for layer in itertools.takewhile(lambda layer: part_name(SHARED, layer) in tensors, itertools.count()):
+        nothing = np.zeros_like(tensors[part_name(SHARED, layer)])
+        parts = {part: tensors.get(part_name(part, layer), nothing) for part in [*always, *sometimes]}
+        found[part_name(SHARED, layer)] = sum((parts[part] for part in always), nothing)
+        found |= {part_name(part, layer): parts[part] for part in sometimes}
+    return found
 
 
 class Pooled(nn.Module):
@@ -28,8 +50,7 @@ class Pooled(nn.Module):
         linears = map(nn.Linear, inputs, [*hidden, 1])
         first = [torch.column_stack([linear.weight, linear.bias]).detach() for linear in linears]
         self.parts = nn.ModuleDict({SHARED: nn.ParameterList(first)})
-        needed = [set(parts_for(one)) for one in rule_sets]
-        for part in sorted(set.union(*needed) - set.intersection(*needed)):
+        for part in _parts_of(rule_sets)[1]:
             self.parts[part] = nn.ParameterList(map(torch.zeros_like, first))
 
     def _layers(self, rules: Rules) -> list[tuple[Tensor, Tensor]]:

@@ -135,7 +135,14 @@ def load_module(checkpoint: Checkpoint, name: str, networks: Sequence[Any], rule
 def _blueprints(checkpoint: Checkpoint, name: str, networks: Sequence[Any]) -> list[Blueprint]:
     about = checkpoint.network
     seed = whole_number("The checkpoint's seed", about.get("seed"), 0, 2**63)
-    blueprint = Blueprint(checkpoint.kind, checkpoint.rules, checkpoint.observation, about["name"], seed, varied_rules=checkpoint.varied_rules)
+    blueprint = Blueprint(
+        checkpoint.kind,
+        checkpoint.rules,
+        checkpoint.observation,
+        about["name"],
+        seed,
+        varied_rules=checkpoint.varied_rules,
+    )
     if not checkpoint.has_users_network:
         one_of("shipped network", blueprint.name, ["track"])
         hidden, value_hidden = _widths(about.get("hidden")), _widths(about.get("value_hidden"))

@@ -18,7 +18,7 @@ from .typed import Section
 if TYPE_CHECKING:
     import torch
 
-_MAX_SAMPLES = 1 << 18
+MAX_SAMPLES = 1 << 18
 Widths = Annotated[list[Annotated[int, Field(ge=1, le=2048)]], Field(min_length=1, max_length=8)]
 
 
@@ -41,7 +41,7 @@ class AlgorithmSettings(Section):
     batch_size: int = Field(default=2048, ge=2, le=32_768)
     """The most steps in one gradient step."""
     learning_rate: float = Field(default=0.002, gt=0)
-    """Adam's rate at the start."""
+    """The optimizer's rate at the start."""
     final_learning_rate: float = Field(default=0.00002, ge=0)
     """The rate falls in a straight line to this."""
     hidden: Widths = [128, 64]
@@ -49,14 +49,15 @@ class AlgorithmSettings(Section):
 
     @model_validator(mode="after")
     def _fit_in_memory(self) -> Self:
-        if not 2 <= self.games * self.rollout <= _MAX_SAMPLES:
-            raise InputError(f"games times rollout must be from 2 to {_MAX_SAMPLES:,}")
+        if not 2 <= self.games * self.rollout <= MAX_SAMPLES:
+            raise InputError(f"games times rollout must be from 2 to {MAX_SAMPLES:,}")
         return self
 
     def varied_rules(self) -> dict[str, list[Any]]:
         """The values that options of `Rules` take in training, by option. Override it to train for many rules at once.
 
-        The network is then called as `network(observations, rules)`, and its checkpoints play every combination.
+        The algorithm's `rule_sets` are then all combinations that make a game. It must call the network as
+        `network(observations, rules)`, and the checkpoints play all those rules.
         """
         return {}
 
@@ -112,14 +113,15 @@ class Algorithm(abc.ABC):
         Settings: The model of its section: a subclass of `AlgorithmSettings` or, for a policy, of `PolicySettings`.
         observation: What the network is shown. A config's `observation` replaces it.
         settings: Its section's values.
-        rules: The rules.
+        rules: The run's rules, under which its checkpoints are evaluated.
+        rule_sets: All the rules that it trains for: only `rules`, unless the settings have `varied_rules`.
         network: The `torch.nn.Module` to train, on `device`.
         optimizer: Its optimizer. The trainer sets the learning rate before each update, and saves its state. A
             parameter group with a rate of its own keeps that rate's ratio to the optimizer's `lr`.
         opponents: For a policy, an `OpponentPool` to give to an environment; else None.
         player: A function that returns the network, as it is now, as a player. Use that until the weights change.
-            Playing puts the network in evaluation mode; each update begins in training mode. With
-            `settings.varied_rules()`, `player(rules)` is for other rules than the run's own.
+            Playing puts the network in evaluation mode; each update begins in training mode.
+            `player(rules)` plays another of the `rule_sets`.
         seed: The seed for its games. Evaluation never uses their dice.
         rng: A NumPy generator. It and torch's are seeded before each update, so that a resumed run is the same.
         threads: How many threads it may use.
@@ -132,6 +134,7 @@ class Algorithm(abc.ABC):
     observation: str
     settings: Any
     rules: Rules
+    rule_sets: list[Rules]
     network: torch.nn.Module
     optimizer: torch.optim.Optimizer
     opponents: OpponentPool | None

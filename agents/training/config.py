@@ -10,11 +10,13 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
 from aggravation_env import OBSERVATION_NAMES, InputError, Rules
-from aggravation_env.common.checkpoint import POLICY, VALUE
+from aggravation_env.common.checkpoint import POLICY, POOLED, VALUE
 from aggravation_env.common.checks import known_keys, nearest, one_of, shown
 from aggravation_env.common.files import require_version
 from aggravation_env.common.imports import import_name, is_import_path, require_named
+from aggravation_env.common.pooled import FEWEST_HIDDEN
 from aggravation_env.common.stored_rules import stored_rules
+from aggravation_env.common.varied_rules import require_playable
 
 from . import algorithms
 from .algorithm import Algorithm, AlgorithmSettings, PolicySettings
@@ -25,8 +27,9 @@ from .typed import Section, plain_key, word
 FORMAT = 1
 ALGORITHMS = tuple(module.name for module in pkgutil.iter_modules(algorithms.__path__))
 # With what each learns and the observation that it needs; "mlp" fits all.
-NETWORKS = {"move-scorer": (POLICY, "moves"), "track": (POLICY, "board"), "pooled": (VALUE, "marbles"), "mlp": None}
+NETWORKS = {"move-scorer": (POLICY, "moves"), "track": (POLICY, "board"), POOLED: (VALUE, "marbles"), "mlp": None}
 WIDTHS = {"hidden", "value_hidden"}  # the settings that only shipped networks read
+_POOLED_WIDTHS = [64, 128, 32, 32]
 
 
 def is_shipped(given: Any, names: Any) -> bool:
@@ -62,6 +65,17 @@ def algorithm_class(given: Any) -> type[Algorithm]:
     return found
 
 
+def _with_pooled_widths(learning: AlgorithmSettings, section: str) -> AlgorithmSettings:
+    if len(learning.hidden) >= FEWEST_HIDDEN:
+        return learning
+    if "hidden" in learning.model_fields_set:
+        raise InputError(
+            f'The network "pooled" needs {FEWEST_HIDDEN} or more widths in {section}.hidden, such as '
+            f"{_POOLED_WIDTHS}: for marbles, for players, for their summary and for the context."
+        )
+    return learning.model_copy(update={"hidden": _POOLED_WIDTHS})
+
+
 class Evaluation(Section):
     checkpoints: int = Field(default=10, ge=1, le=1000)
     """How many checkpoints are saved and evaluated, evenly over the run."""
@@ -83,11 +97,11 @@ class Config(Section):
     format: int = FORMAT
     """The version of this file's format."""
     algorithm: Annotated[Any, BeforeValidator(algorithm_name)] = "ppo"
-    """"ppo" against opponents, "td" for value learning by self-play, or your own as "module:Class"."""
+    """"ppo" against opponents, "td" for values by self-play, "mixed_td" for many rules, or your "module:Class"."""
     observation: Annotated[str, BeforeValidator(word)] = ""
-    """What the network is shown; by default "moves" under PPO and "values" under TD."""
+    """What the network is shown; by default the one that the network or the algorithm names."""
     network: Any = ""
-    """"move-scorer", "track", "pooled", "mlp", or your own as "module:name"; by default the first of these that fits."""
+    """"move-scorer", "track", "pooled", "mlp", or your own as "module:name"; by default the first that fits."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Fixes the weights, for a given machine and number of threads."""
     steps: int = Field(default=5_000_000, ge=1, le=10**13)
@@ -144,15 +158,24 @@ class Config(Section):
     def for_algorithm(self, algorithm: type[Algorithm], learning: AlgorithmSettings) -> Self:
         """This config with the algorithm's section, and with the observation and the network that follow from it."""
         needed = NETWORKS[self.network] if is_shipped(self.network, NETWORKS) else None
-        observation = one_of("observation", self.observation or (needed and needed[1]) or algorithm.observation, OBSERVATION_NAMES)
+        usual = needed[1] if needed else algorithm.observation
+        observation = one_of("observation", self.observation or usual, OBSERVATION_NAMES)
         fitting = [name for name, only in NETWORKS.items() if only in (None, (algorithm.learns, observation))]
         if needed and self.network not in fitting:
             raise InputError(
-                f'network = "{self.network}" is a {needed[0]} network for the observation "{needed[1]}". With algorithm = '
-                f'"{as_text(self.algorithm)}" and observation = "{observation}", use {" or ".join(fitting)}, '
-                "or your own."
+                f'network = "{self.network}" is a {needed[0]} network for the observation "{needed[1]}". With '
+                f'algorithm = "{as_text(self.algorithm)}" and observation = "{observation}", use '
+                f"{' or '.join(fitting)}, or your own."
             )
         network = fitting[0] if self.network == "" else self.network
+        require_playable(self.rules, learning.varied_rules())
+        if network == POOLED:
+            learning = _with_pooled_widths(learning, algorithm.name)
+        elif learning.varied_rules() and is_shipped(network, NETWORKS):
+            raise InputError(
+                f'The network "{network}" fits one set of rules, and this run has many. Use the value network '
+                '"pooled" on the observation "marbles", or your own.'
+            )
         return self.model_copy(
             update={"algorithm_class": algorithm, "learning": learning, "observation": observation, "network": network}
         )

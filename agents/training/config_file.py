@@ -20,8 +20,9 @@ from aggravation_env.common.files import PathLike, read_text, shallow, user_path
 from aggravation_env.common.shipped import shipped_folder
 from aggravation_env.common.stored_rules import stored_rules
 
-from .config import ALGORITHMS, RULE_OPTIONS, WIDTHS, Config, Evaluation, algorithm_class, algorithm_name, is_shipped
+from .config import ALGORITHMS, WIDTHS, Config, Evaluation, algorithm_class, algorithm_name, is_shipped
 from .opponents import Opponent, as_text, opponent_entries
+from .rule_weights import RULE_OPTIONS
 from .toml_text import parse_toml, parse_value, unquoted
 from .typed import Section, keys_of, plain_key
 
@@ -139,10 +140,10 @@ def overridden(settings: dict[str, Any], overrides: Iterable[Override]) -> dict[
             settings[plain_key(first)] = with_plain_keys(value, 1) if isinstance(value, dict) else value
             continue
         section, name = settings.setdefault(plain_key(first), {}), plain_key(rest[0])
-        if not isinstance(section, dict) or (rest[1:] and name != "opponents"):
+        if not isinstance(section, dict) or (rest[1:] and name not in _TABLES):
             holder = rest[0] if isinstance(section, dict) else first
             raise InputError(f"--set {key}: {holder.strip()} is a value, not a table.")
-        section[name] = _with_opponent(section.get(name, []), rest[1], value) if rest[1:] else value
+        section[name] = _TABLES[name](section.get(name), rest[1], value) if rest[1:] else value
     return settings
 
 
@@ -150,11 +151,19 @@ def _with_opponent(opponents: Any, key: str, value: Any) -> list[dict[str, Any]]
     """Add or change one opponent. `key` is its name, perhaps followed by an option's."""
     player, _, option = key.rpartition(".")
     is_option = player and plain_key(option) in Opponent.model_fields
-    entries = opponent_entries(opponents)
+    entries = opponent_entries([] if opponents is None else opponents)
     for change in opponent_entries({unquoted(player): {option: value}} if is_option else {unquoted(key): value}):
         same = [entry for entry in entries if entry["player"] == change["player"]]
         same[0].update(change) if same else entries.append(change)
     return entries
+
+
+def _with_option(vary: Any, option: str, values: Any) -> dict[str, Any]:
+    """Add or replace the values of one option of the rules."""
+    return {**(with_plain_keys(vary, 1) if isinstance(vary, dict) else {}), plain_key(option): values}
+
+
+_TABLES = {"opponents": _with_opponent, "vary": _with_option}  # settings of which `--set` can change one entry
 
 
 def config_from(settings: dict[str, Any], source: object, overrides: Iterable[Override] = ()) -> Config:
@@ -184,8 +193,8 @@ def _doubts(config: Config) -> Iterator[str]:
         yield f"{section}.{key} has no effect, since the network is your own."
     if learning.final_learning_rate > learning.learning_rate and "final_learning_rate" not in learning.model_fields_set:
         yield f"The learning rate will rise to {learning.final_learning_rate:g}. Set {section}.final_learning_rate too."
-    if (config.algorithm_class.learns, config.observation) == (POLICY, "values"):
-        yield 'The observation "values" has no die, so a policy cannot tell its moves apart. Try "board".'
+    if config.algorithm_class.learns == POLICY and config.observation in ("values", "marbles"):
+        yield f'The observation "{config.observation}" has no die, so a policy cannot tell moves apart. Try "board".'
 
 
 def _checked(model: type[S], table: Any, source: object, *section: str) -> S:

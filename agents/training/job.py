@@ -8,12 +8,21 @@ import os
 import torch
 
 from aggravation_env import InputError, LoadedPlayer, Rules, ValueNetwork, load_player, make_player, player_names
-from aggravation_env.common.checkpoint import PROBE, VALUE, Checkpoint, checkpoint_in, layer_tensors, load_checkpoint
+from aggravation_env.common.checkpoint import (
+    POOLED,
+    PROBE,
+    VALUE,
+    Checkpoint,
+    checkpoint_in,
+    layer_tensors,
+    load_checkpoint,
+)
 from aggravation_env.common.files import user_path
 from aggravation_env.common.imports import require_named
 from aggravation_env.common.tensor_file import Tensors
 
 from ..networks.blueprint import Blueprint
+from ..networks.pooled import regrouped
 from ..networks.stored import users_function, with_weights
 from ..seeds import Purpose, derive_seed
 from .config import WIDTHS, Config
@@ -91,6 +100,8 @@ def _start_weights(config: Config, blueprint: Blueprint) -> Tensors:
             "with --set start_from=PATH."
         )
     weights = {name: tensor for name, tensor in start.tensors.items() if name != PROBE}
+    if start.network["name"] == blueprint.name == POOLED:
+        weights = regrouped(weights, blueprint.rule_sets)
     try:
         if (start.kind, start.observation) != (blueprint.kind, blueprint.observation):
             raise InputError(f'this run trains a {blueprint.kind} network on "{blueprint.observation}"')

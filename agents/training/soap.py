@@ -43,12 +43,13 @@ class SOAP(torch.optim.Optimizer):
                 for parameter in group["params"]:
                     if parameter.grad is not None:
                         gradient = parameter.grad.reshape(len(parameter) if parameter.dim() > 1 else 1, -1)
-                        change = _change(self.state[parameter], gradient, *group["betas"], group["eps"])
+                        change = _change(self.state[parameter], gradient, group["betas"], group["eps"])
                         parameter.add_(change.view_as(parameter), alpha=-group["lr"])
         return loss
 
 
-def _change(state: dict[str, Tensor], gradient: Tensor, mean_decay: float, square_decay: float, eps: float) -> Tensor:
+def _change(state: dict[str, Tensor], gradient: Tensor, betas: tuple[float, float], eps: float) -> Tensor:
+    mean_decay, square_decay = betas
     if not state:
         state.update(step=torch.tensor(0), mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
     step = int(state["step"].add_(1))
@@ -68,7 +69,12 @@ def _follow_basis(state: dict[str, Tensor], side: str, axis: int, gradient: Tens
     """Keep the covariance of the gradient's rows, and now and then turn the basis towards its eigenvectors."""
     if step == 1:
         state[f"{side}_covariance"] = gradient @ gradient.T
-        state[side] = torch.linalg.eigh(state[f"{side}_covariance"].nan_to_num().double())[1].flip(1).to(gradient.dtype).contiguous()
+        state[side] = (
+            torch.linalg.eigh(state[f"{side}_covariance"].nan_to_num().double())[1]
+            .flip(1)
+            .to(gradient.dtype)
+            .contiguous()
+        )
     covariance, basis = state[f"{side}_covariance"], state[side]
     if step % _STEPS_PER_SAMPLE == 0:
         covariance.addmm_(gradient, gradient.T, beta=1 - _SAMPLE_SHARE, alpha=_SAMPLE_SHARE)

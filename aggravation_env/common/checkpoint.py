@@ -13,7 +13,7 @@ import numpy as np
 from ..rules import RULE_OPTIONS, Rules
 from .checks import InputError, one_of, whole_number
 from .files import PathLike, require_file, require_version
-from .pooled import SHARED, parts_for
+from .pooled import SHARED, part_name, parts_for
 from .stored_rules import stored_rules
 from .tensor_file import CHECKPOINT, TensorFile, Tensors, read_tensor_file, write_tensor_file
 from .varied_rules import Varied, is_among
@@ -83,10 +83,10 @@ class Checkpoint:
         return layers
 
     def pooled_layers(self, rules: Rules) -> list[Layer]:
-        """A pooled network's layers for some rules: each is the sum of its parts, with the biases as a last column."""
+        """A pooled network's layers for some rules. Each is the sum of the parts that apply."""
         layers: list[Layer] = []
-        while f"parts.{SHARED}.{len(layers)}" in self.tensors:
-            names = [f"parts.{part}.{len(layers)}" for part in parts_for(rules)]
+        while part_name(SHARED, len(layers)) in self.tensors:
+            names = [part_name(part, len(layers)) for part in parts_for(rules)]
             parts = [self.tensors[name] for name in names if name in self.tensors]
             if any(part.ndim != 2 or part.shape != parts[0].shape or not part.size for part in parts):
                 raise InputError(f"The checkpoint is damaged: the parts of its layer {len(layers)} are misshapen.")
@@ -94,11 +94,8 @@ class Checkpoint:
             layers.append((summed[:, :-1], summed[:, -1]))
         return layers
 
-    def plays(self, rules: Rules) -> bool:
-        return is_among(rules, self.rules, self.varied_rules)
-
     def require_rules(self, name: str, rules: Rules) -> None:
-        if not self.plays(rules):
+        if not is_among(rules, self.rules, self.varied_rules):
             varied = "".join(f", with {option} in {values}" for option, values in self.varied_rules.items())
             raise InputError(
                 f"{name} was trained for {self.rules!r}{varied}, which does not fit {rules!r}. Use its own rules, "
@@ -131,6 +128,11 @@ def layer_tensors(kind: str, layers: Sequence[Layer]) -> Tensors:
         for index, layer in enumerate(layers)
         for part, array in zip(("weight", "bias"), layer, strict=True)
     }
+
+
+def pooled_tensors(layers: Sequence[Layer]) -> Tensors:
+    """Layers as the only part of a pooled network."""
+    return {part_name(SHARED, index): np.column_stack(layer) for index, layer in enumerate(layers)}
 
 
 def _about_layers(checkpoint: Checkpoint) -> dict[str, Any]:

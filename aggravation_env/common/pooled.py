@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from ..rules import Rules, stated_options
 
 SHARED = "all"
+LEAK = 0.1  # the units' slope below zero. With none, many in the narrow layers die in training.
+FEWEST_HIDDEN = 4  # the marble, player and summary layers, and one for the context
 _SEATING = ("players", "arms", "teams")
 
 
@@ -15,6 +17,11 @@ def parts_for(rules: Rules) -> list[str]:
     seating = ",".join(f"{option}={getattr(rules, option)}" for option in _SEATING)
     others = [f"{option}={value}" for option, value in stated_options(rules).items() if option not in _SEATING]
     return [SHARED, seating, *others]
+
+
+def part_name(part: str, layer: int) -> str:
+    """In a checkpoint. The tensor is a layer's weights, with its biases as a last column."""
+    return f"parts.{part}.{layer}"
 
 
 def pooled_inputs(marble_row: int, player_row: int, hidden: Sequence[int]) -> list[int]:

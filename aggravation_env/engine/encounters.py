@@ -29,7 +29,9 @@ def encounter_tables(rules: Rules) -> np.ndarray:
     with _LOCK:
         if not tables["has_encounters"][0]:
             # With a player on every arm, so that all tables on one board share the work.
-            full = rules.replace(players=rules.arms, arms=rules.arms, marbles=1, teams=None, unused_six_rolls_again=True)
+            full = rules.replace(
+                players=rules.arms, arms=rules.arms, marbles=1, teams=None, unused_six_rolls_again=True
+            )
             holes = len(Board(rules).holes)
             for gap in set(tables["seat_gap"].ravel().tolist()) - {0}:
                 tables["encounters"][0, gap, :, :holes, :holes] = _encounters(full, gap)

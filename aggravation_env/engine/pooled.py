@@ -13,17 +13,17 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
+from ..common.pooled import LEAK
 from .jit import helper, kernel, subroutine
 from .layers import BLOCK, GROUP, NARROW, WIDE, aligned, first_layer, packed
 from .layout import MAX_MARBLES, MAX_PLAYERS
-from .marble_features import MARBLE_FEATURES, MARBLE_PLACES, PLAYER_FEATURES, PLAYER_PLACES, describe
+from .marble_features import describe
+from .marble_rows import MARBLE_WIDTH, PLAYER_PLACES, PLAYER_WIDTH
 from .moves import int64, uint64
 from .numba_private import for_range, stack_variable
 from .values import write_chances
 from .vectors import arrays_of, copying, floats_at, multiply_add, spread, summing_rows
 
-LEAK = 0.1  # the slope below zero. With none, most units of the narrow layers die in training.
-_PLAYER_WIDTH, _MARBLE_WIDTH = len(PLAYER_FEATURES), len(MARBLE_FEATURES)
 _HALF = max(NARROW, WIDE // 2)
 _ROWS = 24  # players at once: few enough for the fastest cache
 # The packed layers. Places are mostly zero, so they are layers of their own, whose weights are looked up.
@@ -34,10 +34,10 @@ _INPUTS, _OUTPUTS, _START = range(3)  # the columns of `shapes`
 def packed_pooled(layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     """The weights as the kernel reads them, and their `shapes`."""
     (marble, marble_bias), (player, player_bias), *later = layers
-    places = np.s_[_PLAYER_WIDTH : _PLAYER_WIDTH + len(PLAYER_PLACES)]
+    places = np.s_[PLAYER_WIDTH : PLAYER_WIDTH + len(PLAYER_PLACES)]
     split = [
-        (marble[:, : len(MARBLE_FEATURES)], marble_bias),
-        (marble[:, -len(MARBLE_PLACES) :], marble_bias),
+        (marble[:, :MARBLE_WIDTH], marble_bias),
+        (marble[:, MARBLE_WIDTH:], marble_bias),
         (np.delete(player, places, axis=1), player_bias),
         (player[:, places], player_bias),
         *later,
@@ -92,7 +92,16 @@ def _dense(lanes: int) -> Any:
 
     @intrinsic
     def dense(
-        _context: Any, weights: Any, at: Any, width: Any, inputs: Any, step: Any, out: Any, out_step: Any, begun: Any, slope: Any
+        _context: Any,
+        weights: Any,
+        at: Any,
+        width: Any,
+        inputs: Any,
+        step: Any,
+        out: Any,
+        out_step: Any,
+        begun: Any,
+        slope: Any,
     ) -> Any:
         number = numba.int64
         return numba.void(weights, number, number, inputs, number, out, number, numba.boolean, numba.float32), generate
@@ -106,7 +115,7 @@ _copy_run, _sum_rows_run, _sum_rows_block = copying(NARROW), summing_rows(NARROW
 
 @subroutine
 def _layer(weights: np.ndarray, shapes: np.ndarray, layer: int, inputs: np.ndarray, out: np.ndarray, rows: int) -> None:
-    """One layer for the first `rows`. Those with places have their sums begun, and all but the last end in leaky ReLU."""
+    """One layer for the first `rows`. Those with places have their sums begun, and the last has no leaky ReLU."""
     width, outputs, begun = shapes[layer, _INPUTS], shapes[layer, _OUTPUTS], layer < _SUMMARY
     slope, to = np.float32(LEAK if layer < len(shapes) - 1 else 1), 0
     while to < outputs:
@@ -129,7 +138,7 @@ def _put_marble(into: Any, index: int, number: int, features: np.ndarray, places
     row, shape = uint64(first_marble[uint64(first + index)] + number), shapes[_MARBLE_PLACES]
     first_marble[uint64(first + index + 1)] = row + uint64(1)
     first_layer(weights[shape[_START] :], shape, places, ones, count, units[row])
-    for at in range(0, _MARBLE_WIDTH, NARROW):
+    for at in range(0, MARBLE_WIDTH, NARROW):
         _copy_run(inputs[row], at, features, at)
 
 
@@ -140,7 +149,7 @@ def _put_player(into: Any, index: int, features: np.ndarray, places: np.ndarray,
     if first_marble[row + uint64(1)] < first_marble[row]:  # it has no marble in play
         first_marble[row + uint64(1)] = first_marble[row]
     first_layer(weights[shape[_START] :], shape, places, ones, count, units[row])
-    for at in range(0, _PLAYER_WIDTH, NARROW):
+    for at in range(0, PLAYER_WIDTH, NARROW):
         _copy_run(inputs[row], at, features, at)
 
 
@@ -180,7 +189,9 @@ def pooled_values(
         for row in range(rows):
             first, step, own = first_marble[row], marble_units.shape[1], first_marble[row + 1] - first_marble[row]
             for at in range(0, shapes[_MARBLE, _OUTPUTS], BLOCK):
-                _sum_rows_block(inputs[row], _PLAYER_WIDTH + at, marble_units, first * step + at, step, own, np.float32(1))
+                _sum_rows_block(
+                    inputs[row], PLAYER_WIDTH + at, marble_units, first * step + at, step, own, np.float32(1)
+                )
         _layer(weights, shapes, int64(_PLAYER), inputs, units, rows)
         _layer(weights, shapes, int64(_SUMMARY), units, spare, rows)
         for layer in range(_FIRST_CONTEXT, len(shapes) - 1):
@@ -192,5 +203,7 @@ def pooled_values(
             logits = units[number * players]
             for index in range(1, players):
                 side = tables.side[index]
-                logits[side] = units[number * players + index, 0] + (logits[side] if index >= tables.sides else np.float32(0))
+                logits[side] = units[number * players + index, 0] + (
+                    logits[side] if index >= tables.sides else np.float32(0)
+                )
             write_chances(tables, games[start + number], logits, out[start + number])

@@ -66,7 +66,9 @@ def summing(lanes: int) -> Any:
         return context.get_dummy_value()
 
     @intrinsic
-    def add_up(_context: Any, out: Any, to: Any, source: Any, start: Any, offsets: Any, factors: Any, count: Any) -> Any:
+    def add_up(
+        _context: Any, out: Any, to: Any, source: Any, start: Any, offsets: Any, factors: Any, count: Any
+    ) -> Any:
         return numba.void(out, numba.int64, source, numba.int64, offsets, factors, numba.int64), generate
 
     return add_up

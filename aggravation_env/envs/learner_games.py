@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -28,7 +29,7 @@ from ..engine.layout import GAME, copy_of
 from ..engine.loop import NO_LIMIT
 from ..engine.observations import SEAT
 from ..engine.positions import positions_of
-from ..engine.tables import tables_for
+from ..engine.tables import seat_spacings, tables_for
 from ..game import Game
 from ..observations import masks_of, max_games, observations_of
 from ..saved_games import require_all, restored, saved
@@ -68,6 +69,13 @@ class LearnerGames(OwnsArrays):
         self.size = whole_number("num_envs", size, 1, max_games(self.rules, options.observation))
         self._threads = thread_count(threads)
         self._seat = DRAWN if seat is None else whole_number("seat", seat, 0, self.rules.players - 1)
+        if seat is not None and seat_spacings(self.rules) > 1:
+            warnings.warn(
+                f"The seats of {self.rules!r} are unevenly spaced, and some win more often than others. With "
+                f"seat={self._seat}, the learner's win rate cannot be compared with an equal share. Leave seat out to "
+                "draw it for each game.",
+                stacklevel=3,
+            )
         self._settings = np.zeros(1, SETTINGS)
         own = {"seat": self._seat, "same_step": same_step, "replace_illegal": options.illegal_action == REPLACE}
         own |= {"mask_at_end": version.mask_at_end, "max_steps": max_steps or NO_LIMIT}

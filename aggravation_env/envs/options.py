@@ -40,7 +40,7 @@ def _own_options(
 
     Args:
         rules: The rules as one object, or as a dict of their options. Rule options that are given beside it change it.
-        observation: "holes", "board", "moves" or "values". `observation_layout` names the parts of each.
+        observation: One of `OBSERVATION_NAMES`. `observation_layout` describes each, and names its parts.
         illegal_action: What an action outside the mask does. "forfeit" loses the game, "raise" raises
             `IllegalMoveError` and changes nothing, and "random" plays a random legal action.
         render_mode: None, "ansi", "rgb_array" or "human".

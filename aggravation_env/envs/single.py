@@ -54,7 +54,8 @@ class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
         Args:
             opponents: Who plays the other seats: anything that `load_player` takes, or a list with one for each seat
                 to the learner's left. With teams, the learner's partners are among them.
-            seat: The learner's player number. By default it is drawn for each game.
+            seat: The learner's player number. By default it is drawn for each game. Where the seats are unevenly
+                spaced some are better than others, so fixing one gives a warning.
             mask_in_observation: Give each observation as a dict of "observation" and "action_mask".
             **options
         """

@@ -75,7 +75,8 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
             num_envs: The number of games, n.
             opponents: Who plays the other seats: anything that `load_player` takes, or a list with one for each seat
                 to the learner's left. With teams, the learner's partners are among them.
-            seat: The learner's player number. By default it is drawn for each game.
+            seat: The learner's player number. By default it is drawn for each game. Where the seats are unevenly
+                spaced some are better than others, so fixing one gives a warning.
             autoreset_mode: Any of Gymnasium's modes, or its name: "next_step", "same_step" or "disabled".
             threads: How many threads share the work. It pays from about 10,000 games.
             mask_in_observation: Give the observations as a dict of "observation" and "action_mask".

@@ -44,7 +44,9 @@ def _player(checkpoint: Checkpoint, name: str, rules: Rules, sample: bool, netwo
     return ValuePlayer(Chances(logits, observation), rules, name=name, thread_safe=form != MODULE)
 
 
-def _module(checkpoint: Checkpoint, name: str, rules: Rules, networks: Sequence[Any]) -> Callable[[np.ndarray], np.ndarray]:
+def _module(
+    checkpoint: Checkpoint, name: str, rules: Rules, networks: Sequence[Any]
+) -> Callable[[np.ndarray], np.ndarray]:
     require_extra("train", f"The network of {name}", "torch")
     loader = announced("loaders", "safetensors")
     if loader is None:

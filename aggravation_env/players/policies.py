@@ -43,7 +43,7 @@ class PolicyPlayer(LoadedPlayer):
         logits: A `Network`, or any function, from observations [n, size] to logits [n, actions]. Each call
             gets a new NumPy array, which it may keep or change.
         rules: The rules.
-        observation: What it is shown: "holes", "board", "moves" or "values".
+        observation: What it is shown: "holes", "board", "moves", "values" or "marbles".
         name: What results call it.
         sample: Sample from the softmax of the legal logits.
         seed: Fixes the sampling when you call `act` or `choose` yourself.

@@ -1,4 +1,4 @@
-"""The value network that `champion-v2` is, run without torch."""
+"""The pooled value network, run without torch."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..common.checkpoint import MAX_LAYERS, layer_widths
 from ..common.checks import InputError
-from ..common.pooled import pooled_inputs
+from ..common.pooled import FEWEST_HIDDEN, pooled_inputs
 from ..engine.encounters import encounter_tables
 from ..engine.pooled import packed_pooled, pooled_scratch, pooled_values
 from ..observations import observation_layout
@@ -18,14 +18,12 @@ from ..states import States
 from .networks import copied_layers
 from .values import CompiledValuePlayer
 
-_FEWEST_LAYERS = 5
-
 
 class PooledNetwork(CompiledValuePlayer):
-    """A value player that applies the same layers to every marble and to every player, as `champion-v2` does.
+    """A value player that applies the same layers to every marble and to every player.
 
-    It reads the observation "marbles", and runs wholly in compiled code. The same layers fit all rules. ReLU follows
-    each but the last, and where a layer has several inputs, they are joined in the order given:
+    It reads the observation "marbles", and runs wholly in compiled code. Layers of the same shapes fit all rules.
+    Leaky ReLU with a slope of 0.1 follows each but the last. A layer's inputs are joined in the order given:
 
     1. The marble layer takes the row of each marble in play.
     2. The player layer takes a player's row, and the sum of its marbles' units.
@@ -49,21 +47,21 @@ class PooledNetwork(CompiledValuePlayer):
     ) -> None:
         super().__init__(name, rules, depth)
         self._layers = copied_layers(layers)
-        if not _FEWEST_LAYERS <= len(self._layers) <= MAX_LAYERS:
-            raise InputError(f"{name} needs {_FEWEST_LAYERS} to {MAX_LAYERS} layers, not {len(self._layers)}.")
+        if not FEWEST_HIDDEN < len(self._layers) <= MAX_LAYERS:
+            raise InputError(f"{name} needs {FEWEST_HIDDEN + 1} to {MAX_LAYERS} layers, not {len(self._layers)}.")
         inputs, outputs = zip(*(layer_widths([layer]) for layer in self._layers), strict=True)
         layout = observation_layout(rules, "marbles")
         needed = pooled_inputs(layout["marbles"].shape[-1], layout["players"].shape[-1], outputs[:-1])
         if list(inputs) != needed or outputs[-1] != 1:
             raise InputError(
-                f"The layers of {name} do not fit each other: their weights are {list(zip(outputs, inputs, strict=True))}, "
+                f"The layers of {name} do not fit each other: their weights are {[w.shape for w, _ in self._layers]}, "
                 f"where {list(zip([*outputs[:-1], 1], needed, strict=True))} are needed."
             )
         self._weights, self._shapes = packed_pooled(self._layers)
 
     @property
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """A copy of each layer's weight and bias. `make_player("champion-v2", rules).layers` are the champion's."""
+        """A copy of each layer's weight and bias."""
         return copied_layers(self._layers)
 
     def _estimate(self, states: States) -> np.ndarray:

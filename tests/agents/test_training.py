@@ -190,6 +190,8 @@ def test_every_shipped_config_trains(cli, name):
     short = settings("steps=1024", "evaluation.checkpoints=1", "evaluation.games=12", "evaluation.final_games=12")
     if name == "fine-tune":
         assert cli("train", "quick", *TINY, *short).code == 0
+    if name == "champion-v2":
+        short += settings("mixed_td.games=4")
     assert cli("train", name, *TINY, *short, "--json").json()["steps"] == 1024
 
 

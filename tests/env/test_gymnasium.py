@@ -1,5 +1,7 @@
 import copy
+import itertools
 import pickle
+import warnings
 
 import gymnasium
 import numpy as np
@@ -17,7 +19,7 @@ from aggravation_env import (
     make_player,
     observe,
 )
-from support import FirstMove, first_legal
+from support import TABLES, V1, FirstMove, first_legal
 
 ID = "aggravation_env:Aggravation-v0"
 
@@ -194,3 +196,12 @@ def test_async_workers_play_the_native_games(context):
         actions = first_legal(native.action_masks())
         assert np.array_equal(workers.step(actions)[0], native.step(actions)[0])
     workers.close()
+
+
+@pytest.mark.parametrize("table", TABLES, ids=str)
+def test_fixing_a_seat_warns_where_the_seats_are_uneven(table):
+    uneven = (table["players"], table.get("arms")) in [(3, 4), (4, 6), (5, 6)]
+    for make, seat in itertools.product((gymnasium.make, gymnasium.make_vec), (None, 0)):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            make(V1, seat=seat, observation="holes", **table)
+        assert sum("unevenly spaced" in str(warning.message) for warning in caught) == (uneven and seat == 0)

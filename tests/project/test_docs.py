@@ -66,7 +66,8 @@ def test_the_manual_lists_every_setting_with_its_default():
     page = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
     listed = dict(re.findall(r"^\| `([\w.]+)` \| (?:`([^`]*)` )?\|", page, re.MULTILINE))
     for algorithm in ALGORITHMS:
-        defaults = config_from({"algorithm": algorithm}, "the defaults").resolved()
+        needed = {"mixed_td": {"vary": {"players": 4}}} if algorithm == "mixed_td" else {}
+        defaults = config_from({"algorithm": algorithm, **needed}, "the defaults").resolved()
         del defaults["rules"], defaults["algorithm"]
         for key, value in defaults.items():
             for name, default in value.items() if isinstance(value, dict) else [(key, value)]:

@@ -8,26 +8,25 @@ from __future__ import annotations
 import math
 import statistics
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal
+from typing import Any, Self
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from aggravation_agents import Update
-from aggravation_env import GameBatch, Rules, States, ValuePlayer
-from aggravation_env.common.varied_rules import rule_sets
+from aggravation_env import GameBatch, InputError, Rules, States, ValuePlayer
 
-from ..algorithm import Widths
+from ..algorithm import MAX_SAMPLES
 from ..rule_weights import RuleWeights
-from .td import TD, TDSettings, in_turn_order, lambda_returns, metrics_of
+from .td import TD, Optimizer, TDSettings, in_turn_order, lambda_returns, metrics_of
 
 # Rules that agree in these have the same positions, so they take turns with the same games.
 _OPTIONS_OF_POSITIONS = "players", "arms", "marbles", "teams", "shortcuts"
 
 
 class MixedTDSettings(TDSettings):
-    vary: RuleWeights = {}
+    vary: RuleWeights = Field(default_factory=dict)
     """For options of the rules, their values and weights. Rules are drawn by the product of their values' weights."""
     draws: int = Field(default=8, ge=1, le=64)
     """Sets of rules in each update. Each plays `games` games for `rollout` rolls."""
@@ -35,12 +34,20 @@ class MixedTDSettings(TDSettings):
     """Games played side by side under each set of rules."""
     batch_size: int = Field(default=1024, ge=2, le=32_768)
     """The most steps in one gradient step."""
-    hidden: Widths = [64, 128, 32, 32]
-    """The layers of a shipped network."""
     trace: float = Field(default=0.95, ge=0, le=1)
     """The lambda of TD(lambda)."""
-    optimizer: Literal["adam", "soap"] = "soap"
+    optimizer: Optimizer = "soap"
     """"soap", or "adam"."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if not self.vary:
+            raise InputError(
+                'vary must name an option, as in vary = { players = [2, 3] }. For one set of rules use "td"'
+            )
+        if self.draws * self.games * self.rollout > MAX_SAMPLES:
+            raise InputError(f"draws times games times rollout must be at most {MAX_SAMPLES:,}")
+        return self
 
     def varied_rules(self) -> dict[str, list[Any]]:
         return {option: list(weights) for option, weights in self.vary.items()}
@@ -55,7 +62,7 @@ class MixedTD(TD):
 
     def start(self) -> None:
         self.optimizer, vary = self.make_optimizer(), self.settings.vary
-        self.rule_sets = sorted(rule_sets(self.rules, vary), key=_table_of)
+        self.rule_sets.sort(key=_table_of)
         weights = [math.prod(vary[option][getattr(rules, option)] for option in vary) for rules in self.rule_sets]
         self.ends = np.cumsum(weights) / sum(weights)
         self.marbles = {
@@ -84,7 +91,9 @@ class MixedTD(TD):
     def rollouts(self) -> list[tuple[States, torch.Tensor]]:
         """For each draw, the positions that self-play meets and their targets. Threads take one table at a time."""
         by_table: dict[str, list[tuple[ValuePlayer, np.random.Generator]]] = {}
-        for rules in sorted(self.draw(), key=lambda rules: -rules.players):  # the slowest first, so threads end together
+        for rules in sorted(
+            self.draw(), key=lambda rules: -rules.players
+        ):  # the slowest first, so threads end together
             player = self.player(rules)
             by_table.setdefault(_table_of(rules), []).append((player, np.random.default_rng(self.rng.integers(2**63))))
         with ThreadPoolExecutor(self.threads if player.thread_safe else 1) as pool:

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from aggravation_agents import SOAP, Algorithm, AlgorithmSettings, Update
 from aggravation_env import GameBatch, States, ValuePlayer
+
+Optimizer = Annotated[Literal["adam", "soap"], BeforeValidator(lambda given: str(given).strip().lower())]
 
 
 class TDSettings(AlgorithmSettings):
@@ -25,7 +27,7 @@ class TDSettings(AlgorithmSettings):
     """The share of moves that are made at random."""
     average_dice: bool = True
     """Learn from the mean over all six dice, not only the one cast: slower steps, far less noise."""
-    optimizer: Literal["adam", "soap"] = "adam"
+    optimizer: Optimizer = "adam"
     """"adam", or "soap", which takes longer over a step and needs far fewer."""
 
 
