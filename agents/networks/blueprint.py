@@ -148,7 +148,7 @@ class Blueprint:
             if not outputs[0].requires_grad:
                 raise InputError(f"The logits of the network {self.name} depend on no weight that can be trained.")
             self._users_code("has no gradient: backward()", sum(output.sum() for output in outputs).backward)  # type: ignore[union-attr]
-        for rules in _unlike(self.rule_sets, self.rules):
+        for rules in _one_of_each_shape(self.rule_sets):
             dataclasses.replace(self, rules=rules).probe(module)
         outputs_now, rebuilt = self.probe(module), self.build()
         rebuilt.load_state_dict(module.state_dict())
@@ -174,11 +174,9 @@ def agree(outputs: np.ndarray, others: np.ndarray) -> bool:
     return outputs.shape == others.shape and np.allclose(outputs, others, rtol=1e-3, atol=1e-4)
 
 
-def _unlike(many: list[Rules], rules: Rules) -> list[Rules]:
-    """One of `many` for each other number of players, of sides, of arms and of marbles, on which shapes depend."""
-    sizes = "players", "sides", "arms", "marbles"
-    firsts = {(size, getattr(other, size)): other for other in reversed(many) for size in sizes}
-    return [other for (size, value), other in firsts.items() if value != getattr(rules, size)]
+def _one_of_each_shape(many: list[Rules]) -> list[Rules]:
+    """The shapes of inputs and outputs depend on these numbers alone."""
+    return list({(rules.players, rules.sides, rules.arms, rules.marbles): rules for rules in many}.values())
 
 
 def _tensors_of(module: nn.Module) -> set[int]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from aggravation_env import Rules, observation_layout
+from aggravation_env import InputError, Rules, observation_layout, observation_size
 from aggravation_env.common.pooled import LEAK, SHARED, part_name, parts_for, pooled_inputs
 from aggravation_env.common.tensor_file import Tensors
 
@@ -43,9 +43,9 @@ class Pooled(nn.Module):
     Only the shared part begins at random. The others learn how some rules differ from the rest.
     """
 
-    def __init__(self, rules: Rules, hidden: Sequence[int], rule_sets: Iterable[Rules]) -> None:
+    def __init__(self, rules: Rules, hidden: Sequence[int], rule_sets: Sequence[Rules]) -> None:
         super().__init__()
-        self._rules, layout = rules, observation_layout(rules, "marbles")
+        self._only_rules, layout = rules if len(rule_sets) == 1 else None, observation_layout(rules, "marbles")
         inputs = pooled_inputs(layout["marbles"].shape[-1], layout["players"].shape[-1], hidden)
         linears = map(nn.Linear, inputs, [*hidden, 1])
         first = [torch.column_stack([linear.weight, linear.bias]).detach() for linear in linears]
@@ -59,7 +59,9 @@ class Pooled(nn.Module):
         return [(layer[:, :-1], layer[:, -1]) for layer in summed]
 
     def forward(self, observations: Tensor, rules: Rules | None = None) -> Tensor:
-        rules, linear = rules or self._rules, nn.functional.linear
+        rules, linear = rules or self._only_rules, nn.functional.linear
+        if rules is None or observations.shape[1:] != (observation_size(rules, "marbles"),):
+            raise InputError('Call this network as network(observations, rules), with "marbles" of those same rules.')
         marble, player, summary, *contexts, last = self._layers(rules)
         layout = observation_layout(rules, "marbles")
         marbles, players = layout["marbles"].of(observations), layout["players"].of(observations).flatten(0, 1)

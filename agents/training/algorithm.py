@@ -54,7 +54,7 @@ class AlgorithmSettings(Section):
         return self
 
     def varied_rules(self) -> dict[str, list[Any]]:
-        """The values that options of `Rules` take in training, by option. Override it to train for many rules at once.
+        """Override it to train for many rules: options of `Rules` with their values, such as `{"players": [2, 3]}`.
 
         The algorithm's `rule_sets` are then all combinations that make a game. It must call the network as
         `network(observations, rules)`, and the checkpoints play all those rules.

@@ -16,7 +16,7 @@ from aggravation_env.common.files import require_version
 from aggravation_env.common.imports import import_name, is_import_path, require_named
 from aggravation_env.common.pooled import FEWEST_HIDDEN
 from aggravation_env.common.stored_rules import stored_rules
-from aggravation_env.common.varied_rules import require_playable
+from aggravation_env.common.varied_rules import checked_varied, rule_sets
 
 from . import algorithms
 from .algorithm import Algorithm, AlgorithmSettings, PolicySettings
@@ -118,6 +118,7 @@ class Config(Section):
     # Not keys: `for_algorithm` fills these in.
     algorithm_class: Any = Field(default=None, exclude=True)
     learning: Any = Field(default=None, exclude=True)  # the algorithm's section
+    varied_rules: Any = Field(default=None, exclude=True)
 
     @field_validator("format")
     @classmethod
@@ -168,17 +169,22 @@ class Config(Section):
                 f"{' or '.join(fitting)}, or your own."
             )
         network = fitting[0] if self.network == "" else self.network
-        require_playable(self.rules, learning.varied_rules())
+        varied = checked_varied(self.rules, learning.varied_rules(), algorithm.name)
         if network == POOLED:
             learning = _with_pooled_widths(learning, algorithm.name)
-        elif learning.varied_rules() and is_shipped(network, NETWORKS):
+        elif varied and is_shipped(network, NETWORKS):
             raise InputError(
-                f'The network "{network}" fits one set of rules, and this run has many. Use the value network '
-                '"pooled" on the observation "marbles", or your own.'
+                f'This run has many sets of rules, and the shipped network for "{observation}", "{network}", fits one '
+                'set of rules. Give a network of your own, or learn values with "pooled" on the observation "marbles".'
             )
-        return self.model_copy(
-            update={"algorithm_class": algorithm, "learning": learning, "observation": observation, "network": network}
-        )
+        found = {"learning": learning, "varied_rules": varied, "observation": observation, "network": network}
+        return self.model_copy(update={"algorithm_class": algorithm, **found})
+
+    @property
+    def board_follows_players(self) -> bool:
+        """Whether the run plays on another board than that of its rules, although it does not vary `arms`."""
+        boards = {rules.arms for rules in rule_sets(self.rules, self.varied_rules)}
+        return len(boards) > 1 and "arms" not in self.varied_rules
 
     @property
     def has_users_network(self) -> bool:
@@ -196,4 +202,7 @@ class Config(Section):
         """Every setting that the run uses, as a config file has them."""
         unused = WIDTHS if self.has_users_network else None
         section = self.learning.model_dump(mode="json", exclude=unused, exclude_none=True)
-        return {**self.model_dump(mode="json"), self.algorithm_class.name: section}
+        common = self.model_dump(mode="json")
+        if self.board_follows_players:
+            del common["rules"]["arms"]
+        return {**common, self.algorithm_class.name: section}

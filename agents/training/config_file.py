@@ -181,18 +181,20 @@ def config_from(settings: dict[str, Any], source: object, overrides: Iterable[Ov
     for name, section in sections.items():
         _checked(algorithm_class(name).Settings, section, source, name)
         warnings.warn(f'[{name}] has no effect, since algorithm = "{as_text(chosen)}".', stacklevel=2)
-    for doubt in _doubts(config):
+    for doubt in _doubts(config, settings):
         warnings.warn(doubt, stacklevel=2)
     return config
 
 
-def _doubts(config: Config) -> Iterator[str]:
+def _doubts(config: Config, settings: dict[str, Any]) -> Iterator[str]:
     """Settings that are allowed, and probably not meant."""
     section, learning = config.algorithm_class.name, config.learning
     for key in sorted(WIDTHS & learning.model_fields_set if config.has_users_network else ()):
         yield f"{section}.{key} has no effect, since the network is your own."
     if learning.final_learning_rate > learning.learning_rate and "final_learning_rate" not in learning.model_fields_set:
         yield f"The learning rate will rise to {learning.final_learning_rate:g}. Set {section}.final_learning_rate too."
+    if "arms" in settings.get("rules", {}) and config.board_follows_players:
+        yield "rules.arms is not kept: each number of players takes its usual board. To choose, vary arms too."
     if config.algorithm_class.learns == POLICY and config.observation in ("values", "marbles"):
         yield f'The observation "{config.observation}" has no die, so a policy cannot tell moves apart. Try "board".'
 

@@ -54,9 +54,11 @@ class Job:
         """The working folder in which a run began. Format 1 does not say."""
         return latest.resume.get("players", {}).get("folder") if latest and latest.resume else None
 
-    def player(self, checkpoint: Checkpoint, name: str, sample: bool = False) -> LoadedPlayer:
+    def player(
+        self, checkpoint: Checkpoint, name: str, sample: bool = False, rules: Rules | None = None
+    ) -> LoadedPlayer:
         """One of this run's checkpoints as a player."""
-        return load_player(checkpoint, name=name, sample=sample, network=self.blueprint.make)
+        return load_player(checkpoint, rules, name=name, sample=sample, network=self.blueprint.make)
 
     def module(self, checkpoint: Checkpoint) -> torch.nn.Module:
         return with_weights(self.blueprint, checkpoint.tensors)
@@ -71,7 +73,7 @@ def _require_device(name: str) -> None:
 
 def _blueprint(config: Config, resumed: Tensors | None) -> Blueprint:
     fixed = config.algorithm_class.learns, config.rules, config.observation
-    seed, varied = derive_seed(config.seed, Purpose.NETWORK), config.learning.varied_rules()
+    seed, varied = derive_seed(config.seed, Purpose.NETWORK), config.varied_rules
     if not config.has_users_network:
         hidden, value_hidden = config.learning.hidden, getattr(config.learning, "value_hidden", ())
         return Blueprint(*fixed, config.network, seed, None, tuple(hidden), tuple(value_hidden), varied_rules=varied)

@@ -6,7 +6,7 @@ import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from aggravation_env import LoadedPlayer
+from aggravation_env import LoadedPlayer, Rules
 from aggravation_env.common.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
@@ -21,9 +21,12 @@ class _WithWeights:
         self.folder, self.steps, self.updates = folder, steps, [dict(row) for row in state.updates]
         self._job, self._checkpoint = job, checkpoint
 
-    def player(self, *, sample: bool = False) -> LoadedPlayer:
-        """The checkpoint as a player, which later training does not change. With `sample`, a policy samples."""
-        return self._job.player(self._checkpoint, str(self.folder), sample)
+    def player(self, rules: Rules | None = None, *, sample: bool = False) -> LoadedPlayer:
+        """The checkpoint as a player, which later training does not change. With `sample`, a policy samples.
+
+        If it was trained for many rules, `rules` chooses among them.
+        """
+        return self._job.player(self._checkpoint, str(self.folder), sample, rules)
 
     def network(self) -> torch.nn.Module:
         """A new module with the checkpoint's weights, on the CPU and in evaluation mode."""

@@ -9,6 +9,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from aggravation_env import InputError, Rules
 from aggravation_env.common.checks import known_keys, shown
+from aggravation_env.common.varied_rules import option_value
 
 from .typed import listed, number, plain_key, word
 
@@ -22,15 +23,10 @@ def rule_value(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _checked_value(option: str, given: Any) -> Any:
-    """As `Rules` holds it. Six players can have every number of teams, and four every board."""
-    return getattr(Rules(**{"players": 6 if option == "teams" else 4, option: rule_value(given)}), option)
-
-
 def _weights(option: str, given: Any) -> dict[Any, float]:
     weights: dict[Any, float] = {}
     for text, weight in given.items() if isinstance(given, dict) else [(text, 1) for text in listed(given)]:
-        value, weight = _checked_value(option, text), number(weight)
+        value, weight = option_value(option, rule_value(text)), number(weight)
         if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
             raise InputError(f"the weight of {option} = {text} should be a number from 0 up, not {shown(weight)}")
         if value in weights:
@@ -38,7 +34,7 @@ def _weights(option: str, given: Any) -> dict[Any, float]:
         weights[value] = float(weight)
     if not any(weights.values()):
         raise InputError(f"{option} should have a value with a weight above 0")
-    return {value: weight for value, weight in weights.items() if weight}
+    return {value: weights[value] for value in sorted(weights, key=str) if weights[value]}
 
 
 def _rule_weights(given: Any) -> dict[str, dict[Any, float]]:

@@ -16,7 +16,7 @@ from .files import PathLike, require_file, require_version
 from .pooled import SHARED, part_name, parts_for
 from .stored_rules import stored_rules
 from .tensor_file import CHECKPOINT, TensorFile, Tensors, read_tensor_file, write_tensor_file
-from .varied_rules import Varied, is_among
+from .varied_rules import Varied, misfits
 
 FORMAT = 2
 MAX_BYTES = 512 << 20
@@ -95,11 +95,11 @@ class Checkpoint:
         return layers
 
     def require_rules(self, name: str, rules: Rules) -> None:
-        if not is_among(rules, self.rules, self.varied_rules):
+        if options := misfits(rules, self.rules, self.varied_rules):
             varied = "".join(f", with {option} in {values}" for option, values in self.varied_rules.items())
             raise InputError(
-                f"{name} was trained for {self.rules!r}{varied}, which does not fit {rules!r}. Use its own rules, "
-                "or a checkpoint trained for these."
+                f"{name} was trained for {self.rules!r}{varied}, which does not fit {rules!r}: they differ in "
+                f"{' and '.join(options)}. Use its own rules, or a checkpoint trained for these."
             )
 
     def save(self, path: PathLike) -> None:

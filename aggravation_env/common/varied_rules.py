@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..rules import RULE_OPTIONS, Rules
-from .checks import InputError, known_keys
+from .checks import InputError, known_keys, shown
 
 Varied = Mapping[str, Collection[Any]]
 
@@ -22,24 +22,39 @@ def rule_sets(rules: Rules, varied: Varied) -> list[Rules]:
     return found
 
 
-def require_playable(rules: Rules, varied: Varied) -> None:
+def option_value(option: str, given: Any) -> Any:
+    """As `Rules` holds it. Six players can have every number of teams, and four every board."""
+    return getattr(Rules(**{"players": 6 if option == "teams" else 4, option: given}), option)
+
+
+def checked_varied(rules: Rules, given: Any, section: str) -> dict[str, list[Any]]:
     """Refuse values that would never be played, and `rules` that are not among their own variations."""
-    known_keys("option", varied, RULE_OPTIONS)
+    if not isinstance(given, Mapping) or any(
+        isinstance(values, str) or not isinstance(values, Collection) for values in given.values()
+    ):
+        raise InputError(f'varied_rules() must return a dict of lists, as {{"players": [2, 3]}}, not {shown(given)}.')
+    known_keys("option", given, RULE_OPTIONS)
+    varied = {option: list(dict.fromkeys(option_value(option, one) for one in given[option])) for option in given}
     for option, values in varied.items():
         if getattr(rules, option) not in values:
             raise InputError(
-                f"The run is evaluated under {rules!r}, but trains only for {option} in {list(values)}. Set "
+                f"The run is evaluated under {rules!r}, but [{section}] trains only for {option} in {values}. Set "
                 f"rules.{option} to one of those."
             )
     played = {item for one in rule_sets(rules, varied) for item in vars(one).items()}
     for option, values in varied.items():
         if unplayed := [value for value in values if (option, value) not in played]:
             raise InputError(
-                f"{option} = {unplayed[0]} makes no game with the run's other rules. Leave it out, or vary those too."
+                f"[{section}] varies {varied} from {rules!r}, and {option} = {unplayed[0]} makes no game with the "
+                "rest. Leave that value out, or add those that it needs."
             )
+    return varied
 
 
-def is_among(wanted: Rules, rules: Rules, varied: Varied) -> bool:
-    """Whether `wanted` is one of the `rule_sets`, without making them all."""
-    own = {option: [getattr(wanted, option)] for option in varied}
-    return all(own[option][0] in varied[option] for option in varied) and wanted in rule_sets(rules, own)
+def misfits(wanted: Rules, rules: Rules, varied: Varied) -> list[str]:
+    """The options that keep `wanted` from being one of the `rule_sets`, which this need not make."""
+    if unknown := [option for option in varied if getattr(wanted, option) not in varied[option]]:
+        return unknown
+    nearest = rule_sets(rules, {option: [getattr(wanted, option)] for option in varied})
+    others = [option for option in RULE_OPTIONS if option not in varied]
+    return [option for option in others if getattr(wanted, option) != getattr([*nearest, rules][0], option)]

@@ -115,7 +115,10 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
 
     def _require_rules(self, rules: Rules) -> None:
         if rules != self.rules:
-            raise InputError(f"{self.name} plays {self.rules!r}, which does not fit {rules!r}.")
+            raise InputError(
+                f"{self.name} plays {self.rules!r}, which does not fit {rules!r}. A loaded player keeps its rules: "
+                "for others, load it anew from its name or path."
+            )
 
     def _own(self, states: States) -> States:
         self._require_rules(require_states(states).rules)

@@ -1,5 +1,8 @@
 """One network for many sets of rules: training it, and what its checkpoints can do."""
 
+import json
+import warnings
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -7,7 +10,10 @@ import torch
 from torch import nn
 
 from aggravation_agents import SOAP, evaluate, export, train
+from aggravation_agents.training.algorithms import mixed_td
+from aggravation_agents.training.algorithms.td import TD, lambda_returns
 from aggravation_agents.training.config_file import config_from, find_config, load_config, overrides_from
+from aggravation_agents.training.job import Job
 from aggravation_env import InputError, PooledNetwork, Rules, load_player, observation_layout
 from support import DATA, python, sampled_states, stop_at, stored_tensors, tiny, tiny_learner, without
 
@@ -36,9 +42,12 @@ def test_a_checkpoint_plays_each_of_its_rules_as_the_module_does_and_no_others(r
         logits = run.network()(torch.tensor(states.observe("marbles")), rules)
         assert load_player(run.folder, rules).values(states) == pytest.approx(chances(logits, states), abs=1e-5)
     assert load_player(run.folder).rules == TWO
-    for rules in (TWO.replace(players=3), TWO.replace(arms=6), Rules(players=2)):
-        with pytest.raises(InputError, match=r"with players in \[2, 4\].*does not fit"):
-            load_player(run.folder, rules)
+    for option, value in ("players", 3), ("arms", 6), ("marbles", 4):
+        with pytest.raises(InputError, match=rf"with players in \[2, 4\].*differ in {option}\."):
+            run.player(TWO.replace(**{option: value}))
+    for wrong in (), (TWO,):
+        with pytest.raises(InputError, match=r"network\(observations, rules\)"):
+            run.network()(torch.tensor(states.observe("marbles")), *wrong)
 
 
 def test_it_learns_to_play_under_all_of_them(run):
@@ -62,8 +71,6 @@ def test_rules_are_drawn_by_the_product_of_their_weights():
 
 
 def test_the_shipped_config_has_every_set_of_rules():
-    from aggravation_agents.training.job import Job
-
     assert len(set(Job.load(load_config(find_config("champion-v2"))).blueprint.rule_sets)) == 1536
 
 
@@ -107,11 +114,11 @@ def test_a_users_network_is_given_the_rules(tmp_path):
     path = export(own.folder, tmp_path / "own.onnx", TEAMS, network=PerPlayer)
     assert load_player(path).values(states) == pytest.approx(wanted, abs=1e-5)
 
-    class ForTwo(PerPlayer):
+    class NoTeams(PerPlayer):
         def forward(self, observations, rules):
-            return super().forward(observations, rules)[:, :2]
+            return super().forward(observations, rules.replace(teams=None))
 
-    for network, message in (ForTwo, "players=4"), (lambda _, size: nn.Linear(size, 2), "trained for many rules"):
+    for network, message in (NoTeams, "teams=2"), (lambda _, size: nn.Linear(size, 2), "trained for many rules"):
         with pytest.raises(InputError, match=message):
             train(config, out=tmp_path / "refused", network=network)
     assert not (tmp_path / "refused").exists()
@@ -138,6 +145,39 @@ def test_a_users_network_is_given_the_rules(tmp_path):
 def test_bad_settings(setting, message):
     with pytest.raises(InputError, match=message):
         config_from({}, "a test", overrides_from(tiny("mixed_td", **mixed())) + overrides_from(setting.split()))
+
+
+def test_a_board_that_is_not_kept_gives_a_warning():
+    settings = {"algorithm": "mixed_td", "mixed_td": {"vary": {"players": [4, 3]}}}
+    with pytest.warns(UserWarning, match="rules.arms is not kept"):
+        config = config_from({**settings, "rules": {"arms": 4}}, "a test")
+    with warnings.catch_warnings(action="error"):
+        assert config_from(config.resolved(), "its own file").varied_rules == {"players": [3, 4]}
+        assert not config_from({**settings, "rules": {"arms": 6}}, "a test").board_follows_players
+
+
+def test_what_a_users_settings_say_to_vary_is_checked():
+    def varying(returned):
+        class Settings(TD.Settings):
+            def varied_rules(self):
+                return returned
+
+        algorithm = type("Mine", (TD,), {"name": "mine", "Settings": Settings, "observation": "marbles"})
+        return config_from({"algorithm": algorithm}, "a test").varied_rules
+
+    assert json.dumps(varying({"players": np.array([4, 2, 4])})) == '{"players": [4, 2]}'
+    for wrong in ({"players": 3}, {"star_exit": "any"}, [TWO], None):
+        with pytest.raises(InputError, match="must return a dict of lists"):
+            varying(wrong)
+    with pytest.raises(InputError, match="from 2 to 6"):
+        varying({"players": (4, 9)})
+
+
+def test_lambda_falls_over_the_run(monkeypatch):
+    traces, learner = set(), tiny_learner("mixed_td", **mixed(steps=1024, mixed_td__trace=1, mixed_td__final_trace=0.5))
+    monkeypatch.setattr(mixed_td, "lambda_returns", lambda rolls, at: traces.add(at) or lambda_returns(rolls, at))
+    learner.iterate(), learner.iterate()
+    assert traces == {1, 0.75}
 
 
 def test_settings_as_people_type_them():

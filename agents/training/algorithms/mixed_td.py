@@ -35,7 +35,9 @@ class MixedTDSettings(TDSettings):
     batch_size: int = Field(default=1024, ge=2, le=32_768)
     """The most steps in one gradient step."""
     trace: float = Field(default=0.95, ge=0, le=1)
-    """The lambda of TD(lambda)."""
+    """The lambda of TD(lambda) at the start. A high one carries results back through long games sooner."""
+    final_trace: float = Field(default=0.6, ge=0, le=1)
+    """It falls in a straight line to this. A low one has less noise."""
     optimizer: Optimizer = "soap"
     """"soap", or "adam"."""
 
@@ -77,7 +79,7 @@ class MixedTD(TD):
         return [self.rule_sets[index] for index in np.searchsorted(self.ends[:-1], points, side="right")]
 
     def update(self, done: float) -> Update:
-        rollouts = self.rollouts()
+        rollouts = self.rollouts(self.settings.trace + done * (self.settings.final_trace - self.settings.trace))
         predicted = [torch.empty_like(targets) for _, targets in rollouts]
         batches = [(draw, rows) for draw, (found, _) in enumerate(rollouts) for rows in self.minibatches(len(found))]
         self.network.train()
@@ -88,7 +90,7 @@ class MixedTD(TD):
         means = {name: statistics.fmean(metrics[name] for metrics in each) for name in each[0]}
         return Update(sum(len(positions) for positions, _ in rollouts), means)
 
-    def rollouts(self) -> list[tuple[States, torch.Tensor]]:
+    def rollouts(self, trace: float) -> list[tuple[States, torch.Tensor]]:
         """For each draw, the positions that self-play meets and their targets. Threads take one table at a time."""
         by_table: dict[str, list[tuple[ValuePlayer, np.random.Generator]]] = {}
         for rules in sorted(
@@ -97,10 +99,10 @@ class MixedTD(TD):
             player = self.player(rules)
             by_table.setdefault(_table_of(rules), []).append((player, np.random.default_rng(self.rng.integers(2**63))))
         with ThreadPoolExecutor(self.threads if player.thread_safe else 1) as pool:
-            played = pool.map(lambda draws: [self.play(*draw) for draw in draws], by_table.values())
+            played = pool.map(lambda draws: [self.play(*draw, trace) for draw in draws], by_table.values())
             return [rollout for rollouts in played for rollout in rollouts]
 
-    def play(self, player: ValuePlayer, rng: np.random.Generator) -> tuple[States, torch.Tensor]:
+    def play(self, player: ValuePlayer, rng: np.random.Generator, trace: float) -> tuple[States, torch.Tensor]:
         """Go on with the games of the player's table, under its rules."""
         table = _table_of(player.rules)
         begun = States.from_arrays(player.rules, self.marbles[table], self.to_roll[table])
@@ -108,7 +110,7 @@ class MixedTD(TD):
         rolls = [self.roll(player, batch, chance) for chance in rng.random((self.settings.rollout, len(batch)))]
         self.marbles[table], self.to_roll[table] = batch.marbles.astype(np.uint8), batch.player
         positions = States.concatenate(roll.states for roll in rolls)
-        returns = lambda_returns(rolls, self.settings.trace).reshape(len(positions), -1).astype(np.float32)
+        returns = lambda_returns(rolls, trace).reshape(len(positions), -1).astype(np.float32)
         return positions, in_turn_order(positions, returns)
 
     def state_dict(self) -> dict[str, np.ndarray]:
