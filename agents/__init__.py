@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from .evaluation.tournament import TournamentResult, tournament
     from .exporting import export
     from .training.algorithm import Algorithm, AlgorithmSettings, PolicySettings, Update
+    from .training.optimizers import make_soap
     from .training.results import Progress, Run
     from .training.run import train
-    from .training.soap import SOAP
 
 _MODULES = {
     ".evaluation.comparison": ("Comparison", "compare"),
@@ -41,7 +41,7 @@ _MODULES = {
     ".training.algorithm": ("Algorithm", "AlgorithmSettings", "PolicySettings", "Update"),
     ".training.results": ("Progress", "Run"),
     ".training.run": ("train",),
-    ".training.soap": ("SOAP",),
+    ".training.optimizers": ("make_soap",),
     ".adapters": (
         "configure_rllib",
         "local_ray",
@@ -55,7 +55,6 @@ _MODULES = {
 }
 
 __all__ = [
-    "SOAP",
     "Algorithm",
     "AlgorithmSettings",
     "Comparison",
@@ -76,6 +75,7 @@ __all__ = [
     "load_player",
     "local_ray",
     "make_sb3_env",
+    "make_soap",
     "make_tianshou_env",
     "make_torchrl_env",
     "register_openspiel",

@@ -6,7 +6,7 @@ in each, and because a run can save only a state that is a flat dict of tensors.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -19,21 +19,7 @@ _STEPS_PER_BASIS, _WARM_UP = 32, 50
 
 
 class SOAP(torch.optim.Optimizer):
-    """Adam in the eigenbasis of each weight matrix's gradients. Our value networks learn from far fewer rolls with it.
-
-    A parameter's rate rises from zero over its first 50 steps. One without a gradient is left as it is.
-
-    Args:
-        params: The parameters, or groups of them, as for any torch optimizer.
-        lr: The learning rate.
-        betas: The decay of the gradients' mean and of their mean square, as in Adam.
-        eps: Added to the divisor, as in Adam.
-    """
-
-    def __init__(
-        self, params: Iterable[Any], lr: float = 0.003, betas: tuple[float, float] = (0.9, 0.99), eps: float = 1e-9
-    ) -> None:
-        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps})
+    """`make_soap` describes it, and gives it its defaults."""
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Move each parameter that has a gradient. Returns what `closure` does, which is called first if given."""

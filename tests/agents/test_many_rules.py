@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from aggravation_agents import SOAP, evaluate, export, train
+from aggravation_agents import evaluate, export, make_soap, train
 from aggravation_agents.training.algorithms import mixed_td
 from aggravation_agents.training.algorithms.td import TD, lambda_returns
 from aggravation_agents.training.config_file import config_from, find_config, load_config, overrides_from
@@ -218,13 +218,13 @@ def test_soap_learns_from_correlated_inputs_where_adam_is_slow():
             optimizer.step()
         return float((layer.weight.detach().T - wanted).square().mean())
 
-    assert error_after(SOAP) < 0.25 * error_after(torch.optim.Adam)
+    assert error_after(make_soap) < 0.25 * error_after(torch.optim.Adam)
 
 
 def test_soap_keeps_its_steps_small_while_its_basis_turns():
     torch.manual_seed(0)
     weight, unused = nn.Parameter(torch.zeros(12, 12)), nn.Parameter(torch.ones(3))
-    optimizer, sizes = SOAP([weight, unused], lr=1.0), []
+    optimizer, sizes = make_soap([weight, unused], lr=1.0), []
     for step in range(400):
         before, scales = weight.detach().clone(), torch.logspace(0, -4, 12).roll(step // 40)
         weight.grad = torch.randn(12, 12) * scales * scales[:, None]

@@ -71,5 +71,5 @@ def test_the_manual_lists_every_setting_with_its_default():
         del defaults["rules"], defaults["algorithm"]
         for key, value in defaults.items():
             for name, default in value.items() if isinstance(value, dict) else [(key, value)]:
-                text = listed.get(f"{key}.{name}", listed.get(name))
+                text = listed.get(f"{key}.{name}", listed.get(f"{key.removeprefix('mixed_')}.{name}", listed.get(name)))
                 assert text == "" or tomllib.loads(f"value = {text}")["value"] == default, (key, name)

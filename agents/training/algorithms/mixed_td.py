@@ -99,10 +99,10 @@ class MixedTD(TD):
             player = self.player(rules)
             by_table.setdefault(_table_of(rules), []).append((player, np.random.default_rng(self.rng.integers(2**63))))
         with ThreadPoolExecutor(self.threads if player.thread_safe else 1) as pool:
-            played = pool.map(lambda draws: [self.play(*draw, trace) for draw in draws], by_table.values())
+            played = pool.map(lambda draws: [self.play(trace, *draw) for draw in draws], by_table.values())
             return [rollout for rollouts in played for rollout in rollouts]
 
-    def play(self, player: ValuePlayer, rng: np.random.Generator, trace: float) -> tuple[States, torch.Tensor]:
+    def play(self, trace: float, player: ValuePlayer, rng: np.random.Generator) -> tuple[States, torch.Tensor]:
         """Go on with the games of the player's table, under its rules."""
         table = _table_of(player.rules)
         begun = States.from_arrays(player.rules, self.marbles[table], self.to_roll[table])

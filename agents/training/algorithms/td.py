@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from pydantic import BeforeValidator, Field
 
-from aggravation_agents import SOAP, Algorithm, AlgorithmSettings, Update
+from aggravation_agents import Algorithm, AlgorithmSettings, Update, make_soap
 from aggravation_env import GameBatch, States, ValuePlayer
 
 Optimizer = Annotated[Literal["adam", "soap"], BeforeValidator(lambda given: str(given).strip().lower())]
@@ -79,7 +79,7 @@ class TD(Algorithm):
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         if self.settings.optimizer == "soap":
-            return SOAP(self.network.parameters())
+            return make_soap(self.network.parameters())
         # The faster Adam, which earlier releases lack on the CPU.
         return torch.optim.Adam(self.network.parameters(), fused=torch.__version__ >= "2.4")
 
