@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from aggravation_env import observation_layout, observation_size
 from aggravation_env.common.checkpoint import MOVE_SCORER, POLICY, POOLED, Checkpoint
-from aggravation_env.common.pooled import LEAK, SHARED, part_name
+from aggravation_env.common.pooled import LEAK, SHARED, count_layers, part_name
 
 INPUT, OUTPUT = "observations", "logits"
 _OPSET, _IR_VERSION = 18, 8
@@ -71,7 +71,7 @@ def _add_plain(graph: _Graph, checkpoint: Checkpoint) -> None:
 
 def _add_pooled(graph: _Graph, checkpoint: Checkpoint) -> None:
     rules, add, numbers = checkpoint.rules, graph.add, graph.numbers
-    layout, last_layer = observation_layout(rules, "marbles"), len(checkpoint.pooled_layers(rules)) - 1
+    layout, last_layer = observation_layout(rules, "marbles"), count_layers(checkpoint.tensors) - 1
 
     def rows(name: str) -> str:
         place = layout[name].slice

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import itertools
 import warnings
 from collections.abc import Callable
@@ -53,7 +54,7 @@ class Blueprint:
     is_plain: bool = False  # a user's value network that the game's compiled layers can stand in for
     varied_rules: Varied = dataclasses.field(default_factory=dict)  # if any, the module is also given the rules
 
-    @property
+    @functools.cached_property
     def rule_sets(self) -> list[Rules]:
         return rule_sets(self.rules, self.varied_rules)
 

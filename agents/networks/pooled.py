@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from aggravation_env import InputError, Rules, observation_layout, observation_size
-from aggravation_env.common.pooled import LEAK, SHARED, part_name, parts_for, pooled_inputs
+from aggravation_env.common.pooled import LEAK, SHARED, count_layers, part_name, parts_for, pooled_inputs
 from aggravation_env.common.tensor_file import Tensors
 
 
@@ -29,7 +28,7 @@ def regrouped(tensors: Tensors, rule_sets: Iterable[Rules]) -> Tensors:
     """A pooled network's weights in the parts that one for these rules has. Each set's layers stay the same."""
     always, sometimes = _parts_of(rule_sets)
     found = {}
-    for layer in itertools.takewhile(lambda layer: part_name(SHARED, layer) in tensors, itertools.count()):
+    for layer in range(count_layers(tensors)):
         nothing = np.zeros_like(tensors[part_name(SHARED, layer)])
         parts = {part: tensors.get(part_name(part, layer), nothing) for part in [*always, *sometimes]}
         found[part_name(SHARED, layer)] = sum((parts[part] for part in always), nothing)

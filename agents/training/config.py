@@ -16,12 +16,12 @@ from aggravation_env.common.files import require_version
 from aggravation_env.common.imports import import_name, is_import_path, require_named
 from aggravation_env.common.pooled import FEWEST_HIDDEN
 from aggravation_env.common.stored_rules import stored_rules
-from aggravation_env.common.varied_rules import checked_varied, rule_sets
+from aggravation_env.common.varied_rules import RULE_OPTIONS, checked_varied, rule_sets
 
 from . import algorithms
 from .algorithm import Algorithm, AlgorithmSettings, PolicySettings
 from .opponents import OneOpponent, Opponent, SomeOpponents, as_text
-from .rule_weights import RULE_OPTIONS, rule_value
+from .rule_weights import rule_value
 from .typed import Section, plain_key, word
 
 FORMAT = 1
@@ -183,8 +183,9 @@ class Config(Section):
     @property
     def board_follows_players(self) -> bool:
         """Whether the run plays on another board than that of its rules, although it does not vary `arms`."""
-        boards = {rules.arms for rules in rule_sets(self.rules, self.varied_rules)}
-        return len(boards) > 1 and "arms" not in self.varied_rules
+        if "arms" in self.varied_rules:
+            return False
+        return any(rules.arms != self.rules.arms for rules in rule_sets(self.rules, self.varied_rules))
 
     @property
     def has_users_network(self) -> bool:

@@ -19,10 +19,10 @@ from aggravation_env.common.checks import known_keys, nearest, shown
 from aggravation_env.common.files import PathLike, read_text, shallow, user_path
 from aggravation_env.common.shipped import shipped_folder
 from aggravation_env.common.stored_rules import stored_rules
+from aggravation_env.common.varied_rules import RULE_OPTIONS
 
 from .config import ALGORITHMS, WIDTHS, Config, Evaluation, algorithm_class, algorithm_name, is_shipped
 from .opponents import Opponent, as_text, opponent_entries
-from .rule_weights import RULE_OPTIONS
 from .toml_text import parse_toml, parse_value, unquoted
 from .typed import Section, keys_of, plain_key
 

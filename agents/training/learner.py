@@ -58,7 +58,7 @@ class Learner:
         vars(self.algorithm).update(
             settings=config.learning,
             rules=config.rules,
-            rule_sets=job.blueprint.rule_sets,
+            rule_sets=list(job.blueprint.rule_sets),
             observation=config.observation,
             network=self.network.to(device),
             opponents=self._opponents() if config.training_opponents else None,

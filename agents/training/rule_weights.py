@@ -7,13 +7,12 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator
 
-from aggravation_env import InputError, Rules
+from aggravation_env import InputError
 from aggravation_env.common.checks import known_keys, shown
-from aggravation_env.common.varied_rules import option_value
+from aggravation_env.common.varied_rules import RULE_OPTIONS, option_value
 
 from .typed import listed, number, plain_key, word
 
-RULE_OPTIONS = tuple(vars(Rules()))
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": None}
 
 

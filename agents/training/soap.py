@@ -55,12 +55,8 @@ def _follow_basis(state: dict[str, Tensor], side: str, axis: int, gradient: Tens
     """Keep the covariance of the gradient's rows, and now and then turn the basis towards its eigenvectors."""
     if step == 1:
         state[f"{side}_covariance"] = gradient @ gradient.T
-        state[side] = (
-            torch.linalg.eigh(state[f"{side}_covariance"].nan_to_num().double())[1]
-            .flip(1)
-            .to(gradient.dtype)
-            .contiguous()
-        )
+        _, eigenvectors = torch.linalg.eigh(state[f"{side}_covariance"].nan_to_num().double())
+        state[side] = eigenvectors.flip(1).to(gradient.dtype).contiguous()
     covariance, basis = state[f"{side}_covariance"], state[side]
     if step % _STEPS_PER_SAMPLE == 0:
         covariance.addmm_(gradient, gradient.T, beta=1 - _SAMPLE_SHARE, alpha=_SAMPLE_SHARE)

@@ -13,7 +13,7 @@ import numpy as np
 from ..rules import RULE_OPTIONS, Rules
 from .checks import InputError, one_of, whole_number
 from .files import PathLike, require_file, require_version
-from .pooled import SHARED, part_name, parts_for
+from .pooled import SHARED, count_layers, part_name, parts_for
 from .stored_rules import stored_rules
 from .tensor_file import CHECKPOINT, TensorFile, Tensors, read_tensor_file, write_tensor_file
 from .varied_rules import Varied, misfits
@@ -85,11 +85,11 @@ class Checkpoint:
     def pooled_layers(self, rules: Rules) -> list[Layer]:
         """A pooled network's layers for some rules. Each is the sum of the parts that apply."""
         layers: list[Layer] = []
-        while part_name(SHARED, len(layers)) in self.tensors:
-            names = [part_name(part, len(layers)) for part in parts_for(rules)]
+        for layer in range(count_layers(self.tensors)):
+            names = [part_name(part, layer) for part in parts_for(rules)]
             parts = [self.tensors[name] for name in names if name in self.tensors]
             if any(part.ndim != 2 or part.shape != parts[0].shape or not part.size for part in parts):
-                raise InputError(f"The checkpoint is damaged: the parts of its layer {len(layers)} are misshapen.")
+                raise InputError(f"The checkpoint is damaged: the parts of its layer {layer} are misshapen.")
             summed = sum(parts[1:], parts[0])
             layers.append((summed[:, :-1], summed[:, -1]))
         return layers

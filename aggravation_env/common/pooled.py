@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Container, Sequence
 
 from ..rules import Rules, stated_options
 
@@ -22,6 +23,11 @@ def parts_for(rules: Rules) -> list[str]:
 def part_name(part: str, layer: int) -> str:
     """In a checkpoint. The tensor is a layer's weights, with its biases as a last column."""
     return f"parts.{part}.{layer}"
+
+
+def count_layers(names: Container[str]) -> int:
+    """Among the names of a checkpoint's tensors."""
+    return next(layer for layer in itertools.count() if part_name(SHARED, layer) not in names)
 
 
 def pooled_inputs(marble_row: int, player_row: int, hidden: Sequence[int]) -> list[int]:

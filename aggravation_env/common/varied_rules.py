@@ -7,7 +7,8 @@ import itertools
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..rules import RULE_OPTIONS, Rules
+from ..rules import RULE_OPTIONS as RULE_OPTIONS  # the agents may import only from common/
+from ..rules import Rules
 from .checks import InputError, known_keys, shown
 
 Varied = Mapping[str, Collection[Any]]
@@ -55,6 +56,7 @@ def misfits(wanted: Rules, rules: Rules, varied: Varied) -> list[str]:
     """The options that keep `wanted` from being one of the `rule_sets`, which this need not make."""
     if unknown := [option for option in varied if getattr(wanted, option) not in varied[option]]:
         return unknown
-    nearest = rule_sets(rules, {option: [getattr(wanted, option)] for option in varied})
+    # Changing the players can change the board too, so the other options are compared after the change.
+    nearest = next(iter(rule_sets(rules, {option: [getattr(wanted, option)] for option in varied})), rules)
     others = [option for option in RULE_OPTIONS if option not in varied]
-    return [option for option in others if getattr(wanted, option) != getattr([*nearest, rules][0], option)]
+    return [option for option in others if getattr(wanted, option) != getattr(nearest, option)]

@@ -9,16 +9,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..board import ROLLS
 from .layout import HORIZONS, MAX_HOLES, MAX_MARBLES, MAX_PLAYERS
 
-_DICE = range(1, 7)
 LANES = len(HORIZONS)
 RIVAL_REACH, OWN_REACH = 13, 6  # how many holes a marble sees on each side
 RIVAL_WINDOW = 2 * RIVAL_REACH + 1
 
 PLAYER_FEATURES = (
     *("rolls_left", "root_rolls_left", "lead", "race_chance", "pace", "on_track", "rivals_on_track", "side_to_roll"),
-    *(*(f"cannot_use_{die}" for die in _DICE), "cannot_use", "rivals_in_base"),
+    *(*(f"cannot_use_{die}" for die in ROLLS), "cannot_use", "rivals_in_base"),
     *("mean_rival", "next_player", "previous_player", "risk_before_turn", "risk_after_turn", "risk_from_mover"),
     *(f"wait_{places}" for places in range(MAX_PLAYERS)),
     *(f"seat_spacing_{spacing}" for spacing in range(1, MAX_PLAYERS - 1)),
@@ -26,7 +26,7 @@ PLAYER_FEATURES = (
 MARBLE_FEATURES = (
     *(f"player_{name}" for name in PLAYER_FEATURES[:LANES]),
     *(f"{kind}_{horizon}" for kind in ("risk", "risk_from_base", "threat") for horizon in HORIZONS),
-    *(*(f"must_use_{die}" for die in _DICE), "must_use", "cannot_use"),
+    *(*(f"must_use_{die}" for die in ROLLS), "must_use", "cannot_use"),
     *("in_play", "loss", "danger_before_turn", "danger_after_turn", "risk_before_turn", "risk_after_turn"),
     "risk_from_mover",
 )

@@ -64,19 +64,19 @@ class MixedTD(TD):
 
     def start(self) -> None:
         self.optimizer, vary = self.make_optimizer(), self.settings.vary
-        self.rule_sets.sort(key=_table_of)
-        weights = [math.prod(vary[option][getattr(rules, option)] for option in vary) for rules in self.rule_sets]
+        self.drawn_from = sorted(self.rule_sets, key=_table_of)
+        weights = [math.prod(vary[option][getattr(rules, option)] for option in vary) for rules in self.drawn_from]
         self.ends = np.cumsum(weights) / sum(weights)
         self.marbles = {
             _table_of(rules): np.zeros((self.settings.games, rules.players, rules.marbles), np.uint8)
-            for rules in self.rule_sets
+            for rules in self.drawn_from
         }
         self.to_roll = {table: np.arange(len(marbles)) % marbles.shape[1] for table, marbles in self.marbles.items()}
 
     def draw(self) -> list[Rules]:
         """At even steps through the weights, so that each update has some of all kinds."""
         points = (np.arange(self.settings.draws) + self.rng.random(self.settings.draws)) / self.settings.draws
-        return [self.rule_sets[index] for index in np.searchsorted(self.ends[:-1], points, side="right")]
+        return [self.drawn_from[index] for index in np.searchsorted(self.ends[:-1], points, side="right")]
 
     def update(self, done: float) -> Update:
         rollouts = self.rollouts(self.settings.trace + done * (self.settings.final_trace - self.settings.trace))
@@ -93,9 +93,8 @@ class MixedTD(TD):
     def rollouts(self, trace: float) -> list[tuple[States, torch.Tensor]]:
         """For each draw, the positions that self-play meets and their targets. Threads take one table at a time."""
         by_table: dict[str, list[tuple[ValuePlayer, np.random.Generator]]] = {}
-        for rules in sorted(
-            self.draw(), key=lambda rules: -rules.players
-        ):  # the slowest first, so threads end together
+        slowest_first = sorted(self.draw(), key=lambda rules: -rules.players)  # so that the threads end together
+        for rules in slowest_first:
             player = self.player(rules)
             by_table.setdefault(_table_of(rules), []).append((player, np.random.default_rng(self.rng.integers(2**63))))
         with ThreadPoolExecutor(self.threads if player.thread_safe else 1) as pool:
