@@ -39,7 +39,7 @@ def export(player: Any, out: PathLike, rules: Rules | None = None, *, network: A
     the "observation" and the "kind", so `load_player` needs nothing but its path. It needs the `[onnx]` extra.
 
     Args:
-        player: A run folder, a checkpoint, "champion", a `ValueNetwork` or a `PooledNetwork`.
+        player: A run folder, a checkpoint, a champion's name, a `ValueNetwork` or a `PooledNetwork`.
         out: A new file, whose name ends in .onnx.
         rules: The rules; by default those of `rules_for`. The file plays these alone, even if the player knows more.
         network: As in `load_player`, for a checkpoint of your own network.

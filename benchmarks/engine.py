@@ -35,8 +35,8 @@ def playouts(threads):
     return work
 
 
-def champion_decisions(players):
-    batch, champion = GameBatch(Rules(players), 1024, 0, skip_forced=True), make_player("champion", Rules(players))
+def champion_decisions(name, players):
+    batch, champion = GameBatch(Rules(players), 1024, 0, skip_forced=True), make_player(name, Rules(players))
     return lambda: len(batch.step(champion.act(batch.states)))
 
 
@@ -61,7 +61,11 @@ if __name__ == "__main__":
         **{f'batch of {size:,}, "board"': batch_steps(size, "board") for size in (1000, 10_000, 100_000)},
         **{f'batch of {size:,}, "board", two threads': batch_steps(size, "board", 2) for size in (10_000, 100_000)},
         **{f'batch of {size:,}, "holes"': batch_steps(size, observation="holes") for size in (1000, 100_000)},
-        **{f"champion, {players} players, decisions/s": champion_decisions(players) for players in (2, 4, 6)},
+        **{
+            f"{name}, {players} players, decisions/s": champion_decisions(name, players)
+            for players in (2, 4, 6)
+            for name in ("champion-v1", "champion-v2")
+        },
         "rgb_array frames/s": frames(),
     }
     for name, values in rates(contestants).items():

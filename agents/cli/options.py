@@ -62,10 +62,12 @@ VecNormalize = Annotated[
     ),
 ]
 
-PLAYER_HELP = "A scripted name, champion, perfect, a run folder, a checkpoint, an .onnx, an SB3 .zip or module:name."
+PLAYER_HELP = (
+    "A built-in name, such as expert or champion-v2, a run folder, a checkpoint, an .onnx, an SB3 .zip or module:name."
+)
 Judge = Annotated[
     str | None,
-    Option(metavar="PLAYER", help="The value player that grades moves; by default perfect, champion or race."),
+    Option(metavar="PLAYER", help="The value player that grades moves; by default the strongest built-in one."),
 ]
 
 _RULE_FLAGS = {

@@ -41,7 +41,7 @@ def play(
     vec_normalize: VecNormalize = None,
 ) -> None:
     """Play a game yourself, in the terminal or in the browser."""
-    from aggravation_env import load_players, rules_for
+    from aggravation_env import load_players, make_player, rules_for
     from aggravation_env.common.extras import require_extra
 
     from ..viewer.analysis import judge_for, strongest_judge
@@ -54,9 +54,9 @@ def play(
     names = [name for part in split_players(opponents, "+") for name in split_players(part, ",")] if opponents else []
     rules = rules_for([*names, judge], **rule_options)
     strongest = strongest_judge(rules)
-    names = names or ["expert" if strongest == "race" else strongest]
+    players: list[Any] = names or [make_player("expert" if strongest == "race" else strongest, rules)]
     loaded = load_players(
-        names if judge is None else [*names, judge],
+        players if judge is None else [*players, judge],
         rules,
         seed=None if seed is None else seed + 1,
         sample=sample,
@@ -67,7 +67,7 @@ def play(
     )
     print_notes(loaded)
     hints = judge_for(rules, judge=None if judge is None else loaded[-1])
-    human = HumanGame(rules, loaded[: len(names)], seat, seed, hints, record)
+    human = HumanGame(rules, loaded[: len(players)], seat, seed, hints, record)
     if web:
         from ..viewer.server import serve
 

@@ -18,12 +18,13 @@ from aggravation_env import (
     make_player,
     player_names,
 )
-from aggravation_env.common.checkpoint import warn_if_hidden
+from aggravation_env.common.champion_files import V1
 from aggravation_env.common.checks import nearest
 from aggravation_env.common.files import path_exists
 from aggravation_env.common.imports import import_object, is_import_path
+from aggravation_env.common.name_clashes import warn_if_hidden
 
-# The most games in one call, by players, for which "auto" takes the champion's values: a second or two of work.
+# The most games in one call, by players, for which "auto" takes the values of champion-v1: a second or two of work.
 # They are only a little sharper than those of race, which take a twentieth of the time.
 _CHAMPION_GAMES = {2: 2_000, 4: 400, 6: 100}
 
@@ -51,9 +52,7 @@ def luck_judge(luck: Any, rules: Rules, games: int) -> ValuePlayer | None:
     if luck is None or word == "none":
         return None
     if word in ("auto", "race"):
-        affordable = (
-            word == "auto" and "champion" in player_names(rules) and games <= _CHAMPION_GAMES.get(rules.players, 0)
-        )
+        affordable = word == "auto" and V1 in player_names(rules) and games <= _CHAMPION_GAMES.get(rules.players, 0)
         return require_values(make_player("champion" if affordable else "race", rules))
     name = None
     if word is not None and not path_exists(luck):

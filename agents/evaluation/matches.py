@@ -148,7 +148,7 @@ def evaluate(
         games: How many games to play.
         seed: Fixes the dice and all random choices. It is hashed, so two seeds share no games with each other, nor
             with a `GameBatch` or an environment that was given the same number.
-        luck: Whose values judge the luck: any value player, "auto" for champion in short matches and else race,
+        luck: Whose values judge the luck: any value player, "auto" for champion-v1 in short matches, else race,
             None for no adjustment, or a function from marbles [n, players, marbles] and who is to roll [n] to
             chances [n, sides].
         record: A new folder in which to save each game's record. Players that move alike play the same game from

@@ -13,6 +13,7 @@ from aggravation_env import InputError, LoadedPlayer, Rules, load_player, load_p
 from aggravation_env.common.checkpoint import HISTORY, runs_of_sweep
 from aggravation_env.common.checks import listed, whole_number
 from aggravation_env.common.files import user_path
+from aggravation_env.common.name_clashes import yields_to_path
 from aggravation_env.common.stored_rules import stored_rules
 
 from ..identity import digest_of, digest_of_code
@@ -90,11 +91,11 @@ def _is_text(spec: Any) -> bool:
 
 
 def _parts_or_itself(spec: Any) -> Sequence[Any]:
-    if isinstance(spec, os.PathLike) or (isinstance(spec, str) and spec.strip().lower() not in ("", *player_names())):
-        return (
-            sorted((user_path(spec) / HISTORY).glob("step-*.safetensors")) or runs_of_sweep(user_path(spec)) or [spec]
-        )
-    return [spec]
+    is_name = isinstance(spec, str) and spec.strip().lower() in ("", *player_names()) and not yields_to_path(spec)
+    if is_name or not _is_text(spec):
+        return [spec]
+    folder = user_path(spec)
+    return sorted((folder / HISTORY).glob("step-*.safetensors")) or runs_of_sweep(folder) or [spec]
 
 
 def _named_apart(specs: list[Any], players: list[LoadedPlayer]) -> list[LoadedPlayer]:

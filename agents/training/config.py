@@ -107,7 +107,7 @@ class Config(Section):
     steps: int = Field(default=5_000_000, ge=1, le=10**13)
     """The learner's moves for PPO; rolls for TD. Rounded up to whole rollouts."""
     start_from: str = ""
-    """A checkpoint, a run folder or "champion", whose weights to begin with."""
+    """A checkpoint, a run folder or a champion's name, whose weights to begin with."""
     threads: int = Field(default=2, ge=1, le=256)
     """For torch, self-play and evaluation."""
     device: Annotated[str, BeforeValidator(word)] = "cpu"

@@ -8,6 +8,7 @@ import os
 import torch
 
 from aggravation_env import InputError, LoadedPlayer, Rules, ValueNetwork, load_player, make_player, player_names
+from aggravation_env.common.champion_files import V1, V2, champion_checkpoint
 from aggravation_env.common.checkpoint import (
     POOLED,
     PROBE,
@@ -28,7 +29,7 @@ from ..seeds import Purpose, derive_seed
 from .config import WIDTHS, Config
 from .players import Players, in_first_folder
 
-_CHAMPIONS = ("champion", "champion-v1")
+_CHAMPIONS = ("champion", V1, V2)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +96,7 @@ def _start_weights(config: Config, blueprint: Blueprint) -> Tensors:
     if os.path.exists(path):
         start = load_checkpoint(checkpoint_in(path)).weights_only()
     elif config.start_from.strip().lower() in _CHAMPIONS:
-        start = _champion(config.start_from, config.rules)
+        start = _champion(config.start_from.strip().lower(), blueprint)
     else:
         raise InputError(
             f'{given} is not a checkpoint, a run folder or "champion". Train that run first, or name another '
@@ -117,10 +118,13 @@ def _start_weights(config: Config, blueprint: Blueprint) -> Tensors:
     return weights
 
 
-def _champion(name: str, rules: Rules) -> Checkpoint:
-    """The champion of these rules or else of their table, whose weights fit if the board is the same."""
-    table = rules if "champion" in player_names(rules) else Rules(players=rules.players, teams=rules.teams)
-    champion = make_player(name, table)
+def _champion(name: str, blueprint: Blueprint) -> Checkpoint:
+    """Without a version, the one whose network can fit. The weights of v1 for a table fit any rules on its board."""
+    rules = blueprint.rules
+    table = rules if V1 in player_names(rules) else Rules(players=rules.players, teams=rules.teams)
+    if name == V2 or (name != V1 and (blueprint.name == POOLED or V1 not in player_names(table))):
+        return champion_checkpoint(V2)
+    champion = make_player(V1, table)
     assert isinstance(champion, ValueNetwork)
     tensors = layer_tensors(VALUE, champion.network.layers)
     config = {"algorithm": "td", "td": {"hidden": list(champion.network.widths[1:-1])}}

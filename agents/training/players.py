@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from aggravation_env import InputError, LoadedPlayer, load_player
-from aggravation_env.common.checkpoint import warn_if_hidden
 from aggravation_env.common.files import user_path
 from aggravation_env.common.imports import require_named
 from aggravation_env.common.models import REWARDS_ONLY
+from aggravation_env.common.name_clashes import warn_if_hidden
 
 from ..identity import digest_of, repeatable_moves
 from .config import Config

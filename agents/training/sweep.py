@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from aggravation_env import InputError
-from aggravation_env.common.checkpoint import BEST, HISTORY, LATEST, REPORT, SWEEP, runs_of_sweep
+from aggravation_env.common.checkpoint import BEST, HISTORY, LATEST, REPORT, SWEEP, Checkpoint, runs_of_sweep
 from aggravation_env.common.extras import require_extra
 from aggravation_env.common.files import user_path, write_atomically
 
@@ -139,12 +139,16 @@ def _jobs(runs: list[Planned]) -> list[Job]:
     """The runs that have not begun find their files where the others did."""
     latest = [run.saved.latest if run.saved else None for run in runs]
     folder = next(filter(None, map(Job.first_folder, latest)), os.getcwd())
-    return [
-        in_first_folder(folder, functools.partial(Job.load, run.config))
-        if saved is None
-        else Job.load(run.config, saved)
-        for run, saved in zip(runs, latest, strict=True)
-    ]
+    return [_job(run, saved, folder) for run, saved in zip(runs, latest, strict=True)]
+
+
+def _job(run: Planned, latest: Checkpoint | None, folder: str) -> Job:
+    try:
+        return Job.load(run.config, latest) if latest else in_first_folder(folder, lambda: Job.load(run.config))
+    except InputError as error:
+        if not run.settings:
+            raise
+        raise InputError(f"With {' and '.join(run.settings)}: {error}") from error
 
 
 def _train_one(job: Job, saved: Saved | None, where: Path, name: Path, progress: bool) -> Outcome:

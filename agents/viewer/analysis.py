@@ -17,10 +17,14 @@ from aggravation_env import (
     make_player,
     player_names,
 )
+from aggravation_env.common.champion_files import V2
 from aggravation_env.common.reportable import Reportable
 
 from ..evaluation.luck import require_values
 from .words import describe_move, describe_turn
+
+# Under these rules champion-v2 does not beat champion-v1: see docs/baselines.md.
+_V1_IS_UNBEATEN = (Rules(players=2), Rules(teams=2))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +56,8 @@ class Analysis(Reportable):
 
 
 def strongest_judge(rules: Rules) -> str:
-    return next(name for name in ("perfect", "champion", "race") if name in player_names(rules))
+    champion = "champion" if rules in _V1_IS_UNBEATEN else V2
+    return next(name for name in ("perfect", champion, "race") if name in player_names(rules))
 
 
 def judge_for(rules: Rules, depth: int | None = None, judge: str | LoadedPlayer | None = None) -> ValuePlayer:

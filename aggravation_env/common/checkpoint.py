@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -156,17 +155,6 @@ def runs_of_sweep(folder: Path) -> list[Path]:
     patterns = ("seed-*/", "*/seed-*/") if (folder / SWEEP).is_file() else ("seed-*/",)
     found = [run for pattern in patterns for run in folder.glob(pattern) if run.name[5:].isdecimal()]
     return [] if (folder / LATEST).is_file() else sorted(found, key=lambda run: (run.parent, int(run.name[5:])))
-
-
-def warn_if_hidden(word: str, meaning: str) -> None:
-    """For a word that is taken in its built-in `meaning`, although a run or a file may have the same name."""
-    path = Path(word)
-    if path.is_file() or (path / BEST).is_file() or (path / LATEST).is_file() or runs_of_sweep(path):
-        warnings.warn(
-            f"{word} means {meaning} here, and not the {'file' if path.is_file() else 'folder'} of that name. "
-            f"For that, write ./{word}",
-            stacklevel=2,
-        )
 
 
 def load_checkpoint(path: PathLike, limit: int = MAX_BYTES) -> Checkpoint:

@@ -71,7 +71,7 @@ class Network:
 
 
 class ValueNetwork(CompiledValuePlayer):
-    """A value player from a `Network`, as `champion` is. It runs wholly in compiled code.
+    """A value player from a `Network`, as `champion-v1` is. It runs wholly in compiled code.
 
     Args:
         network: From the "values" observation to one logit for each side, in turn order from the side to roll.
@@ -89,7 +89,7 @@ class ValueNetwork(CompiledValuePlayer):
 
     @property
     def network(self) -> Network:
-        """Its network. `make_player("champion").network.layers` are the champion's weights."""
+        """Its network. `make_player("champion-v1").network.layers` are that champion's weights."""
         return self._network
 
     def _estimate(self, states: States) -> np.ndarray:

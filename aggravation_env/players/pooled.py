@@ -20,7 +20,7 @@ from .values import CompiledValuePlayer
 
 
 class PooledNetwork(CompiledValuePlayer):
-    """A value player that applies the same layers to every marble and to every player.
+    """A value player that applies the same layers to every marble and to every player, as `champion-v2` does.
 
     It reads the observation "marbles", and runs wholly in compiled code. Layers of the same shapes fit all rules.
     Leaky ReLU with a slope of 0.1 follows each but the last. A layer's inputs are joined in the order given:
@@ -61,7 +61,7 @@ class PooledNetwork(CompiledValuePlayer):
 
     @property
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """A copy of each layer's weight and bias."""
+        """A copy of each layer's weight and bias. `make_player("champion-v2", rules).layers` are that champion's."""
         return copied_layers(self._layers)
 
     def _estimate(self, states: States) -> np.ndarray:

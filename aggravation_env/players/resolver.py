@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..common.checkpoint import Checkpoint, checkpoint_in, load_checkpoint, runs_of_sweep, warn_if_hidden
+from ..common.checkpoint import Checkpoint, checkpoint_in, load_checkpoint, runs_of_sweep
 from ..common.checks import InputError, known_keys, nearest, whole_number
 from ..common.files import user_path
 from ..common.imports import import_object, is_import_path
 from ..common.models import LoadOptions, Model
+from ..common.name_clashes import warn_if_hidden, warn_if_yielding, yields_to_path
 from ..rules import Rules, require_rules
 from .base import LoadedPlayer
 from .checkpoints import checkpoint_player
@@ -52,7 +53,7 @@ class Resolver:
         if name := _built_in(given, text):
             warn_if_hidden(text, "the built-in player")
             return NAMED[name].make(self._rules)
-        if path := _path_of(text):
+        if path := _path_of(given, text):
             return self._from_path(path, text)
         if not is_import_path(text):
             raise InputError(
@@ -118,7 +119,7 @@ def own_rules(player: Any) -> Rules | None:
     if not isinstance(player, str | os.PathLike):
         return None
     text = _text_and_depth(player)[0]
-    if _built_in(player, text) or not (path := _path_of(text)):
+    if _built_in(player, text) or not (path := _path_of(player, text)):
         return None
     if loader := loader_for(path):
         return loader.rules_of(path) if hasattr(loader, "rules_of") else None
@@ -140,13 +141,13 @@ def _text_and_depth(player: str | os.PathLike) -> tuple[str, int | None]:
 
 def _built_in(given: object, text: str) -> str | None:
     name = text.strip().lower()
-    if not isinstance(given, str) or name not in NAMED or (NAMED[name].yields_to_path and os.path.exists(text)):
-        return None
-    return name
+    return name if isinstance(given, str) and name in NAMED and not yields_to_path(text) else None
 
 
-def _path_of(text: str) -> Path | None:
-    """Stable-Baselines3 adds .zip to a name when it saves, and when it loads."""
+def _path_of(given: object, text: str) -> Path | None:
+    if isinstance(given, str):
+        warn_if_yielding(text)
+    # Stable-Baselines3 adds .zip to a name when it saves, and when it loads.
     found = next(filter(os.path.exists, (text, f"{text}.zip")), None)
     return user_path(os.path.join(os.curdir, found)) if found else None
 

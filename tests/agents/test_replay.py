@@ -26,7 +26,17 @@ def test_with_exact_values_luck_and_error_explain_the_result():
         assert analysis.judge == "perfect"
 
 
-@pytest.mark.parametrize(("rules", "judge"), [(Rules(), "champion"), (Rules(players=3), "race")], ids=repr)
+@pytest.mark.parametrize(
+    ("rules", "judge"),
+    [
+        (Rules(), "champion-v2"),
+        (Rules(players=3), "champion-v2"),
+        (Rules(players=2), "champion"),
+        (Rules(teams=2), "champion"),
+        (Rules(players=2, shortcuts=False), "champion-v2"),
+    ],
+    ids=repr,
+)
 def test_every_decision_is_graded(rules, judge):
     record = recorded_game(rules, player="random")
     analysis = analyse(record, judge_for(rules))
@@ -39,9 +49,8 @@ def test_every_decision_is_graded(rules, judge):
 
 
 def test_the_champion_makes_no_error_in_its_own_eyes():
-    assert {total.error for total in analyse(recorded_game(Rules(), player="champion"), judge_for(Rules())).totals} == {
-        0
-    }
+    analysis = analyse(recorded_game(Rules(), player="champion-v2"), judge_for(Rules()))
+    assert {total.error for total in analysis.totals} == {0}
 
 
 def test_the_command(cli, tmp_path, monkeypatch):
@@ -70,6 +79,13 @@ def test_a_game_in_the_terminal(cli, tmp_path, monkeypatch):
     record = read_record(next((tmp_path / "games").iterdir()))
     assert record.players == ("champion", "you")
     assert f"Player {record.final_position().winners[0]} wins." in out
+
+
+def test_the_strongest_player_is_the_opponent_whatever_is_in_the_folder(cli, tmp_path, monkeypatch):
+    (tmp_path / "champion-v2").write_text("notes")
+    monkeypatch.setattr("sys.stdin", Keyboard("1\n"))
+    assert cli("play", "--players", 3, "--seed", 0, "--record", "games").code == 0
+    assert read_record(next((tmp_path / "games").iterdir())).players == ("you", "champion-v2", "champion-v2")
 
 
 def test_quitting_keeps_the_record(cli, tmp_path, monkeypatch):

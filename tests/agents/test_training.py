@@ -17,7 +17,7 @@ from aggravation_agents.training.config_file import SHIPPED, find_config, load_c
 from aggravation_agents.training.learner import Learner
 from aggravation_env import InputError, Rules, make_player
 from aggravation_env.common.checkpoint import load_checkpoint
-from support import TINY_RUN, command, settings, stop_at, stored_tensors, tiny
+from support import TINY_RUN, command, sampled_states, settings, stop_at, stored_tensors, tiny
 
 TINY = settings(*TINY_RUN)
 KINDS = {
@@ -155,6 +155,19 @@ def test_starting_from_the_champion(tmp_path, rules):
         assert np.array_equal(found[0], expected[0]) and np.array_equal(found[1], expected[1])
 
 
+@pytest.mark.parametrize("name", ["champion", "Champion-v2"])
+@pytest.mark.parametrize("algorithm", ["td", "mixed_td"])
+def test_a_pooled_network_starts_from_v2(tmp_path, algorithm, name):
+    vary = {"mixed_td__vary": {"players": [2, 3]}} if algorithm == "mixed_td" else {}
+    widths = {f"{algorithm}__hidden": [64, 128, 32, 32]}
+    config = tiny(algorithm, start_from=name, observation="marbles", network="pooled", **widths, **vary)
+    run = train(config, out=tmp_path, callback=stop_at(0))
+    for rules in [Rules(2), Rules(3)] if vary else [Rules(2)]:
+        states = sampled_states(rules, 20)
+        expected = make_player("champion-v2", rules).values(states)
+        assert run.player(rules=rules).values(states) == pytest.approx(expected, abs=1e-5)
+
+
 def test_weights_from_other_rules_are_taken_if_they_fit(tmp_path, tiny_run):
     train(tiny(start_from=tiny_run, rules__safe_stars=True), out=tmp_path, callback=stop_at(0))
     assert stored_tensors(tmp_path, "best.safetensors") == stored_tensors(tiny_run, "best.safetensors")
@@ -162,6 +175,8 @@ def test_weights_from_other_rules_are_taken_if_they_fit(tmp_path, tiny_run):
         (tiny("td", start_from="champion"), r"td.hidden = \[256, 64\]"),
         (tiny("td", start_from="champion", td__hidden=[256, 64], rules__arms=6), "does not fit"),
         (tiny(start_from="champion"), "algorithm = 'td'"),
+        (tiny("td", start_from="champion", rules__players=3), "observation = 'marbles', network = 'pooled'"),
+        (tiny("td", start_from="champion-v1", rules__players=3), "Use champion-v2"),
     ]:
         with pytest.raises(InputError, match=words):
             train(config, out=tmp_path / "refused")
@@ -178,6 +193,7 @@ def test_weights_from_other_rules_are_taken_if_they_fit(tmp_path, tiny_run):
         (["quick", "--resume"], "no run"),
         (["fine-tune"], "start_from"),
         (["quick", "--grid", "ppo.epochs=1,0"], "epochs"),
+        (["quick", "--grid", "device=cpu,quantum"], "With device=quantum: "),
     ],
 )
 def test_bad_input_leaves_no_folder(cli, tmp_path, arguments, words):

@@ -204,11 +204,24 @@ def test_loading_again_changes_only_the_copy():
         load_player("expert").values  # noqa: B018
 
 
-def test_a_run_that_is_called_race_still_loads(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(POLICY, "race")
-    assert load_player("race").training_steps is not None
-    assert evaluate("race", "random", games=2, luck="race").luck == "race"
+@pytest.mark.parametrize("name", ["race", "champion-v2"])
+def test_a_run_that_had_its_name_before_a_built_in_player_still_loads(cli, tmp_path, tiny_run, name):
+    (tmp_path / name).mkdir()
+    assert load_player(name).source is None
+    shutil.copytree(tiny_run, name, dirs_exist_ok=True)
+    with pytest.warns(UserWarning, match="means the folder of that name here"):
+        assert load_player(name).training_steps is not None
+    assert "Warning" not in cli("evaluate", f"./{name}", "--opponents", "random", "--games", 2).err
+    assert cli("evaluate", name, "--opponents", "random", "--games", 2, "--luck", "race", "--json").code == 0
+    entered = cli("tournament", name, "--games", 2).out
+    assert all(path.stem in entered for path in (tiny_run / "checkpoints").iterdir())
+
+
+def test_a_broken_file_is_not_taken_for_the_shipped_weights(cli, tmp_path):
+    (tmp_path / "champion-v2").write_text("notes")
+    result = cli("evaluate", "champion-v2", "--games", 2)
+    assert result.code == 2
+    assert "means the file of that name here" in result.err
 
 
 @pytest.mark.parametrize("name", ["champion", "Expert"])

@@ -19,7 +19,7 @@ from aggravation_agents import evaluate, load_player, tournament
 from aggravation_agents.cli import app
 from aggravation_agents.training.config_file import SHIPPED, load_config
 from aggravation_env import SCRIPTED_PLAYERS, GameBatch, Rules, read_record
-from aggravation_env.players.champion import WEIGHTS
+from aggravation_env.common.champion_files import WEIGHTS
 from aggravation_env.solver.solution import read_solution
 from support import DATA, first_legal, settings, stored_tensors
 
@@ -86,9 +86,22 @@ def digests():
         for _ in range(200):
             digest.update(b"".join(array.tobytes() for array in env.step(first_legal(env.action_masks()))[:4]))
         found[f"against {opponent}"] = digest.hexdigest()[:16]
-    return found | {
-        path.stem: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for path in WEIGHTS.glob("*.safetensors")
-    }
+    return found | file_digests("champion-v1-*")
+
+
+def file_digests(pattern):
+    return {path.stem: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for path in WEIGHTS.glob(pattern)}
+
+
+def chances_of_v2():
+    """They depend on the observation "marbles" and on how the parts are added, as well as on the file."""
+    found = {}
+    for name, rules in VARIANTS.items():
+        batch = GameBatch(rules, 8, seed=0)
+        for _ in range(60):
+            batch.step(batch.random_actions())
+        found[name] = [round(float(row[0]), 5) for row in load_player("champion-v2", rules).values(batch.states)]
+    return found
 
 
 def feature_sums():
@@ -119,6 +132,13 @@ def test_the_first_releases_names_arguments_and_flags_remain(name):
 
 def test_seeded_games_and_shipped_weights():
     assert digests() == PINNED["digests"]
+
+
+def test_champion_v2_never_changes():
+    pinned = json.loads((DATA / "champion-v2.json").read_text())
+    assert file_digests("champion-v2.*") == pinned["digests"]
+    for name, chances in chances_of_v2().items():
+        assert chances == pytest.approx(pinned["chances"][name], abs=1e-4)
 
 
 def test_move_features():

@@ -57,8 +57,10 @@ with pytest.raises(ValueError, match="other rules"):
 rolls = [racing_tables(one.replace(easy_start=easy))["solitaire"][0, 0] for easy in (False, True)]
 assert rolls[1] < rolls[0] - 0.5
 assert "champion" in ours.player_names(two)
-with pytest.raises(ValueError, match="no weights"):
-    ours.make_player("champion", two.replace(easy_start=True))
+for name in ("champion", "champion-v1", "champion-v2"):
+    assert name not in ours.player_names(two.replace(easy_start=True))
+    with pytest.raises(ValueError, match="no weights"):
+        ours.make_player(name, two.replace(easy_start=True))
 
 shutil.copytree(formats / "run-1", "run")
 main(["train", "--resume", "run", "--set", "steps=1024", "--json"])

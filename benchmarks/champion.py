@@ -1,0 +1,79 @@
+"""How strong champion-v2 is: the tables of docs/baselines.md, as luck-adjusted win rates with 95% intervals.
+
+Usage: python benchmarks/champion.py TABLE [PLAYER], where TABLE is expert, v1, search or specialists.
+PLAYER is measured in place of champion-v2, and must play the same rules.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from aggravation_agents import evaluate, train
+from aggravation_env import Rules
+
+SEED = 2026
+TABLES = [
+    *({"players": players, "arms": arms} for players in (2, 3, 4) for arms in (4, 6)),
+    {"players": 5},
+    {"players": 6},
+    *({"teams": 2, "arms": arms} for arms in (4, 6)),
+    *({"players": 6, "teams": teams} for teams in (2, 3)),
+]
+# The first four are what champion-v1 was trained for.
+AGAINST_V1 = [{"players": 2}, {"players": 4}, {"players": 6}, {"teams": 2}, {"players": 2, "shortcuts": False}]
+# Rules that champion-v2 seldom met, each with the steps that `strong` takes in about two minutes on two cores.
+RARE = [
+    ({"players": 2, "arms": 6, "marbles": 1, "shortcuts": False}, 30_000_000),
+    ({"players": 2, "marbles": 2, "star_exit": "home", "center_exit": "home", "safe_stars": True}, 24_000_000),
+    ({"players": 3, "arms": 4, "marbles": 3, "star_exit": "home", "safe_stars": True}, 16_000_000),
+    ({"players": 4, "arms": 6, "shortcuts": False, "unused_six_rolls_again": False}, 12_000_000),
+    ({"players": 5, "marbles": 1, "center_exit": "home", "safe_stars": True}, 16_000_000),
+    ({"players": 6, "teams": 3, "marbles": 2, "center_exit": "home", "unused_six_rolls_again": False}, 12_000_000),
+]
+
+
+def flags(options):
+    def flag(name, value):
+        return f"--{name}" if value is True else f"--no-{name}" if value is False else f"--{name} {value}"
+
+    return " ".join(flag(name.replace("_", "-"), value) for name, value in options.items())
+
+
+def print_row(options, player, opponent, games, luck, *more):
+    rules = Rules(**options)
+    result = evaluate(player, opponent, rules, games, seed=SEED, luck=luck)
+    rate, low, high = (f"{100 * share:.2f}" for share in (result.adjusted_win_rate, *result.adjusted_interval))
+    cells = f"`{flags(options)}`", f"{100 / rules.sides:.4g}", f"{rate} ({low} to {high})", f"{result.games:,}", *more
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def against_expert(player):
+    for options in TABLES:
+        print_row(options, player, "expert", 24_000, "race")
+
+
+def against_v1(player):
+    for options in AGAINST_V1:
+        print_row(options, player, "champion-v1", 6000, "champion-v1")
+
+
+def with_search(player):
+    for options in TABLES:
+        print_row(options, f"{player}@1", player, 2400, player)
+
+
+def against_specialists(player):
+    for options, steps in RARE:
+        with tempfile.TemporaryDirectory() as folder:
+            brief, began = {"checkpoints": 1, "games": 12, "final_games": 12}, time.perf_counter()
+            train("strong", settings={"rules": Rules(**options), "steps": steps, "evaluation": brief}, out=folder)
+            seconds, specialist = f"{time.perf_counter() - began:.0f}", Path(folder, "latest.safetensors")
+            print_row(options, player, specialist, 6000, specialist, seconds)
+
+
+if __name__ == "__main__":
+    tables = {"expert": against_expert, "v1": against_v1, "search": with_search, "specialists": against_specialists}
+    if len(sys.argv) not in (2, 3) or sys.argv[1] not in tables:
+        sys.exit(__doc__)
+    tables[sys.argv[1]](sys.argv[2] if sys.argv[2:] else "champion-v2")
