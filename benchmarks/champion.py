@@ -1,9 +1,11 @@
 """How strong champion-v2 is: the tables of docs/baselines.md, as luck-adjusted win rates with 95% intervals.
 
-Usage: python benchmarks/champion.py TABLE [PLAYER], where TABLE is expert, v1, search or specialists.
+Usage: python benchmarks/champion.py TABLE [PLAYER], where TABLE is expert, all, v1, search or specialists.
 PLAYER is measured in place of champion-v2, and must play the same rules.
 """
 
+import itertools
+import statistics
 import sys
 import tempfile
 import time
@@ -20,6 +22,12 @@ TABLES = [
     *({"teams": 2, "arms": arms} for arms in (4, 6)),
     *({"players": 6, "teams": teams} for teams in (2, 3)),
 ]
+HOUSE_RULES = {
+    "star_exit": ("any", "home"),
+    "center_exit": ("any", "home"),
+    "safe_stars": (False, True),
+    "unused_six_rolls_again": (True, False),
+}
 # The first four are what champion-v1 was trained for.
 AGAINST_V1 = [{"players": 2}, {"players": 4}, {"players": 6}, {"teams": 2}, {"players": 2, "shortcuts": False}]
 # Rules that champion-v2 seldom met, each with the steps that `strong` takes in about two minutes on two cores.
@@ -53,6 +61,19 @@ def against_expert(player):
         print_row(options, player, "expert", 24_000, "race")
 
 
+def under_all_rules(player):
+    """For each group of rules, how many points the win rate against `expert` lies above an equal share."""
+    ways = [dict(zip(HOUSE_RULES, values, strict=True)) for values in itertools.product(*HOUSE_RULES.values())]
+    for shortcuts, marbles in itertools.product((True, False), (4, 3, 2, 1)):
+        group = [Rules(**table, **way, marbles=marbles, shortcuts=shortcuts) for table in TABLES for way in ways]
+        results = [evaluate(player, "expert", rules, 600, seed=SEED, luck="race") for rules in group]
+        leads = [100 * (result.adjusted_win_rate - result.equal_share) for result in results]
+        worst = results[leads.index(min(leads))]
+        low, high = (100 * (end - worst.equal_share) for end in worst.adjusted_interval)
+        name = flags({"marbles": marbles} | ({} if shortcuts else {"shortcuts": False}))
+        print(f"| `{name}` | {statistics.fmean(leads):.1f} | {min(leads):.1f} ({low:.1f} to {high:.1f}) |", flush=True)
+
+
 def against_v1(player):
     for options in AGAINST_V1:
         print_row(options, player, "champion-v1", 6000, "champion-v1")
@@ -73,7 +94,13 @@ def against_specialists(player):
 
 
 if __name__ == "__main__":
-    tables = {"expert": against_expert, "v1": against_v1, "search": with_search, "specialists": against_specialists}
+    tables = {
+        "expert": against_expert,
+        "all": under_all_rules,
+        "v1": against_v1,
+        "search": with_search,
+        "specialists": against_specialists,
+    }
     if len(sys.argv) not in (2, 3) or sys.argv[1] not in tables:
         sys.exit(__doc__)
     tables[sys.argv[1]](sys.argv[2] if sys.argv[2:] else "champion-v2")

@@ -17,11 +17,11 @@ def _leaky(sums: Tensor) -> Tensor:
     return nn.functional.leaky_relu(sums, LEAK, inplace=True)
 
 
-def _parts_of(rule_sets: Iterable[Rules]) -> tuple[list[str], list[str]]:
+def _parts_of(rule_sets: Iterable[Rules]) -> tuple[dict[str, float], list[str]]:
     """The parts that apply to all these rules, which one shared part stands for, and those that apply to some."""
-    needed = [set(parts_for(rules)) for rules in rule_sets]
-    always = set.intersection(*needed)
-    return sorted(always), sorted(set.union(*needed) - always)
+    needed = [parts_for(rules) for rules in rule_sets]
+    always = {part: scale for part, scale in needed[0].items() if all(part in parts for parts in needed)}
+    return always, sorted(set().union(*needed) - set(always))
 
 
 def regrouped(tensors: Tensors, rule_sets: Iterable[Rules]) -> Tensors:
@@ -31,7 +31,7 @@ def regrouped(tensors: Tensors, rule_sets: Iterable[Rules]) -> Tensors:
     for layer in range(count_layers(tensors)):
         nothing = np.zeros_like(tensors[part_name(SHARED, layer)])
         parts = {part: tensors.get(part_name(part, layer), nothing) for part in [*always, *sometimes]}
-        found[part_name(SHARED, layer)] = sum((parts[part] for part in always), nothing)
+        found[part_name(SHARED, layer)] = sum((scale * parts[part] for part, scale in always.items()), nothing)
         found |= {part_name(part, layer): parts[part] for part in sometimes}
     return found
 
@@ -53,8 +53,10 @@ class Pooled(nn.Module):
             self.parts[part] = nn.ParameterList(map(torch.zeros_like, first))
 
     def _layers(self, rules: Rules) -> list[tuple[Tensor, Tensor]]:
-        parts = [self.parts[part] for part in parts_for(rules) if part in self.parts]
-        summed = [sum(others, shared) for shared, *others in zip(*parts, strict=True)]
+        summed = list(self.parts[SHARED])
+        for part, scale in parts_for(rules).items():
+            if part != SHARED and part in self.parts:
+                summed = [layer.add(more, alpha=scale) for layer, more in zip(summed, self.parts[part], strict=True)]
         return [(layer[:, :-1], layer[:, -1]) for layer in summed]
 
     def forward(self, observations: Tensor, rules: Rules | None = None) -> Tensor:

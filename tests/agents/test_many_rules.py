@@ -70,6 +70,17 @@ def test_rules_are_drawn_by_the_product_of_their_weights():
     assert shares == pytest.approx({rules: 0.3 if rules.players == 2 else 0.1 for rules in shares}, abs=0.02)
 
 
+def test_the_part_of_an_option_learns_more_slowly_than_the_others():
+    algorithm = tiny_learner("mixed_td", **mixed(mixed_td__optimizer="adam")).algorithm
+    states, rate = sampled_states(TEAMS, 40).before_roll(), algorithm.optimizer.param_groups[0]["lr"]
+    # Adam's first step moves each weight of the shared part, the seating's and the option's by the learning rate.
+    steps = {TWO: 1, TWO.replace(shortcuts=False): 1 + 1 / 8, TEAMS.replace(shortcuts=True): 2}
+    before = {rules: algorithm.player(rules).layers[0][0] for rules in steps}
+    algorithm.learn(states, torch.tensor([[1.0], [0.0]]).expand(2, len(states)), TEAMS)
+    moved = {rules: np.abs(algorithm.player(rules).layers[0][0] - before[rules]).max() / rate for rules in steps}
+    assert moved == pytest.approx(steps, rel=0.01)
+
+
 def test_the_shipped_config_has_every_set_of_rules():
     assert len(set(Job.load(load_config(find_config("champion-v2"))).blueprint.rule_sets)) == 1536
 

@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import gymnasium
@@ -28,6 +29,15 @@ TABLES_OF_V1 = [TWO, Rules(), Rules(players=6), Rules(teams=2)]
 )
 def test_the_champion_beats_expert(rules, floor):
     assert evaluate("champion", "expert", rules, games=2400, luck="race").adjusted_interval[0] > floor
+
+
+@pytest.mark.parametrize("table", TABLES, ids=str)
+def test_v2_does_not_fall_behind_expert_under_the_rules_that_it_seldom_met(table):
+    house_rules = {"safe_stars": True, "star_exit": "home", "center_exit": "home", "unused_six_rolls_again": False}
+    for marbles, way in itertools.product((1, 2, 3, 4), ({"shortcuts": False}, house_rules)):
+        rules = Rules(**table, marbles=marbles, **way)
+        result = evaluate("champion-v2", "expert", rules, games=120, luck="race")
+        assert result.adjusted_interval[1] > result.equal_share - 0.02, rules
 
 
 def test_v2_has_learned_the_game_without_shortcuts():
