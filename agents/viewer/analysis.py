@@ -24,7 +24,7 @@ from ..evaluation.luck import require_values
 from .words import describe_move, describe_turn
 
 # Under these rules champion-v2 does not beat champion-v1: see docs/baselines.md.
-_V1_IS_UNBEATEN = (Rules(players=2), Rules(teams=2))
+_V1_IS_UNBEATEN = Rules(players=2)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Analysis(Reportable):
 
 
 def strongest_judge(rules: Rules) -> str:
-    champion = "champion" if rules in _V1_IS_UNBEATEN else V2
+    champion = "champion" if rules == _V1_IS_UNBEATEN else V2
     return next(name for name in ("perfect", champion, "race") if name in player_names(rules))
 
 

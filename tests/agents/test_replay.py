@@ -32,7 +32,7 @@ def test_with_exact_values_luck_and_error_explain_the_result():
         (Rules(), "champion-v2"),
         (Rules(players=3), "champion-v2"),
         (Rules(players=2), "champion"),
-        (Rules(teams=2), "champion"),
+        (Rules(teams=2), "champion-v2"),
         (Rules(players=2, shortcuts=False), "champion-v2"),
     ],
     ids=repr,
