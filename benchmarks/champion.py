@@ -32,12 +32,12 @@ HOUSE_RULES = {
 AGAINST_V1 = [{"players": 2}, {"players": 4}, {"players": 6}, {"teams": 2}, {"players": 2, "shortcuts": False}]
 # Rules that champion-v2 seldom met, each with the steps that `strong` takes in about two minutes on two cores.
 RARE = [
-    ({"players": 2, "arms": 6, "marbles": 1, "shortcuts": False}, 30_000_000),
-    ({"players": 2, "marbles": 2, "star_exit": "home", "center_exit": "home", "safe_stars": True}, 24_000_000),
-    ({"players": 3, "arms": 4, "marbles": 3, "star_exit": "home", "safe_stars": True}, 16_000_000),
-    ({"players": 4, "arms": 6, "shortcuts": False, "unused_six_rolls_again": False}, 12_000_000),
-    ({"players": 5, "marbles": 1, "center_exit": "home", "safe_stars": True}, 16_000_000),
-    ({"players": 6, "teams": 3, "marbles": 2, "center_exit": "home", "unused_six_rolls_again": False}, 12_000_000),
+    ({"players": 2, "arms": 6, "marbles": 1, "shortcuts": False}, 32_000_000),
+    ({"players": 2, "marbles": 2, "star_exit": "home", "center_exit": "home", "safe_stars": True}, 28_000_000),
+    ({"players": 3, "arms": 4, "marbles": 3, "star_exit": "home", "safe_stars": True}, 21_000_000),
+    ({"players": 4, "arms": 6, "shortcuts": False, "unused_six_rolls_again": False}, 14_000_000),
+    ({"players": 5, "marbles": 1, "center_exit": "home", "safe_stars": True}, 19_000_000),
+    ({"players": 6, "teams": 3, "marbles": 2, "center_exit": "home", "unused_six_rolls_again": False}, 15_000_000),
 ]
 
 
