@@ -9,19 +9,27 @@ import torch
 from torch import Tensor, nn
 
 from aggravation_env import InputError, Rules, observation_layout, observation_size
-from aggravation_env.common.pooled import LEAK, SHARED, count_layers, part_name, parts_for, pooled_inputs
+from aggravation_env.common.pooled import LEAK, SHARED, count_layers, is_of_option, part_name, parts_for, pooled_inputs
 from aggravation_env.common.tensor_file import Tensors
+
+# An option's part is scaled down, so that it learns more slowly under any optimizer. It is trained mostly at the common
+# tables. At the full rate it drifts in the weights that only the rare ones use, until their play is worse than random.
+_OPTION_SCALE = 1 / 8
+
+
+def _scale(part: str) -> float:
+    return _OPTION_SCALE if is_of_option(part) else 1.0
 
 
 def _leaky(sums: Tensor) -> Tensor:
     return nn.functional.leaky_relu(sums, LEAK, inplace=True)
 
 
-def _parts_of(rule_sets: Iterable[Rules]) -> tuple[dict[str, float], list[str]]:
+def _parts_of(rule_sets: Iterable[Rules]) -> tuple[list[str], list[str]]:
     """The parts that apply to all these rules, which one shared part stands for, and those that apply to some."""
-    needed = [parts_for(rules) for rules in rule_sets]
-    always = {part: scale for part, scale in needed[0].items() if all(part in parts for parts in needed)}
-    return always, sorted(set().union(*needed) - set(always))
+    needed = [set(parts_for(rules)) for rules in rule_sets]
+    always = set.intersection(*needed)
+    return sorted(always), sorted(set.union(*needed) - always)
 
 
 def regrouped(tensors: Tensors, rule_sets: Iterable[Rules]) -> Tensors:
@@ -31,7 +39,7 @@ def regrouped(tensors: Tensors, rule_sets: Iterable[Rules]) -> Tensors:
     for layer in range(count_layers(tensors)):
         nothing = np.zeros_like(tensors[part_name(SHARED, layer)])
         parts = {part: tensors.get(part_name(part, layer), nothing) for part in [*always, *sometimes]}
-        found[part_name(SHARED, layer)] = sum((scale * parts[part] for part, scale in always.items()), nothing)
+        found[part_name(SHARED, layer)] = sum((parts[part] for part in always), nothing)
         found |= {part_name(part, layer): parts[part] for part in sometimes}
     return found
 
@@ -52,11 +60,17 @@ class Pooled(nn.Module):
         for part in _parts_of(rule_sets)[1]:
             self.parts[part] = nn.ParameterList(map(torch.zeros_like, first))
 
+    def scales(self) -> dict[str, float]:
+        """By name, what each parameter is multiplied by. A checkpoint holds the products, which play only adds up."""
+        layers = range(len(list(self.parts[SHARED].parameters())))
+        return {part_name(part, layer): _scale(part) for part in self.parts for layer in layers}
+
     def _layers(self, rules: Rules) -> list[tuple[Tensor, Tensor]]:
-        summed = list(self.parts[SHARED])
-        for part, scale in parts_for(rules).items():
+        summed: list[Tensor] = list(self.parts[SHARED].parameters())
+        for part in parts_for(rules):
             if part != SHARED and part in self.parts:
-                summed = [layer.add(more, alpha=scale) for layer, more in zip(summed, self.parts[part], strict=True)]
+                pairs = zip(summed, self.parts[part].parameters(), strict=True)
+                summed = [layer.add(more, alpha=_scale(part)) for layer, more in pairs]
         return [(layer[:, :-1], layer[:, -1]) for layer in summed]
 
     def forward(self, observations: Tensor, rules: Rules | None = None) -> Tensor:

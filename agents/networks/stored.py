@@ -31,6 +31,7 @@ from aggravation_env.common.imports import import_name, is_import_path, name_of
 from aggravation_env.common.tensor_file import Tensors
 
 from .blueprint import Blueprint, agree
+from .pooled import Pooled
 
 _ROWS = 4096  # in one call of a module, which bounds its memory
 
@@ -67,12 +68,17 @@ def _stored_names(blueprint: Blueprint, module: nn.Module) -> dict[str, str]:
     return {name: name for name in names}
 
 
+def _scales(module: nn.Module) -> dict[str, float]:
+    return module.scales() if isinstance(module, Pooled) else {}
+
+
 def as_array(tensor: torch.Tensor) -> np.ndarray:
     return tensor.detach().cpu().numpy().copy()
 
 
 def weights_of(blueprint: Blueprint, module: nn.Module) -> Tensors:
     state = module.state_dict()
+    state |= {name: state[name] * scale for name, scale in _scales(module).items()}
     return {stored: as_array(state[name]) for name, stored in _stored_names(blueprint, module).items()}
 
 
@@ -97,7 +103,8 @@ def load_weights(blueprint: Blueprint, module: nn.Module, tensors: Tensors) -> N
         if wanted.get(name) != found.get(name):
             there, here = (shapes.get(name, "missing") for shapes in (found, wanted))
             raise InputError(f"{name} is {there} in the checkpoint, and {here} in the network {blueprint.name}")
-    module.load_state_dict({name: torch.tensor(tensors[stored]) for name, stored in names.items()})
+    state = {name: torch.tensor(tensors[stored]) for name, stored in names.items()}
+    module.load_state_dict(state | {name: state[name] / scale for name, scale in _scales(module).items()})
 
 
 def with_weights(blueprint: Blueprint, tensors: Tensors) -> nn.Module:

@@ -85,8 +85,8 @@ class Checkpoint:
         """A pooled network's layers for some rules. Each is the sum of the parts that apply."""
         layers: list[Layer] = []
         for layer in range(count_layers(self.tensors)):
-            scales = {part_name(part, layer): scale for part, scale in parts_for(rules).items()}
-            parts = [scale * self.tensors[name] for name, scale in scales.items() if name in self.tensors]
+            names = [part_name(part, layer) for part in parts_for(rules)]
+            parts = [self.tensors[name] for name in names if name in self.tensors]
             if any(part.ndim != 2 or part.shape != parts[0].shape or not part.size for part in parts):
                 raise InputError(f"The checkpoint is damaged: the parts of its layer {layer} are misshapen.")
             summed = sum(parts[1:], parts[0])

@@ -11,16 +11,18 @@ SHARED = "all"
 LEAK = 0.1  # the units' slope below zero. With none, many in the narrow layers die in training.
 FEWEST_HIDDEN = 4  # the marble, player and summary layers, and one for the context
 _SEATING = ("players", "arms", "teams")
-# An option's part is scaled down, so that it learns more slowly under any optimizer. It is trained mostly at the common
-# tables. At the full rate it drifts in the weights that only the rare ones use, until their play is worse than random.
-_OPTION_SCALE = 1 / 8
 
 
-def parts_for(rules: Rules) -> dict[str, float]:
-    """Each part's name and scale: one for all rules, one for the seating, and one for each other option that is set."""
+def parts_for(rules: Rules) -> list[str]:
+    """The names of the parts: one for all rules, one for the seating, and one for each other option that is set."""
     seating = ",".join(f"{option}={getattr(rules, option)}" for option in _SEATING)
     others = [f"{option}={value}" for option, value in stated_options(rules).items() if option not in _SEATING]
-    return {SHARED: 1.0, seating: 1.0} | dict.fromkeys(others, _OPTION_SCALE)
+    return [SHARED, seating, *others]
+
+
+def is_of_option(part: str) -> bool:
+    """Whether a part belongs to one option, and not to all rules or to a seating."""
+    return part != SHARED and part.partition("=")[0] not in _SEATING
 
 
 def part_name(part: str, layer: int) -> str:
