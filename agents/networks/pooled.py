@@ -17,10 +17,6 @@ from aggravation_env.common.tensor_file import Tensors
 _OPTION_SCALE = 1 / 8
 
 
-def _scale(part: str) -> float:
-    return _OPTION_SCALE if is_of_option(part) else 1.0
-
-
 def _leaky(sums: Tensor) -> Tensor:
     return nn.functional.leaky_relu(sums, LEAK, inplace=True)
 
@@ -61,16 +57,20 @@ class Pooled(nn.Module):
             self.parts[part] = nn.ParameterList(map(torch.zeros_like, first))
 
     def scales(self) -> dict[str, float]:
-        """By name, what each parameter is multiplied by. A checkpoint holds the products, which play only adds up."""
-        layers = range(len(list(self.parts[SHARED].parameters())))
-        return {part_name(part, layer): _scale(part) for part in self.parts for layer in layers}
+        """The parameters that are scaled, by name. A checkpoint holds the products, which play only adds up."""
+        return {
+            part_name(part, layer): _OPTION_SCALE
+            for part in filter(is_of_option, self.parts)
+            for layer, _ in enumerate(self.parts[part].parameters())
+        }
 
     def _layers(self, rules: Rules) -> list[tuple[Tensor, Tensor]]:
         summed: list[Tensor] = list(self.parts[SHARED].parameters())
         for part in parts_for(rules):
             if part != SHARED and part in self.parts:
+                scale = _OPTION_SCALE if is_of_option(part) else 1.0
                 pairs = zip(summed, self.parts[part].parameters(), strict=True)
-                summed = [layer.add(more, alpha=_scale(part)) for layer, more in pairs]
+                summed = [layer.add(more, alpha=scale) for layer, more in pairs]
         return [(layer[:, :-1], layer[:, -1]) for layer in summed]
 
     def forward(self, observations: Tensor, rules: Rules | None = None) -> Tensor:

@@ -78,8 +78,10 @@ def as_array(tensor: torch.Tensor) -> np.ndarray:
 
 def weights_of(blueprint: Blueprint, module: nn.Module) -> Tensors:
     state = module.state_dict()
-    state |= {name: state[name] * scale for name, scale in _scales(module).items()}
-    return {stored: as_array(state[name]) for name, stored in _stored_names(blueprint, module).items()}
+    weights = {stored: as_array(state[name]) for name, stored in _stored_names(blueprint, module).items()}
+    for name, scale in _scales(module).items():
+        weights[name] *= scale
+    return weights
 
 
 def checkpoint_of(blueprint: Blueprint, module: nn.Module, steps: int, config: dict[str, Any]) -> Checkpoint:
