@@ -21,7 +21,7 @@ from .positions import checked_position
 from .render import draw_svg, draw_text
 from .rules import Rules, members, rules_or_default
 
-_MARBLES, _PLAYER, _ROLL, _WINNER = map(field_offset, ("marbles", "player", "roll", "winner"))
+_MARBLES, _PLAYER, _OWNER, _ROLL, _WINNER = map(field_offset, ("marbles", "player", "owner", "roll", "winner"))
 _ALL_MARBLES = slice(_MARBLES, _MARBLES + MAX_PLAYERS * MAX_MARBLES)
 _LEGAL, _TURNS = field_offset("legal") // 4, field_offset("turns") // 4
 _NO_WINNER = NOBODY & 0xFF
@@ -172,6 +172,11 @@ class Game:
     def player(self) -> int:
         """Who is to move."""
         return self._bytes[_PLAYER]
+
+    @property
+    def owner(self) -> int:
+        """Whose marbles the player to move moves: its own, or in a team game a partner's once its own are Home."""
+        return self._bytes[_OWNER]
 
     @property
     def roll(self) -> int:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ..player_text import split_players, split_weight
-from ..viewer.words import printable
+from ..player_text import printable
 from .options import (
     PLAYER_HELP,
     Json,

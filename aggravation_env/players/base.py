@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -98,6 +99,50 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
         if not game._legal:
             raise IllegalMoveError(f"There is no move to choose. {game._what_to_do()}")
         return game._move(int(self._act(States._around(self.rules, with_keys_from(self._choices, game._record)))[0]))
+
+    def action_scores(self, states: States) -> np.ndarray:
+        """float64 [n, actions]: the numbers by which it ranks the actions in `states`; NaN where illegal.
+
+        They are a policy's logits, the outputs of a function or a model, such as Q-values, or the `action_values` of
+        a value player.
+
+        Raises:
+            InputError: It only chooses, as the scripted players do; the states have other rules; a die is not cast.
+            PlayerError: A user's code failed.
+        """
+        return self._at_legal_actions(self._scores, states, np.nan)
+
+    def action_probabilities(self, states: States) -> np.ndarray:
+        """float64 [n, actions]: how often it plays each action in `states` when it samples; 0 where illegal.
+
+        The answer is the same whether or not it was loaded with `sample`.
+
+        Raises:
+            InputError: It is no policy, and so cannot sample; the states have other rules; a die is not cast.
+            PlayerError: A user's code failed.
+        """
+        logits = self._at_legal_actions(self._logits, states, -np.inf)
+        decided = np.isfinite(logits).any(axis=1)
+        weights = np.exp(logits[decided] - logits[decided].max(axis=1, keepdims=True))
+        probabilities = np.zeros_like(logits)
+        probabilities[decided] = weights / weights.sum(axis=1, keepdims=True)
+        return probabilities
+
+    def _scores(self, states: States) -> np.ndarray:
+        """[n, actions], for positions that have a legal action."""
+        raise InputError(f"{self.name} only chooses moves, and has no scores for them.")
+
+    def _logits(self, states: States) -> np.ndarray:
+        """As `_scores`, if their softmax is what it samples from."""
+        raise InputError(f"{self.name} is no policy that can sample, so it has no probabilities for its moves.")
+
+    def _at_legal_actions(self, numbers: Callable[[States], np.ndarray], states: States, fill: float) -> np.ndarray:
+        legal = self._own(states).action_masks().view(bool)
+        states._require_rolled()
+        found, rows = np.full(legal.shape, fill), np.flatnonzero(legal.any(axis=1))
+        if len(rows):
+            found[rows] = np.where(legal[rows], numbers(states[rows]), fill)
+        return found
 
     @property
     def settings(self) -> dict[str, Any]:

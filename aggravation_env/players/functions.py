@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import itertools
 import warnings
@@ -35,6 +36,7 @@ class FunctionPlayer(LoadedPlayer):
     """Plays the actions that a function returns, or masks its scores and plays the best or samples."""
 
     observation: str
+    _can_sample = True
     _gives_probabilities = False
 
     def __init__(self, name: str, rules: Rules, call: Call, observation: str, advice: str = "") -> None:
@@ -84,6 +86,16 @@ class FunctionPlayer(LoadedPlayer):
         answer = self._answer(states)
         return answer if answer.ndim == 1 else best_or_sampled(answer, states, self.sample)
 
+    def _scores(self, states: States) -> np.ndarray:
+        answer = answer_of(self.name, self._ask, states, self._advice_if_raising)
+        scored = self._shaped(answer, states)
+        return super()._scores(states) if scored.ndim == 1 else answer.reshape(scored.shape)
+
+    def _logits(self, states: States) -> np.ndarray:
+        sampler = copy.copy(self)
+        sampler._sample_if_it_can()
+        return sampler._answer(states) if sampler.sample else super()._logits(states)
+
     def _fault(self) -> BaseException | None:
         """Why it cannot play some trial positions, if it cannot."""
         states = _trial_positions(self.rules)[:_TRIED]
@@ -100,7 +112,7 @@ class FunctionPlayer(LoadedPlayer):
     def _sample_if_it_can(self) -> None:
         """The softmax of probabilities would be another, flatter policy, so they are told from logits here."""
         states, self.sample = _trial_positions(self.rules), True
-        if self._answer(states).ndim == 1:
+        if not self._can_sample or self._answer(states).ndim == 1:
             self.sample = False
         elif _are_probabilities(answer_of(self.name, self._ask, states), states):
             self._gives_probabilities = True
@@ -153,8 +165,8 @@ def model_player(model: Model, name: str, rules: Rules, options: LoadOptions) ->
             break
     else:
         raise _most_telling(name, faults, misfit)
-    player.thread_safe, player.notes = model.thread_safe, model.notes
-    if options.sample and model.can_sample:
+    player.thread_safe, player.notes, player._can_sample = model.thread_safe, model.notes, model.can_sample
+    if options.sample:
         player._sample_if_it_can()
     return player
 

@@ -34,7 +34,17 @@ def _finite(logits: np.ndarray) -> np.ndarray:
     return logits if np.isfinite(logits).all() else np.nan_to_num(logits, copy=False)
 
 
-class PolicyPlayer(LoadedPlayer):
+class _Policy(LoadedPlayer):
+    """Its `_logits` are minus infinity for illegal actions."""
+
+    def _scores(self, states: States) -> np.ndarray:
+        return self._logits(states)
+
+    def _act(self, states: States) -> np.ndarray:
+        return best_or_sampled(self._logits(states), states, self.sample)
+
+
+class PolicyPlayer(_Policy):
     """A player from a policy. It masks the logits, and plays the best action or samples one.
 
     In environments and matches it samples from each game's own seed, so results do not depend on the batch.
@@ -73,20 +83,18 @@ class PolicyPlayer(LoadedPlayer):
         if isinstance(logits, Network):
             require_widths(logits, name, rules, observation_size(rules, observation), rules.num_actions)
 
-    def _logits(self, states: States) -> Any:
+    def _ask(self, states: States) -> Any:
         return self._function(states.observe(self.observation))
 
-    def _act(self, states: States) -> np.ndarray:
+    def _logits(self, states: States) -> np.ndarray:
         if isinstance(self._function, Network):  # ours, so a fault in it is not the user's
-            logits = np.where(states.action_masks().view(bool), _finite(self._logits(states)), -np.inf)
-        else:
-            answer = answer_of(self.name, self._logits, states)
-            logits = checked_numbers(self.name, answer, states, self.rules.num_actions, "action")
-            logits = masked_scores(self.name, logits, states)
-        return best_or_sampled(logits, states, self.sample)
+            return np.where(states.action_masks().view(bool), _finite(self._ask(states)), -np.inf)
+        answer = answer_of(self.name, self._ask, states)
+        logits = checked_numbers(self.name, answer, states, self.rules.num_actions, "action")
+        return masked_scores(self.name, logits, states)
 
 
-class MoveScorer(LoadedPlayer):
+class MoveScorer(_Policy):
     """A policy from a `Network` that scores each legal move, as the default PPO network does. It runs in compiled code.
 
     Args:
@@ -117,10 +125,10 @@ class MoveScorer(LoadedPlayer):
         self._network = require_widths(network, name, rules, inputs, 1)
         self.sample, self.deterministic = flag("sample", sample), not sample
 
-    def _act(self, states: States) -> np.ndarray:
+    def _logits(self, states: States) -> np.ndarray:
         count = count_successors(states._games)
         places, inputs = np.empty(count, np.int64), np.zeros((count, self._network.widths[0]), np.float32)
         write_move_inputs(racing_tables(self.rules), states._games, places, inputs)
         logits = np.full((len(states), self.rules.num_actions), -np.inf, np.float32)
         logits.put(places, _finite(self._network(inputs)))
-        return best_or_sampled(logits, states, self.sample)
+        return logits

@@ -142,6 +142,9 @@ class ValuePlayer(LoadedPlayer):
         found = self._successor_values(states, self.depth)
         return found.action[found.best]
 
+    def _scores(self, states: States) -> np.ndarray:
+        return self.action_values(states)
+
     def values(self, states: States) -> np.ndarray:
         """float32 [n, sides]: each side's chance of winning in `states`, before the roll.
 

@@ -22,9 +22,21 @@ from .values import ValuePlayer
 
 
 class _Wrapper(LoadedPlayer):
+    """It moves by `function`. `action_values` is the object's method of that name, if it has one."""
+
+    _action_values: Callable[[States], Any] | None = None
+
     def __init__(self, name: str, rules: Rules, function: Callable[..., Any]) -> None:
         super().__init__(name, rules)
         self._function = function
+
+    def _scores(self, states: States) -> np.ndarray:
+        if self._action_values is None:
+            return super()._scores(states)
+        answer, legal = answer_of(self.name, self._action_values, states), states.action_masks().view(bool)
+        values = checked_numbers(self.name, answer, states, self.rules.num_actions, "action")
+        require_rows(self.name, np.isfinite(values) | ~legal, states, "a value that is not finite for a legal action")
+        return np.where(legal, values, -np.inf)
 
 
 class _Choose(_Wrapper):
@@ -53,11 +65,8 @@ class _Act(_Wrapper):
 
 class _ActionValues(_Wrapper):
     def _act(self, states: States) -> np.ndarray:
-        answer, legal = answer_of(self.name, self._function, states), states.action_masks().view(bool)
-        values = checked_numbers(self.name, answer, states, self.rules.num_actions, "action")
-        require_rows(self.name, np.isfinite(values) | ~legal, states, "a value that is not finite for a legal action")
         # Ties go to the highest action, as they do for a value player.
-        return self.rules.num_actions - 1 - np.where(legal, values, -np.inf)[:, ::-1].argmax(axis=1)
+        return self.rules.num_actions - 1 - self._scores(states)[:, ::-1].argmax(axis=1)
 
 
 def wrap(agent: Any, name: str | None, rules: Rules, options: LoadOptions) -> LoadedPlayer:
@@ -80,7 +89,7 @@ def wrap(agent: Any, name: str | None, rules: Rules, options: LoadOptions) -> Lo
     thread_safe, mover = getattr(agent, "thread_safe", False) is True, None
     if method := act or choose or action_values:
         mover = (_Act if act else _Choose if choose else _ActionValues)(name, rules, method)
-        mover.thread_safe = thread_safe
+        mover.thread_safe, mover._action_values = thread_safe, action_values
     if values:
         player = ValuePlayer(values, rules, name=name, thread_safe=thread_safe)
         player._mover = mover

@@ -114,6 +114,19 @@ def test_masking_is_said_in_the_result_and_q_values_do_not_sample(cli, tmp_path)
     assert cli("evaluate", path, *BRIEF, "--sample").refused("--sample")
 
 
+def test_scores_and_probabilities_are_those_of_sb3():
+    states = STATES[::64]
+    observations, legal = torch.tensor(states.observe("board")), states.action_masks() == 1
+    policy, q_learner = made(), made(DQN)
+    with torch.no_grad():
+        probabilities = policy.policy.get_distribution(observations, legal).distribution.probs.numpy()
+        q_values = q_learner.q_net(observations).numpy()
+    assert load_player(policy, TWO).action_probabilities(states) == pytest.approx(probabilities, abs=1e-6)
+    assert load_player(q_learner, TWO).action_scores(states)[legal] == pytest.approx(q_values[legal], abs=1e-6)
+    with pytest.raises(InputError, match="no probabilities"):
+        load_player(q_learner, TWO).action_probabilities(states)
+
+
 def test_a_zip_is_found_as_sb3_finds_it(cli, tmp_path):
     model = made()
     for name in ("plain", "lr_0.001"):

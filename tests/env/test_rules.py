@@ -39,6 +39,7 @@ def test_engine_agrees_with_the_naive_rules_on_every_roll(number):
             marbles, player, roll = game.marbles, game.player, game.roll
             expected, moves = naive.moves(marbles, player, roll), game.legal_moves()
             assert [tuple(move) for move in moves] == sorted(expected), game
+            assert game.owner == naive.owner(marbles, player)
             assert game.action_mask().nonzero()[0].tolist() == [move.action for move in moves]
             move = moves[(count := count + roll) % len(moves)] if moves else None
             game.play(move) if move else game.pass_roll()
