@@ -4,8 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..player_text import split_players, split_weight
-from ..player_text import printable
+from ..player_text import printable, split_players, split_weight
 from .options import (
     PLAYER_HELP,
     Json,

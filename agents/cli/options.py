@@ -67,7 +67,11 @@ PLAYER_HELP = (
 )
 Judge = Annotated[
     str | None,
-    Option(metavar="PLAYER", help="The value player that grades moves; by default the strongest built-in one."),
+    Option(
+        metavar="PLAYER",
+        help="An agent whose values or probabilities for each move are shown beside the strongest built-in player's. "
+        "If it has values, it also grades the moves.",
+    ),
 ]
 
 _RULE_FLAGS = {

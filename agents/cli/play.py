@@ -44,8 +44,8 @@ def play(
     from aggravation_env import load_players, make_player, rules_for
     from aggravation_env.common.extras import require_extra
 
-    from ..viewer.analysis import judge_for, strongest_judge
     from ..viewer.human_game import HumanGame
+    from ..viewer.judges import judge_for, strongest_judge
 
     if web:
         require_extra("web", "Playing in the browser", "flask", "waitress")
@@ -66,7 +66,7 @@ def play(
         vec_normalize=vec_normalize,
     )
     print_notes(loaded)
-    hints = judge_for(rules, judge=None if judge is None else loaded[-1])
+    hints = judge_for(rules, agent=None if judge is None else loaded[-1])
     human = HumanGame(rules, loaded[: len(players)], seat, seed, hints, record)
     if web:
         from ..viewer.server import serve

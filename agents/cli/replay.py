@@ -1,41 +1,50 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
-from .options import Json, Judge, Networks, number_option, path, path_option
-from .output import only_results_on_stdout, print_json
+from .options import Json, Judge, Networks, Observation, TrustPickle, VecNormalize, number_option, path, path_option
+from .output import only_results_on_stdout, print_json, print_notes
 
 
 def replay(
     game: Annotated[Path, Argument(parser=path, metavar="GAME", help="A game record.")],
     html: Annotated[Path | None, path_option("Write an annotated, self-contained page.")] = None,
     gif: Annotated[Path | None, path_option("Write an animation.")] = None,
-    depth: Annotated[int | None, number_option("Rolls that the judge searches ahead.")] = None,
+    depth: Annotated[int | None, number_option("Rolls that the player who grades the moves searches ahead.")] = None,
     as_json: Json = False,
     judge: Judge = None,
     network: Networks = None,
+    observation: Observation = None,
+    trust_pickle: TrustPickle = False,
+    vec_normalize: VecNormalize = None,
 ) -> None:
     """Step through a recorded game, with every decision graded."""
     from aggravation_env import InputError, load_player, read_record
     from aggravation_env.common.files import require_new, write_atomically
 
-    from ..viewer.analysis import analyse, judge_for
+    from ..viewer.analysis import analyse
     from ..viewer.animation import animate
+    from ..viewer.judges import judge_for
     from ..viewer.pages import replay_page
     from ..viewer.terminal import step_through
 
     written = [file for file in (html, gif) if file]
     for file in written:
         require_new(file)
-    if network and judge is None:
-        raise InputError(
-            "--network is for a --judge that is a checkpoint of your own network. Name one, or leave it out."
-        )
+    options: dict[str, Any] = {
+        "network": network,
+        "observation": observation,
+        "trust_pickle": trust_pickle,
+        "vec_normalize": vec_normalize,
+    }
+    if judge is None and (given := next(filter(options.get, options), None)):
+        raise InputError(f"--{given.replace('_', '-')} is for a --judge of your own. Name one, or leave it out.")
     record = read_record(game)
     with only_results_on_stdout():
-        loaded = None if judge is None else load_player(judge, record.rules, network=network)
-        analysis = analyse(record, judge_for(record.rules, depth, loaded))
+        agent = None if judge is None else load_player(judge, record.rules, **options)
+        print_notes([] if agent is None else [agent])
+        analysis = analyse(record, judge_for(record.rules, depth, agent))
     if html:
         write_atomically(html, replay_page(record, analysis), replace=False)
     if gif:

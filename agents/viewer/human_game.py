@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import copy
+import re
 import secrets
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from aggravation_env import Game, LoadedPlayer, Move, Record, Rules, Turn, ValuePlayer, fill_seats
+from aggravation_env import Game, LoadedPlayer, Move, Record, Rules, Turn, fill_seats, read_record
 from aggravation_env.common.checks import whole_number
+
+from .judges import Judge
+from .words import YOU
+
+_GAME_ID = re.compile(r"game-[0-9]{8}-[0-9]{6}-[0-9a-f]{6}")
+
+
+class Hint(NamedTuple):
+    move: Move
+    chance: float
+    words: str
 
 
 class HumanGame:
@@ -21,14 +34,15 @@ class HumanGame:
         opponents: Sequence[LoadedPlayer],
         seat: int,
         seed: int | None,
-        judge: ValuePlayer,
+        judge: Judge,
         folder: Path,
     ) -> None:
         self.rules, self.judge, self.seat = rules, judge, whole_number("seat", seat, 0, rules.players - 1)
         seated = fill_seats(opponents[0] if len(opponents) == 1 else opponents, rules)
         self._others = {(seat + offset) % rules.players: player for offset, player in enumerate(seated, start=1)}
-        self.names = [self._others[player].name if player != seat else "you" for player in range(rules.players)]
+        self.names = [self._others[player].name if player != seat else YOU for player in range(rules.players)]
         self._seed, self._folder = seed, folder
+        self.winners: dict[str, tuple[int, ...]] = {}  # of each game so far, by its id: the name of its record
         self.new_game()
 
     def new_game(self) -> None:
@@ -51,8 +65,18 @@ class HumanGame:
         record = Record(self.rules, self.names, turns)
         record.save(path, overwrite=True)
         self.game, self.record, self.path = game, record, path
+        self.winners[path.stem] = game.winners
         self.token = secrets.token_hex(8)  # names this state, so that a request made for an earlier one is known
 
-    def hint(self) -> dict[Move, float]:
+    def hints(self) -> list[Hint]:
         """The legal moves and the judge's chance of winning after each, best first."""
-        return dict(sorted(self.judge.move_values(self.game).items(), key=lambda entry: (-entry[1], -entry[0].action)))
+        chances, numbers = self.judge.grader.move_values(self.game), self.judge.numbers([self.game])[0]
+        hints = [Hint(move, chance, self.judge.describe(numbers[move.action])) for move, chance in chances.items()]
+        return sorted(hints, key=lambda hint: (-hint.chance, -hint.move.action))
+
+    def record_of(self, game_id: str) -> Record | None:
+        """This game, or an earlier one in the same folder."""
+        if game_id == self.path.stem:
+            return self.record
+        path = self._folder / f"{game_id}.txt"
+        return read_record(path) if _GAME_ID.fullmatch(game_id) and path.is_file() else None

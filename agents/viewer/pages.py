@@ -1,64 +1,146 @@
-"""What the browser is given: the board's drawing, the positions, and the self-contained replay page."""
+"""What the browser is given: each page as one file, and the state of a game in play."""
 
 from __future__ import annotations
 
 import base64
+import dataclasses
 import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
-from aggravation_env import Record, Rules, board_drawing
+from aggravation_env import Move, Record, Rules, board_drawing
 from aggravation_env.common.shipped import shipped_folder
 
 from .analysis import Analysis
-from .words import describe_end, describe_turn
+from .game_log import game_log
+from .human_game import HumanGame
+from .notation import end_text, holes_text, move_text, turn_text
+from .review import Review, Step, points
+from .rules_text import goal, how_to_play
+from .words import Narrator, capitalized, your_seat
 
 _FILES = Path(__file__).parent / "static"
 _ALLOWED = "style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
 
 
-def frames_of(record: Record) -> list[dict[str, Any]]:
-    """Each roll with the marbles before it, and last the final position."""
-    frames: list[dict[str, Any]] = [
-        {
-            "marbles": game.marbles,
-            "player": turn.player,
-            "roll": turn.roll,
-            "move": move._asdict() if move else None,
-            "text": describe_turn(record.rules, turn),
-        }
-        for (game, move), turn in zip(record.positions(), record.turns, strict=True)
-    ]
-    final = record.final_position()
-    return [
-        *frames,
-        {"marbles": final.marbles, "winners": final.winners, "text": describe_end(final.winners)},
-    ]
-
-
-def _page(name: str, rules: Rules, data: dict[str, Any]) -> str:
+def _page(name: str, title: str, scripts: list[str], data: dict[str, Any]) -> str:
     """One file with its style, script and data inside. Its policy lets nothing else load or run."""
-    folder = shipped_folder(_FILES)
-    body, style, shared, own = (
-        (folder / file).read_text(encoding="utf-8") for file in (f"{name}.html", "style.css", "board.js", f"{name}.js")
-    )
-    script = f"{shared}\n{own}"
+    files = [f"{name}.html", "style.css", *(f"{script}.js" for script in ("common", "board", *scripts, name))]
+    body, style, *parts = ((shipped_folder(_FILES) / file).read_text(encoding="utf-8") for file in files)
+    script = "\n".join(parts)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; script-src 'sha256-{digest}'; {_ALLOWED}"
-    embedded = json.dumps({"drawing": board_drawing(rules), **data}, separators=(",", ":")).replace("<", "\\u003c")
+    embedded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n<link rel="icon" href="data:,">\n'
-        f"<title>Aggravation</title>\n<style>{style}</style>\n{body}"
+        f"<title>{title}</title>\n<style>{style}</style>\n{body}"
         f'<script id="data" type="application/json">{embedded}</script>\n<script>{script}</script>\n</html>\n'
     )
 
 
-def replay_page(record: Record, analysis: Analysis) -> str:
-    return _page("replay", record.rules, {"frames": frames_of(record), "analysis": analysis.to_dict()})
+def _table(narrator: Narrator, record: Record) -> dict[str, Any]:
+    """What both pages show of the board, the players and the rules."""
+    rules = record.rules
+    players = [
+        {
+            "name": capitalized(narrator.name(player)),
+            "playedBy": narrator.colour(player) if player == narrator.you else name,
+            "side": player % rules.sides,
+        }
+        for player, name in enumerate(record.players)
+    ]
+    return {
+        "drawing": board_drawing(rules),
+        "you": narrator.you,
+        "players": players,
+        "teams": narrator.teams(),
+        "goal": goal(rules),
+        "rules": how_to_play(rules),
+    }
 
 
-def play_page(rules: Rules) -> str:
-    return _page("play", rules, {})
+def _move(rules: Rules, move: Move, words: str) -> dict[str, Any]:
+    return {**move._asdict(), "words": capitalized(words), "holes": holes_text(rules, move)}
+
+
+def _step(step: Step) -> dict[str, Any]:
+    game, grade = step.roll.game, step.grade
+    return {
+        "marbles": game.marbles,
+        "player": game.player,
+        "owner": game.owner,
+        "roll": game.roll,
+        "words": step.roll.words,
+        "luck": step.luck,
+        "verdict": step.verdict,
+        "chances": [round(max(chance, 0.0), 4) for chance in grade.chances],
+        "played": grade.action,
+        "better": grade.best_action if step.is_mistake else None,
+        "moves": [
+            _move(game.rules, option.move, option.words) | {"figures": option.figures, "isTop": option.is_top}
+            for option in step.options
+        ],
+    }
+
+
+def replay_page(record: Record, analysis: Analysis, address: str | None = None) -> str:
+    """With the `address` at which a server has this game, the page links to the server. Otherwise it stands alone."""
+    narrator = Narrator(record.rules, your_seat(record))
+    review = Review(record, analysis, narrator)
+    totals = [
+        {
+            "player": player,
+            "luck": points(analysis.totals[player].luck, signed=True),
+            "lost": points(analysis.totals[player].error),
+            "costliest": [{"step": index, "words": review.summary(index)} for index in review.costliest(player)],
+        }
+        for player in review.players
+    ]
+    data = {
+        "address": address,
+        "steps": [_step(step) for step in review.steps],
+        "end": {"marbles": record.final_position().marbles, "winners": analysis.winners, "words": review.result},
+        "columns": [{"player": column.player, "heading": column.heading} for column in analysis.columns],
+        "sides": [capitalized(narrator.side(side)) for side in range(record.rules.sides)],
+        "totals": totals,
+        "legend": review.legend,
+    }
+    return _page("replay", "Aggravation: review", ["graph"], _table(narrator, record) | data)
+
+
+def play_page(human: HumanGame, server: str) -> str:
+    data = _table(Narrator(human.rules, human.seat), human.record) | {"server": server}
+    return _page("play", "Aggravation", ["log"], data)
+
+
+def play_state(human: HumanGame) -> dict[str, Any]:
+    """Its `frames` are each roll with the marbles before it, and last the position now."""
+    rules, game, narrator = human.rules, human.game, Narrator(human.rules, human.seat)
+    rolls = narrator.rolls(human.record)
+    frames = [
+        {
+            "marbles": roll.game.marbles,
+            "player": turn.player,
+            "roll": turn.roll,
+            "move": turn.move._asdict() if turn.move else None,
+            "text": turn_text(rules, turn),
+            "words": roll.words,
+        }
+        for roll, turn in zip(rolls, human.record.turns, strict=True)
+    ]
+    now = {"marbles": game.marbles, "winners": game.winners, "text": end_text(game.winners)}
+    return {
+        "token": human.token,
+        "seat": human.seat,
+        "names": human.names,
+        "frames": [*frames, now if game.winners else now | {"player": game.player, "roll": game.roll}],
+        "moves": [
+            _move(rules, move, narrator.move(game, move)) | {"text": move_text(rules, move)}
+            for move in game.legal_moves()
+        ],
+        "log": dataclasses.asdict(game_log(narrator, rolls, game)),
+        "games": [{"id": name, "result": narrator.end(winners)} for name, winners in human.winners.items()],
+    }

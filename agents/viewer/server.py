@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 import threading
 from typing import Any
 
@@ -9,30 +10,16 @@ import flask
 import waitress
 from werkzeug.exceptions import HTTPException
 
-from aggravation_env import InputError, PlayerError
+from aggravation_env import InputError, PlayerError, Record
 from aggravation_env.common.checks import whole_number
 
 from .analysis import analyse
 from .human_game import HumanGame
-from .pages import frames_of, play_page, replay_page
-from .words import describe_move
+from .judges import judge_for
+from .pages import play_page, play_state, replay_page
 
 HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 512
-
-
-def _state(human: HumanGame) -> dict[str, Any]:
-    game, frames = human.game, frames_of(human.record)
-    if not game.winners:
-        frames[-1] |= {"player": game.player, "roll": game.roll}
-    moves = [{**move._asdict(), "text": describe_move(game.rules, move)} for move in game.legal_moves()]
-    return {
-        "token": human.token,
-        "seat": human.seat,
-        "names": human.names,
-        "frames": frames,
-        "moves": moves,
-    }
 
 
 def _require_local(request: flask.Request) -> None:
@@ -53,10 +40,28 @@ def _body(human: HumanGame, *keys: str) -> dict[str, Any]:
     return body
 
 
+def _record(human: HumanGame, game_id: str) -> Record:
+    return human.record_of(game_id) or flask.abort(404, "There is no such game in this server's --record folder.")
+
+
+def _review(human: HumanGame, game_id: str, address: str | None) -> str:
+    record = _record(human, game_id)
+    judge = human.judge if record.rules == human.rules else judge_for(record.rules)
+    return replay_page(record, analyse(record, judge), address)
+
+
+def _download(text: str, name: str, kind: str) -> flask.Response:
+    return flask.Response(text, mimetype=kind, headers={"Content-Disposition": f'attachment; filename="{name}"'})
+
+
 def create_app(human: HumanGame) -> flask.Flask:
     app, lock = flask.Flask(__name__, static_folder=None), threading.Lock()
+    server_id = secrets.token_hex(8)  # a page that another server gave out may have another board
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.before_request(lambda: _require_local(flask.request))
+
+    def current_state() -> dict[str, Any]:
+        return play_state(human) | {"server": server_id}
 
     @app.after_request
     def restrict(response: flask.Response) -> flask.Response:
@@ -77,22 +82,35 @@ def create_app(human: HumanGame) -> flask.Flask:
 
     @app.get("/")
     def page() -> str:
-        return play_page(human.rules)
+        return play_page(human, server_id)
 
     @app.get("/state")
     def state() -> Any:
         with lock:
-            return _state(human)
+            return current_state()
 
     @app.get("/hint")
     def hint() -> Any:
         with lock:
-            chances = [{"action": move.action, "chance": chance} for move, chance in human.hint().items()]
-            return {"token": human.token, "judge": human.judge.name, "moves": chances}
+            moves = [{"action": move.action, "chance": chance, "words": words} for move, chance, words in human.hints()]
+            return {"token": human.token, "judge": human.judge.name, "moves": moves}
 
     @app.get("/review")
-    def review() -> str:
-        return replay_page(record := human.record, analyse(record, human.judge))
+    @app.get("/games/<game_id>")
+    def review(game_id: str | None = None) -> str:
+        with lock:
+            game_id = game_id or human.path.stem
+            return _review(human, game_id, f"/games/{game_id}")
+
+    @app.get("/games/<game_id>.html")
+    def review_file(game_id: str) -> flask.Response:
+        with lock:
+            return _download(_review(human, game_id, None), f"{game_id}.html", "text/html")
+
+    @app.get("/games/<game_id>.txt")
+    def record_file(game_id: str) -> flask.Response:
+        with lock:
+            return _download(str(_record(human, game_id)), f"{game_id}.txt", "text/plain")
 
     @app.post("/move")
     def move() -> Any:
@@ -102,14 +120,14 @@ def create_app(human: HumanGame) -> flask.Flask:
             if type(action) is not int or action not in legal:
                 flask.abort(400, f"That move is not legal. The legal actions are {list(legal)}.")
             human.play(legal[action])
-            return _state(human)
+            return current_state()
 
     @app.post("/new")
     def new() -> Any:
         with lock:
             _body(human)
             human.new_game()
-            return _state(human)
+            return current_state()
 
     return app
 

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
+import textwrap
 
-from aggravation_env import Record, draw_text
+from aggravation_env import Game, Move, Record, draw_text
 
-from .analysis import Analysis, Grade, analyse
+from ..player_text import printable
+from .analysis import Analysis, analyse
+from .game_log import game_log
 from .human_game import HumanGame
-from .words import describe_end, describe_move, describe_turn, printable
+from .notation import hole_text, holes_text
+from .review import Review, Step, points
+from .rules_text import goal, how_to_play
+from .words import Narrator, capitalized, counted, your_seat
 
-_NOTABLE_COST = 0.0005
-_LEGEND = "Digits are marbles. b Base, s Start, h Home, * star, @ center, + the last move."
+_LEGEND = (
+    "Digits are marbles. b Base, s Start, h Home, * star, @ center, + the last move. Each player numbers the holes "
+    "from its own Start, which is 1."
+)
+_WIDTH = 100
 
 
 def _ask(prompt: str) -> str:
@@ -21,69 +31,107 @@ def _ask(prompt: str) -> str:
         return "q"
 
 
-def _comment(grade: Grade) -> str:
-    mistake = f" Best was {grade.best}; this cost {grade.cost:.1%}." if grade.cost >= _NOTABLE_COST else ""
-    return f"{grade.text} Luck {grade.luck:+.1%}.{mistake}"
+def _print_wrapped(text: str) -> None:
+    print(textwrap.fill(printable(text), _WIDTH))
 
 
-def _print_totals(analysis: Analysis) -> None:
-    print(f"{describe_end(analysis.winners)} In chance of winning, as {analysis.judge} judges it:")
-    for player, total in enumerate(analysis.totals):
-        figures = f"luck {total.luck:+.1%}, error {total.error:.1%} in {total.decisions} decisions"
-        print(f"  player {player} ({printable(total.name)}): {figures}")
+def _print_board(narrator: Narrator, game: Game, last_move: Move | None) -> None:
+    """The drawing's own last lines call players by number, and give the die of the roll to come."""
+    print("\n" + draw_text(game, last_move).rpartition("\n\n")[0] + "\n")
+    for player, holes in enumerate(game.marbles):
+        name = f"You ({player})" if player == narrator.you else narrator.name(player)
+        print(f"{name}: {', '.join(hole_text(game.rules, hole) for hole in holes)}")
+
+
+def _move_line(narrator: Narrator, game: Game, move: Move) -> str:
+    return f"{capitalized(narrator.move(game, move))} [{holes_text(game.rules, move)}]"
+
+
+def _print_step(review: Review, index: int, with_options: bool) -> None:
+    step = review.steps[index]
+    print(f"{index + 1}. {step.roll.words} {step.luck} {step.verdict}".rstrip())
+    if with_options and len(step.options) > 1:
+        _print_options(review, step)
+
+
+def _print_options(review: Review, step: Step) -> None:
+    headings = [printable(f"{column.player}: {column.heading}") for column in review.analysis.columns]
+    print("   ", "  ".join(headings))
+    for option in step.options:
+        figures = "  ".join(map(str.rjust, option.figures, map(len, headings)))
+        played = " (played)" if option.move == step.roll.move else ""
+        print(f"    {figures}  {_move_line(review.narrator, step.roll.game, option.move)}{played}")
+
+
+def _print_summary(review: Review) -> None:
+    print(f"\n{review.result}")
+    _print_wrapped(review.legend)
+    for player in review.players:
+        total = review.analysis.totals[player]
+        who = "You" if player == review.narrator.you else f"{review.narrator.name(player)}, {printable(total.name)}"
+        lost = f"{points(total.error)} lost by mistakes in {counted(total.decisions, 'decision')}"
+        print(f"{who}: {points(total.luck, signed=True)} points of luck, {lost}.")
+        for index in review.costliest(player):
+            print(f"  {review.summary(index)}. {review.steps[index].better}")
 
 
 def step_through(record: Record, analysis: Analysis) -> None:
     """One roll at a time for a person; everything at once into a pipe."""
-    games = [*(game for game, _ in record.positions()), record.final_position()]
+    narrator = Narrator(record.rules, your_seat(record), numbered=True)
+    review, count = Review(record, analysis, narrator), len(record.turns)
+    games = [*(step.roll.game for step in review.steps), record.final_position()]
+    if teams := narrator.teams():
+        print(teams)
     if not sys.stdin.isatty():
-        print(
-            *(f"{number}. {_comment(grade)}" for number, grade in enumerate(analysis.turns, start=1)),
-            sep="\n",
-        )
-        print(f"\n{games[-1]}")
+        for index in range(count):
+            _print_step(review, index, with_options=len(analysis.columns) > 1)
+        _print_board(narrator, games[-1], None)
     shown = 0
     while sys.stdin.isatty():
-        print("\n" + draw_text(games[shown], record.turns[shown - 1].move if shown else None))
-        print(_comment(analysis.turns[shown - 1]) if shown else _LEGEND)
-        answer = _ask(f"[{shown}/{len(record.turns)}] Enter: next, b: back, a number: go there, q: quit > ")
-        if answer == "q" or (shown == len(record.turns) and not answer):
+        _print_board(narrator, games[shown], record.turns[shown - 1].move if shown else None)
+        _print_step(review, shown - 1, with_options=True) if shown else _print_wrapped(_LEGEND)
+        answer = _ask(f"[{shown}/{count}] Enter: next, b: back, a number: go there, q: quit > ")
+        if answer == "q" or (shown == count and not answer):
             break
         wanted = int(answer[:9]) if answer.isdecimal() else shown - 1 if answer == "b" else shown + 1
-        shown = max(0, min(wanted, len(record.turns)))
-    _print_totals(analysis)
+        shown = max(0, min(wanted, count))
+    _print_summary(review)
 
 
 def play_in_terminal(human: HumanGame) -> None:
-    print(f"You are player {human.seat}. {_LEGEND}")
-    told = 0
+    narrator = Narrator(human.rules, human.seat, numbered=True)
+    _print_wrapped(f"You play the marbles marked {human.seat}. {goal(human.rules)} {narrator.teams()}")
+    _print_wrapped(_LEGEND)
     while True:
-        turns = human.record.turns
-        print("", *(describe_turn(human.rules, turn) for turn in turns[told:]), "", sep="\n")
-        told = len(turns)
-        print(draw_text(human.game, next((turn.move for turn in reversed(turns) if turn.move), None)))
-        if human.game.winners or not _take_turn(human):
+        rolls = narrator.rolls(human.record)
+        log = game_log(narrator, rolls, human.game)
+        _print_board(narrator, human.game, next((roll.move for roll in reversed(rolls) if roll.move), None))
+        news = [entry.words for entry in log.entries if entry.last >= log.first_new - 1]
+        print("", *news, *(f"! {notice}" for notice in log.notices), sep="\n")
+        if human.game.winners:
             break
-    analysis = analyse(human.record, human.judge)
-    _print_totals(analysis)
-    own = sorted((grade for grade in analysis.turns if grade.player == human.seat), key=lambda grade: -grade.cost)
-    for grade in (grade for grade in own[:3] if grade.cost >= _NOTABLE_COST):
-        print(_comment(grade))
-    print(f"To review the game: aggravation replay {human.path}")
+        print(log.prompt)
+        if not _take_turn(human, narrator):
+            break
+    _print_summary(Review(human.record, analyse(human.record, human.judge), narrator))
+    print(f"To review the game: aggravation replay {printable(shlex.quote(str(human.path)))}")
 
 
-def _take_turn(human: HumanGame) -> bool:
+def _take_turn(human: HumanGame, narrator: Narrator) -> bool:
     """Ask until the person moves. Returns False if they quit."""
     moves = {str(number): move for number, move in enumerate(human.game.legal_moves(), start=1)}
-    for number, move in moves.items():
-        print(f"  {number}) {describe_move(human.rules, move)}")
-    while (answer := _ask("Your move (its number), h: hint, q: quit > ")) not in ("q", "quit"):
+    lines = {move: f"  {number}) {_move_line(narrator, human.game, move)}" for number, move in moves.items()}
+    print(*lines.values(), sep="\n")
+    while (answer := _ask("Your move (its number), h: hint, r: rules, q: quit > ")) not in ("q", "quit"):
         if answer in moves or (not answer and len(moves) == 1):
             human.play(moves[answer or "1"])
             return True
         if answer in ("h", "hint"):
-            for move, chance in human.hint().items():
-                print(f"  {chance:6.1%} after {describe_move(human.rules, move)}")
+            for hint in human.hints():
+                print(f"{lines[hint.move]}: {printable(hint.words)}")
+        elif answer in ("r", "rules"):
+            for heading, text in how_to_play(human.rules).items():
+                _print_wrapped(f"{heading}. {text}")
         else:
-            print(f"Type a number from 1 to {len(moves)}, h or q.")
+            print(f"Type a number from 1 to {len(moves)}, h, r or q.")
     return False

@@ -1,39 +1,140 @@
-"""Text for people. This module imports no engine, so the command line can use it at once."""
+"""Players, moves and rolls in words, for the browser and the terminal alike."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from aggravation_env import Move, Rules, Turn
+from aggravation_env import Board, Game, Move, Record, Rules
 
-
-def printable(text: str) -> str:
-    """`text` with control characters spelt out, so that a name cannot drive the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-
-
-def describe_move(rules: Rules, move: Move) -> str:
-    from aggravation_env import Board
-
-    board = Board(rules)
-
-    def name(hole: int) -> str:
-        if named := {0: "Base", 1: "Start", board.center: "the center"}.get(hole):
-            return named
-        return f"Home {hole}" if board.is_home(hole) else f"star {hole}" if hole in board.stars else str(hole)
-
-    hit = "" if move.aggravates is None else f", aggravating player {move.aggravates}"
-    return f"{name(move.source)} to {name(move.target)}{hit}"
+YOU = "you"  # a person's name in a record
+_BASE, _DIE = 0, range(1, 7)
+_COLOURS = ("Blue", "Orange", "Green", "Yellow", "Pink", "Black")  # as `board_drawing` paints them
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+_RANKS = {2: ("front", "rear"), 3: ("front", "middle", "rear"), 4: ("front", "second", "third", "rear")}
 
 
-def describe_turn(rules: Rules, turn: Turn) -> str:
-    partner = f" for player {turn.move.owner}" if turn.move and turn.move.owner != turn.player else ""
-    played = describe_move(rules, turn.move) if turn.move else "no move"
-    return f"Player {turn.player} rolls {turn.roll}{partner}: {played}."
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def describe_end(winners: tuple[int, ...]) -> str:
-    if not winners:
-        return "The game is unfinished."
-    return f"Players {' and '.join(map(str, winners))} win." if len(winners) > 1 else f"Player {winners[0]} wins."
+def joined(words: Iterable[object], last: str = "and") -> str:
+    *first, final = map(str, words)
+    return f"{', '.join(first)} {last} {final}" if first else final
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def your_seat(record: Record) -> int | None:
+    return record.players.index(YOU) if record.players.count(YOU) == 1 else None
+
+
+class Roll(NamedTuple):
+    game: Game  # with this die cast
+    move: Move | None
+    words: str
+
+
+class Narrator:
+    """Speaks to the player `you`, if there is one. With `numbered`, a colour comes with the digit on its marbles."""
+
+    def __init__(self, rules: Rules, you: int | None, *, numbered: bool = False) -> None:
+        self.rules, self.you, self._board, self._numbered = rules, you, Board(rules), numbered
+
+    def colour(self, player: int) -> str:
+        return f"{_COLOURS[player]} ({player})" if self._numbered else _COLOURS[player]
+
+    def name(self, player: int) -> str:
+        return "you" if player == self.you else self.colour(player)
+
+    def _whose(self, player: int) -> str:
+        return "your" if player == self.you else f"{self.colour(player)}'s"
+
+    def yours_first(self, players: Iterable[int]) -> list[int]:
+        return sorted(players, key=lambda player: player != self.you)
+
+    def members(self, side: int) -> list[int]:
+        return self.yours_first(range(side, self.rules.players, self.rules.sides))
+
+    def side(self, side: int) -> str:
+        return joined(map(self.name, self.members(side)))
+
+    def is_on_your_side(self, player: int | None) -> bool:
+        return player is not None and self.you in self.members(player % self.rules.sides)
+
+    def teams(self) -> str:
+        """Empty if there are none."""
+        sides = sorted(range(self.rules.teams or 0), key=lambda side: not self.is_on_your_side(side))
+        return f"Teams: {' against '.join(map(self.side, sides))}." if sides else ""
+
+    def end(self, winners: tuple[int, ...]) -> str:
+        if not winners:
+            return "The game is unfinished."
+        verb = "win" if len(winners) > 1 or self.you in winners else "wins"
+        return capitalized(f"{self.side(winners[0])} {verb}{'!' if self.you in winners else '.'}")
+
+    def move(self, game: Game, move: Move) -> str:
+        """No two legal moves of a position get the same words."""
+        if move.aggravates is None:
+            return self._motion(game, move)
+        is_partner = move.aggravates % self.rules.sides == move.owner % self.rules.sides
+        return f"{self._motion(game, move)} and hits {self.name(move.aggravates)}{', a partner' if is_partner else ''}"
+
+    def _motion(self, game: Game, move: Move) -> str:
+        board = self._board
+        if move.source == _BASE:
+            return "a marble starts"
+        if move.source == board.center:
+            star = "last" if move.target == board.stars[-1] else _ORDINALS[board.stars.index(move.target)]
+            return f"a marble leaves the center for the {star} star"
+        if board.is_home(move.source):
+            return f"a marble moves up to the {_ORDINALS[move.target - board.home]} hole of Home"
+        on_track = [hole for hole in reversed(game.marbles[move.owner]) if _BASE < hole < board.home]
+        marble = f"the {_RANKS[len(on_track)][on_track.index(move.source)]} marble" if on_track[1:] else "a marble"
+        if move.target == board.center:
+            return f"{marble} enters the center"
+        if board.is_home(move.target):
+            return f"{marble} comes Home"
+        hops = move.action % (self.rules.arms + 1)
+        steps = len(move.path) - hops
+        parts = [f"hops {counted(hops, 'star')}"] * bool(hops) + [f"moves {counted(steps, 'hole')}"] * bool(steps)
+        onto = " onto a star" if steps and self.rules.shortcuts and move.target in board.stars else ""
+        return f"{marble} {', then '.join(parts)}{onto}"
+
+    def why_no_move(self, game: Game) -> str:
+        """What holds back each marble that is not yet Home. The paths come from the board, which states the rules."""
+        board, own, reasons = self._board, game.marbles[game.owner], []
+        for hole in (hole for hole in reversed(own) if not board.is_home(hole)):
+            paths = [path for _, path in board.paths(hole, game.roll)]
+            if not paths and hole in (_BASE, board.center):
+                rolls = joined((f"a {roll}" for roll in _DIE if any(board.paths(hole, roll))), "or")
+                reasons.append(f"leaving {'Base' if hole == _BASE else 'the center'} takes {rolls}")
+            elif not paths:
+                reasons.append("it would go past the end of Home")
+            elif all(set(path) & set(own) for path in paths):
+                reasons.append("a marble cannot pass or land on its own colour")
+            else:
+                reasons.append("a marble on a safe star cannot be hit")
+        return "; ".join(dict.fromkeys(reasons))
+
+    def cast(self, game: Game, again: bool) -> str:
+        """Who rolled what, and for whom."""
+        verb = "roll" if game.player == self.you else "rolls"
+        partner = "" if game.owner == game.player else f" for {self.name(game.owner)}"
+        return capitalized(f"{self.name(game.player)} {verb} {'again, ' if again else ''}a {game.roll}{partner}")
+
+    def rolls(self, record: Record) -> list[Roll]:
+        rolls: list[Roll] = []
+        for game, move in record.positions():
+            cast = self.cast(game, again=bool(rolls) and rolls[-1].game.player == game.player)
+            used = f": {self.move(game, move)}" if move else f" and cannot move: {self.why_no_move(game)}"
+            rolls.append(Roll(game, move, f"{cast}{used}."))
+        return rolls
+
+    def hit(self, player: int, victim: int) -> str:
+        return capitalized(f"{self.name(player)} hit {self._whose(victim)} marble and sent it back to Base.")
+
+    def moving_for(self, partner: int) -> str:
+        return f"All your marbles are Home, so you now move {self._whose(partner)} marbles."

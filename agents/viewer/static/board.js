@@ -1,72 +1,135 @@
-"use strict";
-// The board, for both pages. It knows where holes are and how pieces look, but no rule.
-// Markup comes only from `drawing`, which holds no user's text; names go through textContent.
+// The board. It knows where holes are and how pieces look, but no rule.
 
-const data = JSON.parse(document.getElementById("data").textContent);
-const drawing = data.drawing;
-const byId = (id) => document.getElementById(id);
-const percent = (chance) => `${(100 * chance).toFixed(1)}%`;
+const BASE = 0;
+const START = 1;
+const CENTER = drawing.holes[0].length - 1;
+const HOME = CENTER - 4;
+const RING_RADIUS = 0.56;
+const TOUCH_PIXELS = 44;
 
-function svg(parent, tag, attributes = {}, markup = "") {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.innerHTML = markup;
-  return parent.appendChild(element);
+const distance = ([x0, y0], [x1, y1]) => Math.hypot(x1 - x0, y1 - y0);
+const degrees = ([x0, y0], [x1, y1]) => (Math.atan2(y1 - y0, x1 - x0) * 180) / Math.PI;
+
+// The point `length` away from `from`, in the direction of `to`.
+function towards(from, to, length) {
+  return from.map((part, axis) => part + ((to[axis] - part) * length) / distance(from, to));
 }
 
-function html(parent, tag, text = "") {
-  const element = document.createElement(tag);
-  element.textContent = text;
-  return parent.appendChild(element);
-}
-
-function nameTag(parent, player, name) {
-  svg(parent, "svg", { class: "badge", viewBox: "-0.55 -0.55 1.1 1.1" }, drawing.marbles[player]);
-  parent.append(name);
+// Browsers round tiny font sizes, so text is set large and scaled down.
+function label(parent, text, at, height, angle = 0) {
+  const transform = `translate(${at}) rotate(${angle}) scale(${height / 20})`;
+  svg(parent, "text", { transform, "font-size": 20, "text-anchor": "middle", y: 7 }).textContent = text;
 }
 
 class Board {
   constructor(root) {
+    this.root = root;
     root.setAttribute("viewBox", drawing.viewBox.join(" "));
     svg(root, "g", {}, drawing.board);
-    [this.trail, this.pieces, this.overlay] = [0, 1, 2].map(() => svg(root, "g"));
+    for (const layer of ["guides", "trails", "holes", "pieces", "header", "rings", "arrows", "preview"]) {
+      this[layer] = svg(root, "g", { class: layer });
+    }
+    this.drawGuides(data.you ?? 0);
   }
 
   point(player, hole, slot = 0) {
-    return hole === 0 ? drawing.bases[player][slot] : drawing.holes[player][hole];
+    return hole === BASE ? drawing.bases[player][slot] : drawing.holes[player][hole];
   }
 
-  put(markup, [x, y]) {
-    return svg(this.pieces, "g", { transform: `translate(${x} ${y})` }, markup);
+  // Which way marbles go, and the names of one player's places.
+  drawGuides(player) {
+    const holes = drawing.holes[player];
+    for (let hole = START; hole < HOME; hole += 2) {
+      const [from, to] = [holes[hole], holes[hole + 1]];
+      const transform = `translate(${towards(from, to, 0.5)}) rotate(${degrees(from, to)})`;
+      svg(this.guides, "path", { d: "M-0.08 -0.16L0.1 0L-0.08 0.16", transform });
+    }
+    const [entry, angle] = [holes[HOME - 1], degrees(holes[HOME - 1], holes[START])];
+    const [cos, sin] = [Math.cos((angle * Math.PI) / 180), Math.sin((angle * Math.PI) / 180)];
+    const name = (text, across, inward, turn = 0) => {
+      const at = [entry[0] + across * cos - inward * sin, entry[1] + across * sin + inward * cos];
+      const upright = ((angle + turn + 450) % 180) - 90;
+      label(this.guides, text, at, 0.5, upright);
+    };
+    name("Start", 2, -0.78);
+    name("Base", 4.4, -0.78);
+    name("Home", -1, 2.5, 90);
   }
 
-  show(frame, lastMove) {
-    for (const layer of [this.trail, this.pieces, this.overlay]) layer.replaceChildren();
+  numberHoles(player) {
+    this.holes.replaceChildren();
+    drawing.holes[player].forEach((at, hole) => {
+      if (hole === BASE) return;
+      svg(this.holes, "circle", { cx: at[0], cy: at[1], r: 0.37 });
+      label(this.holes, hole, at, 0.46);
+    });
+  }
+
+  put(layer, markup, at, attributes = {}) {
+    return svg(layer, "g", { transform: `translate(${at})`, ...attributes }, markup);
+  }
+
+  // A frame has the marbles, and either a player with its roll or the winners.
+  show(frame) {
+    for (const layer of [this.trails, this.pieces, this.header, this.arrows, this.preview, this.rings]) {
+      layer.replaceChildren();
+    }
     this.frame = frame;
     this.marbles = frame.marbles.map((holes, player) =>
-      holes.map((hole, slot) => this.put(drawing.marbles[player], this.point(player, hole, slot))));
-    if (lastMove) this.showPath(lastMove);
-    const shown = frame.roll ? [frame.player] : frame.winners;
-    shown.forEach((player, index) => this.put(drawing.marbles[player], [-1.9 - index, drawing.headerY]));
-    const words = frame.roll ? "to move" : shown.length ? "won" : "";
-    const label = { "font-size": 20, "text-anchor": "middle", transform: "scale(0.029)", y: 7 };
-    svg(this.put("", [0, drawing.headerY]), "text", label).textContent = words;
-    if (frame.roll) this.put(drawing.dice[frame.roll], [2, drawing.headerY]);
+      holes.map((hole, slot) => this.put(this.pieces, drawing.marbles[player], this.point(player, hole, slot))));
+    const [players, y] = [frame.roll ? [frame.player] : frame.winners, drawing.headerY];
+    players.forEach((player, index) => this.put(this.header, drawing.marbles[player], [-1.7 - index, y]));
+    if (players.length) label(this.header, frame.roll ? "rolled" : "won", [0, y], 0.66);
+    if (frame.roll) this.put(this.header, drawing.dice[frame.roll], [1.8, y], { "data-roll": frame.roll });
   }
 
   // The marble that a move takes: of several in Base, the last, so that the others stay where they are.
-  slotOf(move) {
-    return Math.max(0, this.frame.marbles[move.owner].lastIndexOf(move.source));
+  slotOf(move, frame = this.frame) {
+    return frame.marbles[move.owner].lastIndexOf(move.source);
   }
 
-  corners(move) {
-    return [move.source, ...move.path].map((hole) => this.point(move.owner, hole, this.slotOf(move)));
+  // `frame` is the position before the move.
+  corners(move, frame = this.frame) {
+    return [move.source, ...move.path].map((hole) => this.point(move.owner, hole, this.slotOf(move, frame)));
   }
 
-  showPath(move) {
-    const line = { points: this.corners(move).join(" "), fill: "none", "stroke-linecap": "round", "stroke-dasharray": "0 0.333" };
-    svg(this.trail, "polyline", { ...line, stroke: "#fff", "stroke-width": 0.28 });
-    svg(this.trail, "polyline", { ...line, stroke: drawing.colours[move.owner], "stroke-width": 0.2 });
+  trail(frame) {
+    const line = { points: this.corners(frame.move, frame).join(" "), class: "trail" };
+    svg(this.trails, "polyline", { ...line, stroke: "#fff", "stroke-width": 0.28 });
+    svg(this.trails, "polyline", { ...line, stroke: drawing.colours[frame.move.owner], "stroke-width": 0.2 });
+  }
+
+  markHit(move) {
+    const corners = Array.from({ length: 20 }, (_, index) => {
+      const [radius, angle] = [index % 2 ? 0.55 : 0.85, (Math.PI * index) / 10];
+      return [radius * Math.cos(angle), radius * Math.sin(angle)];
+    });
+    const transform = `translate(${this.point(move.owner, move.target)})`;
+    svg(this.trails, "polygon", { points: corners.join(" "), transform, class: "hit" });
+  }
+
+  arrow(move, kind, frame = this.frame, layer = this.arrows) {
+    const corners = this.corners(move, frame);
+    const [before, target] = corners.slice(-2);
+    const line = [towards(corners[0], corners[1], 0.4), ...corners.slice(1, -1), towards(target, before, 0.55)];
+    const group = svg(layer, "g", { class: `arrow ${kind}`, "data-action": move.action });
+    const transform = `translate(${target}) rotate(${degrees(before, target)})`;
+    for (const part of ["casing", "line"]) {
+      svg(group, "polyline", { points: line.join(" "), class: part });
+      svg(group, "circle", { cx: target[0], cy: target[1], r: 0.5, class: part });
+    }
+    svg(group, "path", { d: "M-0.12 0L-0.66 0.32V-0.32Z", transform, class: "head" });
+  }
+
+  showMove(move, frame) {
+    this.preview.replaceChildren();
+    if (move) this.arrow(move, "previewed", frame, this.preview);
+  }
+
+  // Show a move while `element` is hovered or focused.
+  previewOn(element, move, frame) {
+    for (const name of ["pointerenter", "focus"]) element.addEventListener(name, () => this.showMove(move, frame));
+    for (const name of ["pointerleave", "blur"]) element.addEventListener(name, () => this.showMove(null));
   }
 
   async slide(move, millisecondsPerHole) {
@@ -75,8 +138,22 @@ class Board {
     await marble.animate(steps, { duration: millisecondsPerHole * steps.length, fill: "forwards" }).finished;
   }
 
-  ring([cx, cy], kind, onClick) {
-    const ring = svg(this.overlay, "circle", { cx, cy, r: 0.54, class: `ring ${kind}` });
-    ring.addEventListener("click", onClick);
+  // Ring the places that can be clicked. Holes may be smaller than a finger, so each ring reaches further than it
+  // shows, and a click goes to the nearest.
+  offer(places) {
+    const reach = Math.max(RING_RADIUS, TOUCH_PIXELS / 2 / this.root.getScreenCTM().a);
+    this.rings.replaceChildren();
+    for (const { at } of places) svg(this.rings, "circle", { cx: at[0], cy: at[1], r: reach, class: "reach" });
+    for (const { at, kind } of places) {
+      const ring = this.put(this.rings, "", at, { class: `ring ${kind}` });
+      for (const part of ["casing", "line"]) svg(ring, "circle", { r: RING_RADIUS, class: part });
+    }
+    const nearest = (event) => {
+      const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(this.root.getScreenCTM().inverse());
+      return places.reduce((best, place) => (distance(place.at, [x, y]) < distance(best.at, [x, y]) ? place : best));
+    };
+    this.rings.onclick = (event) => nearest(event).choose();
+    this.rings.onpointermove = (event) => this.showMove(nearest(event).move);
+    this.rings.onpointerleave = () => this.showMove(null);
   }
 }

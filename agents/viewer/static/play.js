@@ -1,109 +1,236 @@
+const MOVE_KEYS = "123456789ABCDEFGIJKLMOPQRSTU"; // one for each action there can be; H and N have other jobs
+const SETTLE_MS = 300; // input this soon after a new roll shows was meant for the roll before
+const SLOW_MS = 400;
+const RESTARTED = "#restarted";
+
 const board = new Board(byId("board"));
+const log = new Log(byId("log"), board);
 let state = null;
-let busy = true;
+let isReady = false; // for the person's next move
+let chosenSource = null;
+let usesKeyboard = false;
 
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-const lastMoveBefore = (index) => state.frames.slice(0, index).findLast((frame) => frame.move)?.move;
 
 async function request(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(path, body ? post : {});
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
+  const response = await fetch(path, body ? post : {}).catch(() => {
+    throw new Error("The server does not answer. Start it again with aggravation play --web, then try again.");
+  });
+  const answer = await response.json().catch(() => null);
+  if (!response.ok || !answer) throw new Error(answer?.error ?? `The server failed with status ${response.status}.`);
   return answer;
 }
 
+// Drawing
+
+function showPlayers(frame) {
+  const order = [...data.players.keys()].sort((one, other) => data.players[one].side - data.players[other].side);
+  byId("names").replaceChildren();
+  for (const player of order) {
+    const row = html(byId("names"), "tr", "", { class: frame.roll && player === frame.player ? "current" : "" });
+    playerCell(row, player);
+    html(row, "td", frame.marbles[player].filter((hole) => hole === BASE).length);
+    html(row, "td", frame.marbles[player].filter((hole) => hole >= HOME && hole < CENTER).length);
+  }
+}
+
+// The position before roll `index`, with the trails of the person's last move and of all moves since.
 function showFrame(index) {
-  board.show(state.frames[index], lastMoveBefore(index));
-  byId("log").replaceChildren();
-  for (const frame of state.frames.slice(Math.max(0, index - 8), index).reverse()) html(byId("log"), "li", frame.text);
+  board.show(state.frames[index]);
+  showPlayers(state.frames[index]);
+  log.show(state, index);
+  for (const { last, kind } of state.log.entries) {
+    if (kind === "passes" || last < state.log.first_new - 1 || last >= index) continue;
+    board.trail(state.frames[last]);
+    if (kind === "hit-on-you") board.markHit(state.frames[last].move);
+  }
 }
 
 async function animateFrom(first) {
   for (let index = first; index < state.frames.length - 1; index++) {
-    const frame = state.frames[index];
-    const pace = Number(byId("pace").value);
+    const [frame, pace] = [state.frames[index], Number(byId("pace").value)];
     if (!pace) return;
     showFrame(index);
-    byId("status").textContent = frame.text;
+    byId("status").textContent = frame.words;
     if (frame.player !== state.seat || !frame.move) await pause(800 * pace);
     if (frame.move) await board.slide(frame.move, 240 * pace);
   }
 }
 
+function showGames() {
+  const { id } = state.games.at(-1);
+  byId("review").href = `/games/${id}`;
+  byId("record").href = `/games/${id}.txt`;
+  byId("earlier").hidden = state.games.length < 2;
+  byId("games").replaceChildren();
+  for (const game of state.games.slice(0, -1)) {
+    html(html(byId("games"), "li"), "a", game.result, { href: `/games/${game.id}` });
+  }
+}
+
+// Ring the marbles that can move, and the targets of the chosen one.
+function chooseSource(source) {
+  chosenSource = source;
+  if (!isReady || !state.moves.length) return;
+  const sources = [...new Map(state.moves.map((move) => [move.source, move])).values()].map((move) => ({
+    at: board.corners(move)[0],
+    kind: move.source === source ? "source chosen" : "source",
+    choose: () => chooseSource(move.source),
+  }));
+  const targets = state.moves
+    .filter((move) => move.source === source)
+    .map((move) => ({ at: board.point(move.owner, move.target), kind: "target", choose: () => play(move), move }));
+  board.offer([...sources, ...targets]);
+}
+
+function showTurn() {
+  const isOver = !state.moves.length;
+  showFrame(state.frames.length - 1);
+  showGames();
+  board.numberHoles(state.moves[0]?.owner ?? state.seat);
+  byId("status").textContent = state.log.prompt;
+  for (const notice of state.log.notices) html(byId("notices"), "p", notice);
+  byId("ending").hidden = !isOver;
+  byId("hint").hidden = isOver;
+  state.moves.forEach((move, index) => {
+    const button = html(byId("moves"), "button", "", { "aria-keyshortcuts": MOVE_KEYS[index], "data-guarded": "" });
+    html(button, "kbd", MOVE_KEYS[index]);
+    const text = html(button, "span", " ");
+    describeMove(text, move);
+    html(text, "span", "", { class: "figures" });
+    board.previewOn(button, move);
+    button.onclick = () => play(move);
+  });
+  if (document.activeElement === byId("turn") && !isOver) {
+    byId("moves").firstChild.focus({ preventScroll: true });
+    if (!usesKeyboard) board.showMove(null);
+  }
+}
+
+function setReady(ready) {
+  isReady = ready;
+  for (const control of document.querySelectorAll("button[data-guarded], a[data-guarded]")) {
+    control.setAttribute("aria-disabled", !ready);
+  }
+}
+
+function clearTurn() {
+  // The button with the focus is about to go. The focus waits on the section, and then moves to the next one.
+  const focused = document.activeElement;
+  if (state && (focused === document.body || focused.closest("#moves, #retry, #new"))) {
+    byId("turn").focus({ preventScroll: true });
+  }
+  for (const element of [byId("moves"), byId("notices"), board.rings, board.preview]) element.replaceChildren();
+  byId("ending").hidden = true;
+  showError("");
+}
+
+function showError(message, canRetry = false) {
+  byId("error").textContent = message;
+  byId("retry").hidden = !canRetry;
+}
+
+// Talking to the server
+
 // Ask the server, show what has happened since roll `first`, and offer the next move.
 async function update(path, body, first) {
-  busy = true;
-  byId("moves").replaceChildren();
-  board.overlay.replaceChildren();
-  byId("error").textContent = "";
-  byId("hint").disabled = byId("new").disabled = true;
+  setReady(false);
+  clearTurn();
+  const slow = setTimeout(() => (byId("status").textContent = "Waiting for the other players…"), SLOW_MS);
+  let answer, failure;
   try {
-    state = await request(path, body);
-    if (first !== undefined) await animateFrom(first);
+    answer = await request(path, body);
   } catch (error) {
-    byId("error").textContent = error instanceof TypeError ? "The server does not answer. Is it running?" : error.message;
-    state = await request("/state").catch(() => state);
+    failure = error.message;
+    answer = await request("/state").catch(() => null);
   }
-  busy = false;
-  if (state) offerMoves();
+  clearTimeout(slow);
+  if (answer && answer.server !== data.server) {
+    location.hash = RESTARTED;
+    return location.reload(); // for its board, its players and its rules
+  }
+  state = answer ?? state;
+  if (failure) showError(failure, !answer);
+  else if (first !== undefined) await animateFrom(first);
+  if (!state) return;
+  showTurn();
+  setReady(false);
+  await pause(SETTLE_MS);
+  setReady(true);
+  const sources = new Set(state.moves.map((move) => move.source));
+  chooseSource(sources.size === 1 ? state.moves[0].source : null);
 }
 
 function play(move) {
-  if (!busy) update("/move", { token: state.token, action: move.action }, state.frames.length - 1);
+  if (isReady) update("/move", { token: state.token, action: move.action }, state.frames.length - 1);
 }
 
-function select(source) {
-  board.overlay.replaceChildren();
-  const sources = new Map(state.moves.map((move) => [move.source, move]));
-  for (const [hole, move] of sources) {
-    board.ring(board.corners(move)[0], hole === source ? "source chosen" : "source", () => select(hole));
-  }
-  for (const move of state.moves.filter((option) => option.source === source)) {
-    board.ring(board.point(move.owner, move.target), "target", () => play(move));
-  }
-}
-
-function offerMoves() {
-  const frame = state.frames.at(-1);
-  const over = frame.winners.length > 0;
-  showFrame(state.frames.length - 1);
-  byId("status").textContent = over ? frame.text : `You are player ${state.seat}, and rolled ${frame.roll}.`;
-  byId("review").hidden = !over;
-  byId("hint").disabled = over;
-  byId("new").disabled = false;
-  byId("names").replaceChildren();
-  state.names.forEach((name, player) => nameTag(html(byId("names"), "span"), player, name));
-  byId("moves").replaceChildren();
-  state.moves.forEach((move, index) => {
-    html(byId("moves"), "button", `${index + 1}. ${move.text}`).onclick = () => play(move);
+function showHint(answer) {
+  byId("status").textContent = `${state.log.prompt} The best, says ${answer.judge}, is marked.`;
+  answer.moves.forEach(({ action, words }, rank) => {
+    const index = state.moves.findIndex((move) => move.action === action);
+    const button = byId("moves").children[index];
+    button.querySelector(".figures").textContent = rank ? words : `Best: ${words}`;
+    button.classList.toggle("best", rank === 0);
+    if (rank > 0) return;
+    board.arrows.replaceChildren();
+    board.arrow(state.moves[index], "better");
+    chooseSource(state.moves[index].source);
   });
-  select(null);
 }
 
 async function hint() {
-  if (busy || !state.moves.length) return;
-  const answer = await request("/hint").catch(() => null);
-  if (busy) return;
-  if (answer?.token !== state.token) return update("/state");
-  byId("status").textContent = `You rolled ${state.frames.at(-1).roll}. Your chances, says ${answer.judge}:`;
-  answer.moves.forEach(({ action, chance }, rank) => {
-    const index = state.moves.findIndex((move) => move.action === action);
-    const button = byId("moves").children[index];
-    button.textContent = `${index + 1}. ${state.moves[index].text}: ${percent(chance)} to win`;
-    button.classList.toggle("best", rank === 0);
-    if (rank === 0) select(state.moves[index].source);
-  });
+  if (!isReady || !state.moves.length) return;
+  const asked = state;
+  showError("");
+  byId("status").textContent = `${state.log.prompt} Working out a hint…`;
+  const answer = await request("/hint").catch((error) => error);
+  if (state !== asked || !isReady) return; // the person has moved meanwhile
+  if (answer instanceof Error) {
+    byId("status").textContent = state.log.prompt;
+    showError(`There is no hint. ${answer.message}`);
+  } else if (answer.token === state.token) {
+    showHint(answer);
+  } else {
+    await update("/state");
+  }
 }
 
+// Input
+
+// The second click of a double click, and any click before the new roll could be seen, do nothing.
+document.addEventListener("click", (event) => {
+  if ((isReady && event.detail < 2) || !event.target.closest("[data-guarded]")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
+
+document.addEventListener("pointerdown", () => (usesKeyboard = false));
 document.addEventListener("keydown", (event) => {
-  if (busy || !state || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key.toLowerCase() === "h") hint();
-  const move = state.moves[Number(event.key) - 1];
+  usesKeyboard = true;
+  if (hasModifier(event)) return;
+  const key = event.key.toUpperCase();
+  const move = key.length === 1 && state?.moves[MOVE_KEYS.indexOf(key)];
+  // A held Enter would click one button after another, and a letter would also pick a speed.
+  if (move || (event.repeat && key === "ENTER")) event.preventDefault();
+  if (event.repeat) return;
   if (move) play(move);
+  if (key === "H") hint();
 });
+
+window.addEventListener("resize", () => chooseSource(chosenSource));
 byId("hint").onclick = hint;
+byId("retry").onclick = () => (isReady || !state) && update("/state");
 byId("new").onclick = () => {
   if (!state.moves.length || confirm("Leave this game? Its record is kept.")) update("/new", { token: state.token }, 0);
 };
+remember(byId("pace"), "value", "change");
+remember(byId("rules"), "open", "toggle");
+byId("intro").textContent = `You play ${data.players[data.you].playedBy}. ${data.goal}`;
+byId("teams").textContent = data.teams;
 update("/state");
+if (location.hash === RESTARTED) {
+  history.replaceState(null, "", "/");
+  showError("The server was restarted, so this is a new game.");
+}

@@ -1,77 +1,157 @@
-const { frames, analysis } = data;
-const grades = analysis.turns;
-const board = new Board(byId("board"));
-const NOTABLE_COST = 0.0005;
-const DASHES = ["", "6 3", "2 2", "8 2 2 2", "10 4", "1 4"];
-const signed = (chance) => (chance < 0 ? "" : "+") + percent(chance);
-const xOf = (roll) => (380 * roll) / Math.max(1, grades.length);
-const yOf = (chance) => 143 - 136 * chance;
-let shown = 0;
+// A step is one roll: the position before it, its die, and the move as an arrow. The end comes after the last.
 
-function drawGraph(graph) {
-  svg(graph, "path", { d: `M0 ${yOf(0.5)}H400`, stroke: "#ddd" });
-  (grades[0]?.chances ?? []).forEach((_, side) => {
-    const points = grades.map((grade, index) => [xOf(index + 1), yOf(grade.chances[side])]);
-    const line = { points: points.join(" "), fill: "none", "stroke-dasharray": DASHES[side] };
-    svg(graph, "polyline", { ...line, stroke: "#33281a55", "stroke-width": 2.6 });
-    svg(graph, "polyline", { ...line, stroke: drawing.colours[side], "stroke-width": 1.8 });
-    const peak = points.reduce((best, point) => (point[1] < best[1] ? point : best));
-    svg(graph, "g", { transform: `translate(${peak}) scale(14)` }, drawing.marbles[side]);
-  });
-  graph.addEventListener("click", (event) => go(Math.round((400 * event.offsetX) / graph.clientWidth / xOf(1))));
-  return svg(graph, "path", { stroke: "#33281a" });
+const { steps, end } = data;
+const board = new Board(byId("board"));
+const graph = new Graph(byId("graph"), byId("sides"), go);
+const chanceCells = [];
+let shown = 0;
+let addressTimer;
+
+function drawTotals() {
+  for (const { player, luck, lost } of data.totals) {
+    const row = html(byId("totals"), "tr");
+    playerCell(row, player);
+    [chanceCells[player]] = ["", luck, lost].map((text) => html(row, "td", text));
+  }
 }
 
-const cursor = drawGraph(byId("graph"));
-const chanceCells = analysis.totals.map((total, player) => {
-  const row = html(byId("totals"), "tr");
-  nameTag(html(row, "td"), player, total.name);
-  return ["", signed(total.luck), percent(total.error)].map((text) => html(row, "td", text))[0];
-});
+function drawCostliest() {
+  for (const { player, costliest } of data.totals) {
+    const heading = html(byId("costliest"), "h3");
+    badge(heading, player);
+    heading.append(data.players[player].name);
+    if (!costliest.length) html(heading, "span", " made no mistake.", { class: "note" });
+    for (const { step, words } of costliest) {
+      html(byId("costliest"), "button", words, { "data-step": step }).onclick = () => {
+        go(step);
+        byId("board").scrollIntoView({ block: "nearest" });
+      };
+    }
+  }
+}
 
-function go(roll) {
-  shown = Math.max(0, Math.min(grades.length, roll));
-  const grade = grades[shown - 1];
-  board.show(frames[shown], frames[shown - 1]?.move);
-  byId("slider").value = shown;
-  byId("counter").textContent = `${shown} / ${grades.length}`;
-  cursor.setAttribute("d", `M${xOf(shown)} 0V150`);
-  chanceCells.forEach((cell, player) => {
-    cell.textContent = grade ? percent(grade.chances[player % grade.chances.length]) : "";
-  });
+function drawColumns() {
+  for (const { player, heading } of data.columns) {
+    const cell = html(byId("columns"), "th", `${heading} `, { scope: "col" });
+    html(cell, "span", player, { class: "note" });
+  }
+}
+
+function showOptions(step) {
+  byId("options").hidden = !step?.moves.length;
+  byId("legal").replaceChildren();
+  for (const move of step?.moves ?? []) {
+    const row = html(byId("legal"), "tr", "", { tabindex: 0 });
+    const cell = html(row, "th", "", { scope: "row" });
+    describeMove(cell, move);
+    for (const kind of ["played", "better"].filter((kind) => step[kind] === move.action)) {
+      cell.append(" ");
+      html(cell, "span", kind, { class: `tag ${kind}` });
+    }
+    move.figures.forEach((figure, column) => html(html(row, "td"), move.isTop[column] ? "strong" : "span", figure));
+    board.previewOn(row, move);
+  }
+}
+
+function showComment(step) {
   const comment = byId("comment");
   comment.replaceChildren();
-  html(comment, "div", grade ? `${grade.text} Luck ${signed(grade.luck)}.` : "Before the first move.");
-  if (grade?.cost >= NOTABLE_COST) {
-    html(comment, "div", `Best was ${grade.best}. This cost ${percent(grade.cost)}.`).className = "mistake";
-  } else if (grade?.best) {
-    html(comment, "div", grade.cost > 0 ? `As good as the best, ${grade.best}.` : "The best move.");
+  html(comment, "div", (step ?? end).words, { class: "words" });
+  if (!step) return;
+  html(comment, "div", step.luck, { class: "note" });
+  html(comment, "div", step.verdict, { class: step.better === null ? "" : "mistake" });
+  if (step.better !== null) html(comment, "div", "Dark arrow: played. Green dashes: better.", { class: "note" });
+}
+
+function showBoard(step) {
+  board.show(step ?? end);
+  board.numberHoles(step?.owner ?? data.you ?? 0);
+  for (const kind of ["played", "better"]) {
+    const move = step?.moves.find(({ action }) => action === step[kind]);
+    if (move) board.arrow(move, kind);
   }
-  if (shown === grades.length) html(comment, "div", frames[shown].text);
+}
+
+function go(index) {
+  shown = Math.max(0, Math.min(steps.length, index));
+  const step = steps[shown];
+  const chances = (step ?? steps.at(-1))?.chances;
+  showBoard(step);
+  showComment(step);
+  showOptions(step);
+  graph.showStep(shown);
+  byId("counter").textContent = step ? `Roll ${shown + 1} of ${steps.length}` : "The end";
+  byId("slider").value = shown + 1;
+  byId("slider").setAttribute("aria-valuetext", byId("counter").textContent);
+  chanceCells.forEach((cell, player) => {
+    cell.textContent = chances ? `${(100 * chances[data.players[player].side]).toFixed(1)}%` : "";
+  });
+  for (const button of byId("costliest").querySelectorAll("button")) {
+    button.setAttribute("aria-current", Number(button.dataset.step) === shown);
+  }
+  // Browsers limit how often the address may change, and a held key would pass that.
+  clearTimeout(addressTimer);
+  addressTimer = setTimeout(() => history.replaceState(null, "", `#${shown + 1}`), 200);
+}
+
+// The steps at which the chosen player, or anyone, made a mistake.
+function mistakes() {
+  const whose = byId("whose").value;
+  const isChosen = (player) => whose === "" || player === Number(whose);
+  return [...steps.keys()].filter((index) => steps[index].better !== null && isChosen(steps[index].player));
 }
 
 function nextMistake() {
-  const index = grades.findIndex((grade, at) => at >= shown && grade.cost >= NOTABLE_COST);
-  go(index < 0 ? grades.length : index + 1);
+  const all = mistakes();
+  if (all.length) go(all.find((index) => index > shown) ?? all[0]);
+}
+
+function setUpMistakes() {
+  const whose = byId("whose");
+  for (const { player } of data.totals) html(whose, "option", data.players[player].name, { value: player });
+  html(whose, "option", "Anyone", { value: "" });
+  whose.value = data.you ?? data.totals.find(({ costliest }) => costliest.length)?.player ?? "";
+  whose.onchange = () => {
+    byId("mistake").disabled = !mistakes().length;
+    graph.emphasize(data.players[whose.value]?.side);
+  };
+  whose.onchange();
+  byId("mistake").onclick = nextMistake;
+}
+
+function setUpLinks() {
+  if (!data.address) return byId("links").remove();
+  history.replaceState(null, "", data.address + location.hash);
+  byId("record").href = `${data.address}.txt`;
+  byId("save").href = `${data.address}.html`;
 }
 
 const keys = {
   ArrowLeft: () => go(shown - 1),
   ArrowRight: () => go(shown + 1),
   Home: () => go(0),
-  End: () => go(grades.length),
+  End: () => go(steps.length),
   m: nextMistake,
   M: nextMistake,
 };
 document.addEventListener("keydown", (event) => {
-  if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!keys[event.key] || hasModifier(event)) return;
   event.preventDefault();
   keys[event.key]();
 });
+
+const goToAddress = () => go((parseInt(location.hash.slice(1)) || 1) - 1);
+window.addEventListener("hashchange", goToAddress);
 byId("back").onclick = keys.ArrowLeft;
 byId("next").onclick = keys.ArrowRight;
-byId("mistake").onclick = nextMistake;
-byId("slider").max = grades.length;
-byId("slider").oninput = (event) => go(Number(event.target.value));
-byId("judge").textContent = analysis.judge;
-go(0);
+byId("slider").max = steps.length + 1;
+byId("slider").oninput = (event) => go(Number(event.target.value) - 1);
+byId("result").textContent = `${end.words} ${data.teams}`;
+byId("legend").textContent = data.legend;
+byId("goal").textContent = data.goal;
+setUpLinks();
+drawTotals();
+drawCostliest();
+drawColumns();
+setUpMistakes();
+goToAddress();
