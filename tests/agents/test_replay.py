@@ -1,13 +1,17 @@
 import io
+import re
+import shutil
 
 import pytest
 from PIL import Image
 
-from aggravation_agents.viewer.analysis import analyse, judge_for
-from aggravation_env import Record, Rules, read_record
-from support import recorded_game
+from aggravation_agents.viewer.analysis import analyse
+from aggravation_agents.viewer.judges import judge_for
+from aggravation_env import Record, Rules, States, load_player, read_record
+from support import DATA, recorded_game
 
 ONE = Rules(players=2, marbles=1)
+POLICY = str(DATA / "formats" / "run-1")
 
 
 class Keyboard(io.StringIO):
@@ -72,13 +76,18 @@ def test_the_command(cli, tmp_path, monkeypatch):
 
 
 def test_a_game_in_the_terminal(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("sys.stdin", Keyboard("h\nnonsense\n" + "1\n" * 500))
+    monkeypatch.setattr("sys.stdin", Keyboard("h\nr\nnonsense\n" + "1\n" * 500))
     out = cli("play", "--opponents", "champion", "--players", 2, "--seat", 1, "--seed", 0, "--record", "games").out
-    assert "% after Base to Start" in out
+    assert re.search(r"1\) A marble starts \[Base to Start\]: [\d.]+% chance to win", out)
+    assert "A 1 or a 6 puts one on Start" in out
+    assert "! Blue (0) hit your marble" in out
+    assert "player " not in out.lower().replace("each player ", "")
     assert "Type a number" in out
     record = read_record(next((tmp_path / "games").iterdir()))
     assert record.players == ("champion", "you")
-    assert f"Player {record.final_position().winners[0]} wins." in out
+    assert ("Blue (0) wins.", "You win!")[record.final_position().winners[0]] in out
+    moves = sum(turn.move is not None for turn in record.turns)
+    assert len(re.findall(r"rolls? (?:again, )?a \d: ", out)) == moves
 
 
 def test_the_strongest_player_is_the_opponent_whatever_is_in_the_folder(cli, tmp_path, monkeypatch):
@@ -106,7 +115,64 @@ def test_any_value_player_judges_and_gives_hints(cli, tmp_path, monkeypatch):
     assert cli("replay", "game.txt", "--depth", 1, "--json").json()["judge"] == "perfect@1"
     assert cli("replay", "game.txt", "--judge", "expert").refused("expert has no values")
     monkeypatch.setattr("sys.stdin", Keyboard("h\n"))
-    assert "25.0% after Base to Start" in cli("play", "--players", 2, "--judge", "my_judge:Even", "--seed", 0).out
+    out = cli("play", "--players", 2, "--judge", "my_judge:Even", "--seed", 0).out
+    assert re.search(r"25.0% chance to win \(my_judge:Even\), [\d.]+% chance to win \(champion\)", out)
+
+
+@pytest.mark.parametrize(
+    ("agent", "grader", "kinds"),
+    [
+        (POLICY, "champion", {"probability": "action_probabilities", "score": "action_scores"}),
+        ("race", "race", {"chance": "action_values"}),
+    ],
+)
+def test_an_agents_numbers_stand_beside_the_champions(cli, tmp_path, agent, grader, kinds):
+    record = recorded_game()
+    record.save(tmp_path / "game.txt")
+    analysis, states = (
+        cli("replay", "game.txt", "--judge", agent, "--json").json(),
+        States.of([game for game, _ in record.positions()]),
+    )
+    columns = [*((agent, kind, method) for kind, method in kinds.items()), ("champion", "chance", "action_values")]
+    assert analysis["judge"] == grader
+    assert analysis["columns"] == [{"player": player, "kind": kind} for player, kind, _ in columns]
+    for index, (player, _, method) in enumerate(columns):
+        expected = getattr(load_player(player, record.rules), method)(states)[states.action_masks() == 1]
+        assert [move["numbers"][index] for turn in analysis["turns"] for move in turn["moves"]] == expected.tolist()
+    out = cli("replay", "game.txt", "--judge", agent).out
+    assert out.count("champion: chance to win") == sum(total["decisions"] for total in analysis["totals"])
+
+
+def test_judges_of_other_kinds(cli, tmp_path, write_module):
+    write_module(
+        "others",
+        """
+        import numpy as np
+
+        class Q:
+            def action_values(self, states):
+                return np.full((len(states), 20), -0.0001)
+
+        def never_the_first(observations, masks):
+            assert observations.shape[1] == 131
+            scores = np.where(masks == 1, np.arange(20.0), -np.inf)
+            scores[masks.sum(axis=1) > 1, 0] = -np.inf
+            return scores
+        """,
+    )
+    recorded_game().save(tmp_path / "game.txt")
+    out = cli("replay", "game.txt", "--judge", "others:Q").out
+    assert ("others:Q: score" in out, "probability" in out, "-0.000" in out) == (True, False, False)
+    assert "ruled out" in cli("replay", "game.txt", "--judge", "others:never_the_first", "--observation", "board").out
+    assert cli("replay", "game.txt", "--judge", "others:Q", "--depth", 1, "--json").json()["judge"] == "champion@1"
+    assert cli("replay", "game.txt", "--observation", "board").refused("--observation is for a --judge")
+
+
+def test_a_file_with_the_champions_name_is_told_from_it(cli, tmp_path):
+    shutil.copy(DATA / "formats" / "pooled-2.safetensors", tmp_path / "champion-v2")
+    recorded_game(Rules(marbles=2)).save(tmp_path / "game.txt")
+    columns = cli("replay", "game.txt", "--judge", "champion-v2", "--json").json()["columns"]
+    assert [column["player"] for column in columns] == ["champion-v2", "champion-v2 (built in)"]
 
 
 def test_a_record_without_a_roll(cli, tmp_path):
