@@ -41,7 +41,7 @@ def play(
     vec_normalize: VecNormalize = None,
 ) -> None:
     """Play a game yourself, in the terminal or in the browser."""
-    from aggravation_env import load_players, make_player, rules_for
+    from aggravation_env import InputError, load_players, make_player, rules_for
     from aggravation_env.common.extras import require_extra
 
     from ..viewer.human_game import HumanGame
@@ -65,6 +65,8 @@ def play(
         network=network,
         vec_normalize=vec_normalize,
     )
+    if sample and not any(player.sample for player in loaded[: len(players)]):
+        raise InputError("--sample cannot apply: no opponent is a policy, and a judge makes no moves. Leave it out.")
     print_notes(loaded)
     hints = judge_for(rules, agent=None if judge is None else loaded[-1])
     human = HumanGame(rules, loaded[: len(players)], seat, seed, hints, record)

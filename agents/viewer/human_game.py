@@ -22,7 +22,13 @@ _GAME_ID = re.compile(r"game-[0-9]{8}-[0-9]{6}-[0-9a-f]{6}")
 class Hint(NamedTuple):
     move: Move
     chance: float
-    words: str
+    numbers: list[float | None]  # one for each of the judge's columns
+
+
+class Outcome(NamedTuple):
+    winners: tuple[int, ...]
+    rolls: int
+    time: str  # of its last move
 
 
 class HumanGame:
@@ -42,7 +48,7 @@ class HumanGame:
         self._others = {(seat + offset) % rules.players: player for offset, player in enumerate(seated, start=1)}
         self.names = [self._others[player].name if player != seat else YOU for player in range(rules.players)]
         self._seed, self._folder = seed, folder
-        self.winners: dict[str, tuple[int, ...]] = {}  # of each game so far, by its id: the name of its record
+        self.outcomes: dict[str, Outcome] = {}  # of each game so far, by its id: the name of its record
         self.new_game()
 
     def new_game(self) -> None:
@@ -65,13 +71,13 @@ class HumanGame:
         record = Record(self.rules, self.names, turns)
         record.save(path, overwrite=True)
         self.game, self.record, self.path = game, record, path
-        self.winners[path.stem] = game.winners
+        self.outcomes[path.stem] = Outcome(game.winners, len(turns), time.strftime("%H:%M"))
         self.token = secrets.token_hex(8)  # names this state, so that a request made for an earlier one is known
 
     def hints(self) -> list[Hint]:
         """The legal moves and the judge's chance of winning after each, best first."""
         chances, numbers = self.judge.grader.move_values(self.game), self.judge.numbers([self.game])[0]
-        hints = [Hint(move, chance, self.judge.describe(numbers[move.action])) for move, chance in chances.items()]
+        hints = [Hint(move, chance, numbers[move.action]) for move, chance in chances.items()]
         return sorted(hints, key=lambda hint: (-hint.chance, -hint.move.action))
 
     def record_of(self, game_id: str) -> Record | None:

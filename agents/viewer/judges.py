@@ -41,7 +41,7 @@ class Column:
         return "chance to win" if self.kind == "chance" else self.kind
 
     def figure(self, number: float | None) -> str:
-        return "ruled out" if number is None else f"{number:z.3f}" if self.kind == "score" else f"{number:z.1%}"
+        return "ruled out" if number is None else f"{number:z.4g}" if self.kind == "score" else f"{number:z.1%}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,12 +67,12 @@ class Judge:
             for game, row in zip(games, table, strict=True)
         ]
 
-    def describe(self, numbers: list[float | None]) -> str:
-        """One move's numbers in a line. It says whose they are if there are several."""
-        return ", ".join(
-            f"{column.figure(number)} {column.heading}" + (f" ({column.player})" if len(numbers) > 1 else "")
-            for column, number in zip(self.columns, numbers, strict=True)
-        )
+    def describe(self, numbers: list[float | None]) -> list[str]:
+        """One move's numbers, in a line for each player. A lone player is not named."""
+        said: dict[str, list[str]] = {}
+        for column, number in zip(self.columns, numbers, strict=True):
+            said.setdefault(column.player, []).append(f"{column.figure(number)} {column.heading}")
+        return [(f"{player}: " if len(said) > 1 else "") + ", ".join(figures) for player, figures in said.items()]
 
 
 def strongest_judge(rules: Rules) -> str:

@@ -18,7 +18,7 @@ from .human_game import HumanGame
 from .notation import end_text, holes_text, move_text, turn_text
 from .review import Review, Step, points
 from .rules_text import goal, how_to_play
-from .words import Narrator, capitalized, your_seat
+from .words import Narrator, capitalized, counted, your_seat
 
 _FILES = Path(__file__).parent / "static"
 _ALLOWED = "style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
@@ -96,6 +96,7 @@ def replay_page(record: Record, analysis: Analysis, address: str | None = None) 
             "luck": points(analysis.totals[player].luck, signed=True),
             "lost": points(analysis.totals[player].error),
             "costliest": [{"step": index, "words": review.summary(index)} for index in review.costliest(player)],
+            "remark": review.remark(player),
         }
         for player in review.players
     ]
@@ -142,5 +143,8 @@ def play_state(human: HumanGame) -> dict[str, Any]:
             for move in game.legal_moves()
         ],
         "log": dataclasses.asdict(game_log(narrator, rolls, game)),
-        "games": [{"id": name, "result": narrator.end(winners)} for name, winners in human.winners.items()],
+        "games": [
+            {"id": game_id, "words": f"{time}, {counted(count, 'roll')}. {narrator.end(winners)}"}
+            for game_id, (winners, count, time) in human.outcomes.items()
+        ],
     }

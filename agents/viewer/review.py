@@ -9,7 +9,7 @@ from aggravation_env import Move, Record
 from .analysis import Analysis, Grade
 from .words import Narrator, Roll
 
-_NOTABLE_COST = 0.0005  # the least that shows as a tenth of a point
+_NOTABLE_COST = 0.001  # with less, the two moves' chances may be printed alike
 _COSTLIEST = 3  # moves listed for each player
 
 
@@ -89,6 +89,13 @@ class Review:
         """The indices of a player's worst mistakes, the worst first."""
         own = [index for index, step in enumerate(self.steps) if step.grade.player == player and step.is_mistake]
         return sorted(own, key=lambda index: -self.steps[index].grade.cost)[:_COSTLIEST]
+
+    def remark(self, player: int) -> str:
+        """Empty unless the player has no mistake."""
+        if self.costliest(player):
+            return ""
+        is_grader = self.analysis.totals[player].name == self.analysis.judge
+        return "No mistake, but it grades its own moves." if is_grader else "No mistake."
 
     def summary(self, index: int) -> str:
         """A mistake in one line."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import html
 import secrets
+import sys
 import threading
 from typing import Any
 
@@ -13,6 +15,7 @@ from werkzeug.exceptions import HTTPException
 from aggravation_env import InputError, PlayerError, Record
 from aggravation_env.common.checks import whole_number
 
+from ..player_text import printable
 from .analysis import analyse
 from .human_game import HumanGame
 from .judges import judge_for
@@ -38,6 +41,14 @@ def _body(human: HumanGame, *keys: str) -> dict[str, Any]:
     if body["token"] != human.token:
         flask.abort(409, "The game has moved on since this page last saw it.")
     return body
+
+
+def _error(message: str) -> Any:
+    """A page for someone who followed a link, and JSON for a script."""
+    if flask.request.accept_mimetypes.best_match(["application/json", "text/html"]) != "text/html":
+        return {"error": message}
+    body = f'<p>{html.escape(message)}</p><p><a href="/">Back to play</a></p>'
+    return f'<!doctype html><html lang="en"><title>Aggravation</title><main>{body}</main></html>'
 
 
 def _record(human: HumanGame, game_id: str) -> Record:
@@ -72,13 +83,15 @@ def create_app(human: HumanGame) -> flask.Flask:
 
     @app.errorhandler(HTTPException)
     def refuse(error: HTTPException) -> Any:
-        return {"error": error.description}, error.code
+        return _error(str(error.description)), error.code
 
     @app.errorhandler(InputError)
     @app.errorhandler(PlayerError)
     @app.errorhandler(OSError)
     def fail(error: Exception) -> Any:
-        return {"error": str(error)}, 500
+        advice = "\nMend that player or name another, and start again." if isinstance(error, PlayerError) else ""
+        print("Error:", printable(str(error)), file=sys.stderr)
+        return _error(f"{error}{advice}"), 500
 
     @app.get("/")
     def page() -> str:
@@ -92,7 +105,10 @@ def create_app(human: HumanGame) -> flask.Flask:
     @app.get("/hint")
     def hint() -> Any:
         with lock:
-            moves = [{"action": move.action, "chance": chance, "words": words} for move, chance, words in human.hints()]
+            moves = [
+                {"action": move.action, "chance": chance, "lines": human.judge.describe(numbers)}
+                for move, chance, numbers in human.hints()
+            ]
             return {"token": human.token, "judge": human.judge.name, "moves": moves}
 
     @app.get("/review")

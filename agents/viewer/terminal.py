@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 import sys
 import textwrap
+from collections.abc import Iterable
 
 from aggravation_env import Game, Move, Record, draw_text
 
@@ -12,8 +13,9 @@ from ..player_text import printable
 from .analysis import Analysis, analyse
 from .game_log import game_log
 from .human_game import HumanGame
+from .judges import Column
 from .notation import hole_text, holes_text
-from .review import Review, Step, points
+from .review import Review, points
 from .rules_text import goal, how_to_play
 from .words import Narrator, capitalized, counted, your_seat
 
@@ -47,20 +49,25 @@ def _move_line(narrator: Narrator, game: Game, move: Move) -> str:
     return f"{capitalized(narrator.move(game, move))} [{holes_text(game.rules, move)}]"
 
 
+def _print_figures(columns: Iterable[Column], rows: Iterable[tuple[list[str], str]]) -> None:
+    """Each row is a move's figures, and its words."""
+    headings = [printable(f"{column.player}: {column.heading}") for column in columns]
+    print("   ", "  ".join(headings))
+    for figures, words in rows:
+        print("   ", *(f"{figure:>{len(heading)}} " for figure, heading in zip(figures, headings, strict=True)), words)
+
+
 def _print_step(review: Review, index: int, with_options: bool) -> None:
     step = review.steps[index]
-    print(f"{index + 1}. {step.roll.words} {step.luck} {step.verdict}".rstrip())
+    game, played, words = step.roll
+    holes = f" [{holes_text(game.rules, played)}]" if played else ""
+    print(f"{index + 1}. {words}{holes} {step.luck} {step.verdict}".rstrip())
     if with_options and len(step.options) > 1:
-        _print_options(review, step)
-
-
-def _print_options(review: Review, step: Step) -> None:
-    headings = [printable(f"{column.player}: {column.heading}") for column in review.analysis.columns]
-    print("   ", "  ".join(headings))
-    for option in step.options:
-        figures = "  ".join(map(str.rjust, option.figures, map(len, headings)))
-        played = " (played)" if option.move == step.roll.move else ""
-        print(f"    {figures}  {_move_line(review.narrator, step.roll.game, option.move)}{played}")
+        rows = (
+            (option.figures, _move_line(review.narrator, game, option.move) + " (played)" * (option.move == played))
+            for option in step.options
+        )
+        _print_figures(review.analysis.columns, rows)
 
 
 def _print_summary(review: Review) -> None:
@@ -70,7 +77,7 @@ def _print_summary(review: Review) -> None:
         total = review.analysis.totals[player]
         who = "You" if player == review.narrator.you else f"{review.narrator.name(player)}, {printable(total.name)}"
         lost = f"{points(total.error)} lost by mistakes in {counted(total.decisions, 'decision')}"
-        print(f"{who}: {points(total.luck, signed=True)} points of luck, {lost}.")
+        print(f"{who}: {points(total.luck, signed=True)} points of luck, {lost}. {review.remark(player)}".rstrip())
         for index in review.costliest(player):
             print(f"  {review.summary(index)}. {review.steps[index].better}")
 
@@ -78,24 +85,36 @@ def _print_summary(review: Review) -> None:
 def step_through(record: Record, analysis: Analysis) -> None:
     """One roll at a time for a person; everything at once into a pipe."""
     narrator = Narrator(record.rules, your_seat(record), numbered=True)
-    review, count = Review(record, analysis, narrator), len(record.turns)
-    games = [*(step.roll.game for step in review.steps), record.final_position()]
+    review = Review(record, analysis, narrator)
     if teams := narrator.teams():
         print(teams)
-    if not sys.stdin.isatty():
-        for index in range(count):
+    if sys.stdin.isatty():
+        _browse(review, record.final_position())
+    else:
+        for index in range(len(review.steps)):
             _print_step(review, index, with_options=len(analysis.columns) > 1)
-        _print_board(narrator, games[-1], None)
-    shown = 0
-    while sys.stdin.isatty():
-        _print_board(narrator, games[shown], record.turns[shown - 1].move if shown else None)
-        _print_step(review, shown - 1, with_options=True) if shown else _print_wrapped(_LEGEND)
-        answer = _ask(f"[{shown}/{count}] Enter: next, b: back, a number: go there, q: quit > ")
-        if answer == "q" or (shown == count and not answer):
-            break
-        wanted = int(answer[:9]) if answer.isdecimal() else shown - 1 if answer == "b" else shown + 1
-        shown = max(0, min(wanted, count))
+        _print_board(narrator, record.final_position(), None)
     _print_summary(review)
+
+
+def _browse(review: Review, final: Game) -> None:
+    """`shown` counts the rolls that have been played on the board that is printed."""
+    steps, you, shown = review.steps, review.narrator.you, 0
+    games = [*(step.roll.game for step in steps), final]
+    mistakes = [at for at, step in enumerate(steps, start=1) if step.is_mistake and you in (None, step.grade.player)]
+    choices = f"Enter: next, b: back, m: {'' if you is None else 'your '}next mistake, a number: go there, q: quit"
+    while True:
+        _print_board(review.narrator, games[shown], steps[shown - 1].roll.move if shown else None)
+        _print_step(review, shown - 1, with_options=True) if shown else _print_wrapped(_LEGEND)
+        targets = {"": shown + 1, "b": shown - 1}
+        if mistakes:
+            targets["m"] = next((at for at in mistakes if at > shown), mistakes[0])
+        prompt = f"[{shown}/{len(steps)}] {choices} > "
+        while (answer := _ask(prompt)) not in (*targets, "q") and not answer.isdecimal():
+            print("There is no mistake to go to." if answer == "m" else "That is none of the choices.")
+        if answer == "q" or (shown == len(steps) and not answer):
+            return
+        shown = max(0, min(targets[answer] if answer in targets else int(answer[:9]), len(steps)))
 
 
 def play_in_terminal(human: HumanGame) -> None:
@@ -127,11 +146,13 @@ def _take_turn(human: HumanGame, narrator: Narrator) -> bool:
             human.play(moves[answer or "1"])
             return True
         if answer in ("h", "hint"):
-            for hint in human.hints():
-                print(f"{lines[hint.move]}: {printable(hint.words)}")
+            columns = list(human.judge.columns)
+            print(printable(f"The best first, as {human.judge.name} judges them:"))
+            rows = ((list(map(Column.figure, columns, hint.numbers)), lines[hint.move]) for hint in human.hints())
+            _print_figures(columns, rows)
         elif answer in ("r", "rules"):
             for heading, text in how_to_play(human.rules).items():
                 _print_wrapped(f"{heading}. {text}")
         else:
-            print(f"Type a number from 1 to {len(moves)}, h, r or q.")
+            print("Type a number from the list, h, r or q.")
     return False

@@ -92,7 +92,10 @@ class Narrator:
         if board.is_home(move.source):
             return f"a marble moves up to the {_ORDINALS[move.target - board.home]} hole of Home"
         on_track = [hole for hole in reversed(game.marbles[move.owner]) if _BASE < hole < board.home]
-        marble = f"the {_RANKS[len(on_track)][on_track.index(move.source)]} marble" if on_track[1:] else "a marble"
+        if len(on_track) > 1:
+            marble = f"the {_RANKS[len(on_track)][on_track.index(move.source)]} marble"
+        else:
+            marble = "the marble on the track" if board.center in game.marbles[move.owner] else "a marble"
         if move.target == board.center:
             return f"{marble} enters the center"
         if board.is_home(move.target):

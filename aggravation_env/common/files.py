@@ -51,9 +51,10 @@ def write_atomically(path: PathLike, content: bytes | str, *, replace: bool = Tr
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise OSError(
-            error.errno, f"Cannot write {path}: {error.strerror}. Free some space or use a writable folder."
-        ) from error
+        advice = "Free some space or use a writable folder."
+        if isinstance(error, FileExistsError | NotADirectoryError):
+            advice = "A file stands where its folder should be. Name another folder."
+        raise OSError(error.errno, f"Cannot write {path}: {error.strerror}. {advice}") from error
 
 
 def require_file(path: PathLike, what: str, limit: int) -> Path:

@@ -75,10 +75,28 @@ def test_the_command(cli, tmp_path, monkeypatch):
     assert "\x1b" not in out
 
 
+def test_the_terminal_goes_to_your_mistakes_and_nowhere_on_a_slip(cli, tmp_path, monkeypatch):
+    recorded_game(names=["champion", "you"], player="random").save(tmp_path / "game.txt")
+    grades = enumerate(cli("replay", "game.txt", "--json").json()["turns"], start=1)
+    first, second, *_ = (at for at, grade in grades if grade["player"] == 1 and grade["cost"] >= 0.001)
+    monkeypatch.setattr("sys.stdin", Keyboard("m\n?\nm\n"))
+    out = cli("replay", "game.txt").out
+    assert re.findall(r"\[(\d+)/", out) == [str(at) for at in (0, first, first, second)]
+
+
+def test_a_grader_that_played_is_said_to_grade_itself(cli, tmp_path):
+    recorded_game(names=["champion", "you"], player="champion").save(tmp_path / "game.txt")
+    *_, you, champion = cli("replay", "game.txt").out.splitlines()
+    assert (you.rpartition(". ")[2], champion.rpartition(". ")[2]) == (
+        "No mistake.",
+        "No mistake, but it grades its own moves.",
+    )
+
+
 def test_a_game_in_the_terminal(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", Keyboard("h\nr\nnonsense\n" + "1\n" * 500))
     out = cli("play", "--opponents", "champion", "--players", 2, "--seat", 1, "--seed", 0, "--record", "games").out
-    assert re.search(r"1\) A marble starts \[Base to Start\]: [\d.]+% chance to win", out)
+    assert re.search(r"champion: chance to win\n +[\d.]+% +1\) A marble starts \[Base to Start\]", out)
     assert "A 1 or a 6 puts one on Start" in out
     assert "! Blue (0) hit your marble" in out
     assert "player " not in out.lower().replace("each player ", "")
@@ -116,7 +134,7 @@ def test_any_value_player_judges_and_gives_hints(cli, tmp_path, monkeypatch):
     assert cli("replay", "game.txt", "--judge", "expert").refused("expert has no values")
     monkeypatch.setattr("sys.stdin", Keyboard("h\n"))
     out = cli("play", "--players", 2, "--judge", "my_judge:Even", "--seed", 0).out
-    assert re.search(r"25.0% chance to win \(my_judge:Even\), [\d.]+% chance to win \(champion\)", out)
+    assert re.search(r"my_judge:Even: chance to win  champion: chance to win\n +25.0% +[\d.]+% +1\) A marble", out)
 
 
 @pytest.mark.parametrize(
@@ -162,10 +180,11 @@ def test_judges_of_other_kinds(cli, tmp_path, write_module):
     )
     recorded_game().save(tmp_path / "game.txt")
     out = cli("replay", "game.txt", "--judge", "others:Q").out
-    assert ("others:Q: score" in out, "probability" in out, "-0.000" in out) == (True, False, False)
+    assert ("others:Q: score" in out, "probability" in out, " -0.0001 " in out) == (True, False, True)
     assert "ruled out" in cli("replay", "game.txt", "--judge", "others:never_the_first", "--observation", "board").out
     assert cli("replay", "game.txt", "--judge", "others:Q", "--depth", 1, "--json").json()["judge"] == "champion@1"
     assert cli("replay", "game.txt", "--observation", "board").refused("--observation is for a --judge")
+    assert cli("play", "--judge", POLICY, "--sample").refused("--sample cannot apply")
 
 
 def test_a_file_with_the_champions_name_is_told_from_it(cli, tmp_path):
@@ -178,6 +197,12 @@ def test_a_file_with_the_champions_name_is_told_from_it(cli, tmp_path):
 def test_a_record_without_a_roll(cli, tmp_path):
     Record(ONE, ["a", "b"], []).save(tmp_path / "game.txt")
     assert cli("replay", "game.txt", "--json").json()["turns"] == []
+
+
+@pytest.mark.parametrize("folder", ["game.txt", "game.txt/games"])
+def test_a_file_in_place_of_the_records_folder(cli, tmp_path, folder):
+    (tmp_path / "game.txt").touch()
+    assert "A file stands where its folder should be" in cli("play", "--record", folder).err
 
 
 def test_a_port_without_the_browser_warns(cli):

@@ -20,6 +20,7 @@ def position(own, roll, other=(0, 0, 0, 0), rules=TWO):
 @pytest.mark.parametrize(
     ("game", "said"),
     [
+        (position([0, 0, 2, 60], 2), ["the marble on the track moves 2 holes"]),
         (position([0, 0, 0, 2], 6), ["a marble starts", "a marble moves 6 holes"]),
         (
             position([0, 0, 2, 53], 4, other=[0, 0, 0, 34]),

@@ -78,9 +78,10 @@ class Board {
     this.marbles = frame.marbles.map((holes, player) =>
       holes.map((hole, slot) => this.put(this.pieces, drawing.marbles[player], this.point(player, hole, slot))));
     const [players, y] = [frame.roll ? [frame.player] : frame.winners, drawing.headerY];
-    players.forEach((player, index) => this.put(this.header, drawing.marbles[player], [-1.7 - index, y]));
-    if (players.length) label(this.header, frame.roll ? "rolled" : "won", [0, y], 0.66);
-    if (frame.roll) this.put(this.header, drawing.dice[frame.roll], [1.8, y], { "data-roll": frame.roll });
+    const words = frame.roll ? `${data.players[frame.player].name} rolled` : players.length > 1 ? "Winners" : "Winner";
+    players.forEach((player, index) => this.put(this.header, drawing.marbles[player], [-3 - index, y]));
+    if (players.length) label(this.header, words, [0, y], 0.66);
+    if (frame.roll) this.put(this.header, drawing.dice[frame.roll], [3, y], { "data-roll": frame.roll });
   }
 
   // The marble that a move takes: of several in Base, the last, so that the others stay where they are.

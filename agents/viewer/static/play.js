@@ -9,6 +9,7 @@ let state = null;
 let isReady = false; // for the person's next move
 let chosenSource = null;
 let usesKeyboard = false;
+let areClicksSpent = false; // a click of the current double or triple click has been used, or came too early
 
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
@@ -65,7 +66,7 @@ function showGames() {
   byId("earlier").hidden = state.games.length < 2;
   byId("games").replaceChildren();
   for (const game of state.games.slice(0, -1)) {
-    html(html(byId("games"), "li"), "a", game.result, { href: `/games/${game.id}` });
+    html(html(byId("games"), "li"), "a", game.words, { href: `/games/${game.id}` });
   }
 }
 
@@ -136,30 +137,30 @@ function showError(message, canRetry = false) {
 // Ask the server, show what has happened since roll `first`, and offer the next move.
 async function update(path, body, first) {
   setReady(false);
+  areClicksSpent = true;
   clearTurn();
   const slow = setTimeout(() => (byId("status").textContent = "Waiting for the other players…"), SLOW_MS);
   let answer, failure;
   try {
     answer = await request(path, body);
   } catch (error) {
-    failure = error.message;
+    failure = path === "/move" ? `Your move was not made. ${error.message}` : error.message;
     answer = await request("/state").catch(() => null);
   }
   clearTimeout(slow);
   if (answer && answer.server !== data.server) {
-    location.hash = RESTARTED;
+    history.replaceState(null, "", RESTARTED);
     return location.reload(); // for its board, its players and its rules
   }
   state = answer ?? state;
   if (failure) showError(failure, !answer);
   else if (first !== undefined) await animateFrom(first);
-  if (!state) return;
+  if (!state) return byId("status").replaceChildren();
   showTurn();
   setReady(false);
   await pause(SETTLE_MS);
   setReady(true);
-  const sources = new Set(state.moves.map((move) => move.source));
-  chooseSource(sources.size === 1 ? state.moves[0].source : null);
+  chooseSource(null);
 }
 
 function play(move) {
@@ -168,15 +169,17 @@ function play(move) {
 
 function showHint(answer) {
   byId("status").textContent = `${state.log.prompt} The best, says ${answer.judge}, is marked.`;
-  answer.moves.forEach(({ action, words }, rank) => {
+  answer.moves.forEach(({ action, lines }, rank) => {
     const index = state.moves.findIndex((move) => move.action === action);
     const button = byId("moves").children[index];
-    button.querySelector(".figures").textContent = rank ? words : `Best: ${words}`;
-    button.classList.toggle("best", rank === 0);
+    const figures = button.querySelector(".figures");
+    figures.textContent = lines.join("\n");
     if (rank > 0) return;
+    button.classList.add("best");
+    figures.append(" ");
+    html(figures, "span", "best", { class: "tag better" });
     board.arrows.replaceChildren();
     board.arrow(state.moves[index], "better");
-    chooseSource(state.moves[index].source);
   });
 }
 
@@ -199,9 +202,14 @@ async function hint() {
 
 // Input
 
-// The second click of a double click, and any click before the new roll could be seen, do nothing.
+// A click does nothing before the new roll could be seen, or if the double click that it ends has made a move.
+// Quick taps on a marble and on the hole next to it also count as a double click, and those must work.
+document.addEventListener("mousedown", (event) => {
+  if (event.detail > 1 && areClicksSpent) event.preventDefault(); // or it would select text
+});
 document.addEventListener("click", (event) => {
-  if ((isReady && event.detail < 2) || !event.target.closest("[data-guarded]")) return;
+  areClicksSpent = !isReady || (event.detail > 1 && areClicksSpent);
+  if (!areClicksSpent || !event.target.closest("[data-guarded]")) return;
   event.preventDefault();
   event.stopPropagation();
 }, { capture: true });

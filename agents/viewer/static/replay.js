@@ -16,11 +16,11 @@ function drawTotals() {
 }
 
 function drawCostliest() {
-  for (const { player, costliest } of data.totals) {
+  for (const { player, costliest, remark } of data.totals) {
     const heading = html(byId("costliest"), "h3");
     badge(heading, player);
     heading.append(data.players[player].name);
-    if (!costliest.length) html(heading, "span", " made no mistake.", { class: "note" });
+    html(heading, "span", ` ${remark}`, { class: "note" });
     for (const { step, words } of costliest) {
       html(byId("costliest"), "button", words, { "data-step": step }).onclick = () => {
         go(step);
@@ -31,6 +31,7 @@ function drawCostliest() {
 }
 
 function drawColumns() {
+  byId("options").classList.toggle("stacked", data.columns.length > 1);
   for (const { player, heading } of data.columns) {
     const cell = html(byId("columns"), "th", `${heading} `, { scope: "col" });
     html(cell, "span", player, { class: "note" });

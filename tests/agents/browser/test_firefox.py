@@ -26,8 +26,9 @@ def test_a_game_and_its_review(firefox, serve):
     server = serve("--players 2 --marbles 1 --seed 11 --opponents expert")
     server.play([0] * 7)
     firefox.navigate(server.url)
-    mouse = firefox.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
-    mouse.click(element=find(".ring.target .line")).perform()  # this one is animated
+    for ring in ("source", "target"):  # this move is animated
+        mouse = firefox.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
+        mouse.click(element=find(f".ring.{ring} .line")).perform()
     wait_for_moves(8)
     find("#pace option[value='0']").click()
     find("#hint").send_keys("h")

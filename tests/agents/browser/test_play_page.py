@@ -146,13 +146,20 @@ def test_the_result_outlasts_a_double_click_and_a_new_game(page, serve, tmp_path
     assert read_record(tmp_path / "saved.txt").final_position().winners == (1,)
     page.get_by_role("link", name="Back to play").click()
     wait_until_ready(page)
+    review = page.context.browser.new_page()
+    review.goto(f"{server.url}review")
     page.click("#new")
     expect(page.locator("#status")).to_contain_text("Choose a move")
     assert page.locator("#log li > span, #log details div").count() == len(server.state()["frames"]) - 1
-    page.get_by_role("link", name="Orange wins.").click()
+    review.reload()
+    expect(review.locator("#result")).to_contain_text("Orange wins.")
+    review.close()
+    page.get_by_role("link", name="rolls. Orange wins.").click()
     page.reload()
     expect(page.locator("#result")).to_contain_text("Orange wins.")
     assert page.url.partition("#")[0] == address
+    page.goto(f"{server.url}games/none")
+    expect(page.get_by_role("link")).to_have_text("Back to play")
     server.stop()
     page.goto((tmp_path / "saved.html").as_uri())
     expect(page.locator("#result")).to_contain_text("Orange wins.")
@@ -167,10 +174,14 @@ def test_a_whole_game_by_taps_on_a_phone(page, serve):
     expect(page.locator(".ring.source .casing")).to_have_css("stroke", "rgb(255, 255, 255)")  # round a black marble
     taps = 0
     while page.is_hidden("#review"):
+        assert page.locator(".ring.target").count() == 0
+        page.mouse.click(*centre(page.locator(".ring.source")))
         (x0, y0), (x, y) = centre(page.locator(".ring.source")), centre(page.locator(".ring.target").last)
         if page.locator(".ring.target").count() == 1:  # a finger misses by 18 pixels, away from the marble
             x, y = (end + 18 * (end - start) / math.hypot(x - x0, y - y0) for start, end in ((x0, x), (y0, y)))
-        page.mouse.click(x, y)
+        page.mouse.move(x, y)
+        page.mouse.down(click_count=2)  # as a phone counts two quick taps that are close together
+        page.mouse.up(click_count=2)
         wait_until_ready(page)
         taps += 1
         assert server.moves_made() == taps
@@ -215,6 +226,7 @@ def test_slow_and_failing_players_are_reported(page, serve, tmp_path):
         "    def choose(self, game):\n"
         "        while os.path.exists('wait'):\n"
         "            time.sleep(0.02)\n"
+        "        assert not os.path.exists('fail')\n"
         "        return game.legal_moves()[0]\n"
         "class Failing:\n"
         "    def values(self, states):\n"
@@ -230,5 +242,8 @@ def test_slow_and_failing_players_are_reported(page, serve, tmp_path):
     (tmp_path / "wait").touch()
     page.keyboard.press("1")
     expect(page.locator("#status")).to_have_text("Waiting for the other players…")
+    (tmp_path / "fail").touch()
     (tmp_path / "wait").unlink()
+    expect(page.locator("#error")).to_contain_text("Your move was not made. moody:Slow raised AssertionError")
     expect(page.locator("#status")).to_contain_text("Choose a move")
+    assert server.moves_made() == 5

@@ -61,7 +61,7 @@ def test_each_step_shows_one_roll(page, review, require_accessible):
 def test_your_mistakes_come_first(page, review, require_accessible):
     record = recorded_game(Rules(players=6), names=["a", "b", "c", "you", "e", "f"], player="random")
     grades = review(record)["turns"]
-    yours = [index for index, grade in enumerate(grades) if grade["player"] == 3 and grade["cost"] >= 0.0005]
+    yours = [index for index, grade in enumerate(grades) if grade["player"] == 3 and grade["cost"] >= 0.001]
     stops = []
     for _ in range(len(yours) + 1):
         page.keyboard.press("m")
