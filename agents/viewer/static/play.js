@@ -119,7 +119,7 @@ function setReady(ready) {
 function clearTurn() {
   // The button with the focus is about to go. The focus waits on the section, and then moves to the next one.
   const focused = document.activeElement;
-  if (state && (focused === document.body || focused.closest("#moves, #retry, #new"))) {
+  if (state && (focused === document.body || focused.closest("#moves, #hint, #retry, #new"))) {
     byId("turn").focus({ preventScroll: true });
   }
   for (const element of [byId("moves"), byId("notices"), board.rings, board.preview]) element.replaceChildren();
