@@ -9,11 +9,12 @@ import subprocess
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from support import command
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+expect.set_options(timeout=60_000)  # a first hint may have to compile its judge
 
 
 def installed(variable, *names):
