@@ -48,8 +48,7 @@ def game_log(narrator: Narrator, rolls: list[Roll], game: Game) -> GameLog:
         return GameLog(entries, first_new, notices, narrator.end(game.winners))
     if game.owner != game.player:
         notices.append(narrator.moving_for(game.owner))
-    cast = narrator.cast(game, again=bool(rolls) and rolls[-1].game.player == game.player)
-    return GameLog(entries, first_new, notices, f"{cast}. Choose a move.")
+    return GameLog(entries, first_new, notices, f"{narrator.cast(game, rolls)}. Choose a move.")
 
 
 def _kind(narrator: Narrator, roll: Roll) -> str:

@@ -76,8 +76,11 @@ class HumanGame:
 
     def hints(self) -> list[Hint]:
         """The legal moves and the judge's chance of winning after each, best first."""
-        chances, numbers = self.judge.grader.move_values(self.game), self.judge.numbers([self.game])[0]
-        hints = [Hint(move, chance, numbers[move.action]) for move, chance in chances.items()]
+        numbers = self.judge.numbers([self.game])[0]
+        hints = [
+            Hint(move, self.judge.chance(numbers[move.action]), numbers[move.action])
+            for move in self.game.legal_moves()
+        ]
         return sorted(hints, key=lambda hint: (-hint.chance, -hint.move.action))
 
     def record_of(self, game_id: str) -> Record | None:

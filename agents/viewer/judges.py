@@ -67,6 +67,12 @@ class Judge:
             for game, row in zip(games, table, strict=True)
         ]
 
+    def chance(self, numbers: list[float | None]) -> float:
+        """The grader's, of one move's numbers."""
+        chance = numbers[list(self.columns).index(Column(self.name, "chance"))]
+        assert chance is not None  # only a score can be infinite
+        return chance
+
     def describe(self, numbers: list[float | None]) -> list[str]:
         """One move's numbers, in a line for each player. A lone player is not named."""
         said: dict[str, list[str]] = {}

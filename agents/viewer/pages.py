@@ -27,7 +27,8 @@ _ALLOWED = "style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
 def _page(name: str, title: str, scripts: list[str], data: dict[str, Any]) -> str:
     """One file with its style, script and data inside. Its policy lets nothing else load or run."""
     files = [f"{name}.html", "style.css", *(f"{script}.js" for script in ("common", "board", *scripts, name))]
-    body, style, *parts = ((shipped_folder(_FILES) / file).read_text(encoding="utf-8") for file in files)
+    folder = shipped_folder(_FILES)
+    body, style, *parts = ((folder / file).read_text(encoding="utf-8") for file in files)
     script = "\n".join(parts)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; script-src 'sha256-{digest}'; {_ALLOWED}"

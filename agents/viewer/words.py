@@ -61,8 +61,8 @@ class Narrator:
     def side(self, side: int) -> str:
         return joined(map(self.name, self.members(side)))
 
-    def is_on_your_side(self, player: int | None) -> bool:
-        return player is not None and self.you in self.members(player % self.rules.sides)
+    def is_on_your_side(self, player: int) -> bool:
+        return self.you in self.members(player % self.rules.sides)
 
     def teams(self) -> str:
         """Empty if there are none."""
@@ -122,16 +122,17 @@ class Narrator:
                 reasons.append("a marble on a safe star cannot be hit")
         return "; ".join(dict.fromkeys(reasons))
 
-    def cast(self, game: Game, again: bool) -> str:
-        """Who rolled what, and for whom."""
+    def cast(self, game: Game, earlier: list[Roll]) -> str:
+        """Who rolled what, and for whom, after the `earlier` rolls."""
+        again = "again, " if earlier and earlier[-1].game.player == game.player else ""
         verb = "roll" if game.player == self.you else "rolls"
         partner = "" if game.owner == game.player else f" for {self.name(game.owner)}"
-        return capitalized(f"{self.name(game.player)} {verb} {'again, ' if again else ''}a {game.roll}{partner}")
+        return capitalized(f"{self.name(game.player)} {verb} {again}a {game.roll}{partner}")
 
     def rolls(self, record: Record) -> list[Roll]:
         rolls: list[Roll] = []
         for game, move in record.positions():
-            cast = self.cast(game, again=bool(rolls) and rolls[-1].game.player == game.player)
+            cast = self.cast(game, rolls)
             used = f": {self.move(game, move)}" if move else f" and cannot move: {self.why_no_move(game)}"
             rolls.append(Roll(game, move, f"{cast}{used}."))
         return rolls

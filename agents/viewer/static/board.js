@@ -150,8 +150,8 @@ class Board {
       for (const part of ["casing", "line"]) svg(ring, "circle", { r: RING_RADIUS, class: part });
     }
     const nearest = (event) => {
-      const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(this.root.getScreenCTM().inverse());
-      return places.reduce((best, place) => (distance(place.at, [x, y]) < distance(best.at, [x, y]) ? place : best));
+      const point = pointIn(this.root, event);
+      return places.reduce((best, place) => (distance(place.at, point) < distance(best.at, point) ? place : best));
     };
     this.rings.onclick = (event) => nearest(event).choose();
     this.rings.onpointermove = (event) => this.showMove(nearest(event).move);

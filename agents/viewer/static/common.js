@@ -20,6 +20,12 @@ function html(parent, tag, text = "", attributes = {}) {
   return parent.appendChild(element);
 }
 
+// Where a pointer event happened, in the units of an SVG's own drawing.
+function pointIn(root, event) {
+  const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(root.getScreenCTM().inverse());
+  return [x, y];
+}
+
 function badge(parent, player) {
   svg(parent, "svg", { class: "badge", viewBox: "-0.55 -0.55 1.1 1.1", "aria-hidden": true }, drawing.marbles[player]);
 }

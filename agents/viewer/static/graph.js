@@ -14,7 +14,7 @@ class Graph {
       for (const mistake of costliest) this.drawMark(root, player, mistake);
     }
     root.onclick = (event) => {
-      const { x } = new DOMPoint(event.clientX, event.clientY).matrixTransform(root.getScreenCTM().inverse());
+      const [x] = pointIn(root, event);
       const nearest = Math.round(((x - PLOT.left) * this.count) / (PLOT.right - PLOT.left)) - 1;
       goTo(Number(event.target.dataset.step ?? nearest));
     };
