@@ -41,6 +41,8 @@ _SWITCHES = {
 }
 VARIANTS = [dict(zip(_SWITCHES, values, strict=True)) for values in itertools.product(*_SWITCHES.values())]
 
+SHORT_GAME = "--players 2 --marbles 1 --seed 11 --opponents expert"  # for `play`: lost after ten first moves
+
 # A whole run in a second or two.
 TINY_RUN = [
     "steps=4096",

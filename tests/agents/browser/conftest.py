@@ -38,15 +38,27 @@ def firefox_path():
 
 
 @pytest.fixture
-def page(chromium):
-    """A test fails on any error in the page's script, and on a dialog. A refused request is the page's to report."""
-    page, problems = chromium.new_page(), []
+def problems():
+    return []
+
+
+@pytest.fixture
+def page(chromium, problems):
+    """A test fails on any error in the browser's console, and on a dialog."""
+    page = chromium.new_page()
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
     page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
     yield page
     page.close()
-    assert not [problem for problem in problems if not problem.startswith("Failed to load resource")]
+    assert not problems
+
+
+@pytest.fixture
+def failing_requests(page, problems):
+    """For a test that makes requests fail on purpose."""
+    yield
+    problems[:] = [problem for problem in problems if not problem.startswith("Failed to load resource")]
 
 
 @pytest.fixture

@@ -4,6 +4,8 @@ import pytest
 from marionette_driver import By, Wait
 from marionette_driver.marionette import Marionette
 
+from support import SHORT_GAME
+
 
 @pytest.fixture
 def firefox(firefox_path, tmp_path):
@@ -23,7 +25,7 @@ def test_a_game_and_its_review(firefox, serve):
         Wait(firefox, timeout=30).until(lambda _: server.moves_made() == count)
         find("#new[aria-disabled=false]")
 
-    server = serve("--players 2 --marbles 1 --seed 11 --opponents expert")
+    server = serve(SHORT_GAME)
     server.play([0] * 7)
     firefox.navigate(server.url)
     for ring in ("source", "target"):  # this move is animated

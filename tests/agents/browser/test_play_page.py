@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from aggravation_env import read_record
+from support import SHORT_GAME
 
 pytestmark = pytest.mark.xdist_group("play page")
-SHORT_GAME = "--players 2 --marbles 1 --seed 11 --opponents expert"  # Orange wins after ten first moves
 PHONE = {"width": 390, "height": 844}
 
 
@@ -125,6 +125,7 @@ def test_repeated_input_plays_one_move(page, serve):
     assert server.moves_made() == 4
 
 
+@pytest.mark.usefixtures("failing_requests")
 def test_the_result_outlasts_a_double_click_and_a_new_game(page, serve, tmp_path, require_accessible):
     server = serve(SHORT_GAME)
     server.play([0] * 9)
@@ -201,6 +202,7 @@ def test_a_tap_goes_to_the_nearest_ring(page, serve):
     assert server.moves_made() == 11
 
 
+@pytest.mark.usefixtures("failing_requests")
 def test_the_page_follows_a_server_that_restarts_with_other_rules(page, serve):
     first = serve("--players 2 --opponents expert --seed 1")
     open_game(page, first)
@@ -219,6 +221,7 @@ def test_the_page_follows_a_server_that_restarts_with_other_rules(page, serve):
     assert later.moves_made() == 1
 
 
+@pytest.mark.usefixtures("failing_requests")
 def test_slow_and_failing_players_are_reported(page, serve, tmp_path):
     (tmp_path / "moody.py").write_text(
         "import os, time\n"

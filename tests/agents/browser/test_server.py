@@ -4,9 +4,7 @@ import json
 
 import pytest
 
-from support import DATA
-
-SHORT_GAME = "--players 2 --marbles 1 --seed 11 --opponents expert"
+from support import DATA, SHORT_GAME
 
 
 def test_bad_requests_are_refused_and_change_nothing(serve, tmp_path):
