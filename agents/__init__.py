@@ -22,6 +22,8 @@ if TYPE_CHECKING:
         register_openspiel,
         split_tianshou_seats,
     )
+    from .benchmarking.results import BenchmarkResult
+    from .benchmarking.scoring import benchmark
     from .evaluation.comparison import Comparison, compare
     from .evaluation.matches import evaluate, evaluate_many
     from .evaluation.results import MatchResult
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
     from .training.run import train
 
 _MODULES = {
+    ".benchmarking.results": ("BenchmarkResult",),
+    ".benchmarking.scoring": ("benchmark",),
     ".evaluation.comparison": ("Comparison", "compare"),
     ".evaluation.matches": ("evaluate", "evaluate_many"),
     ".evaluation.results": ("MatchResult",),
@@ -57,6 +61,7 @@ _MODULES = {
 __all__ = [
     "Algorithm",
     "AlgorithmSettings",
+    "BenchmarkResult",
     "Comparison",
     "ExactResult",
     "MatchResult",
@@ -66,6 +71,7 @@ __all__ = [
     "Solution",
     "TournamentResult",
     "Update",
+    "benchmark",
     "compare",
     "configure_rllib",
     "evaluate",

@@ -16,6 +16,7 @@ from aggravation_env.common.checkpoint import (
     POOLED,
     VALUE,
     Checkpoint,
+    is_checkpoint,
     layer_tensors,
     load_checkpoint,
     pooled_tensors,
@@ -77,7 +78,7 @@ def _checkpoint_of(player: LoadedPlayer) -> Checkpoint:
     if isinstance(player, PooledNetwork):
         tensors = pooled_tensors(player.layers)
         return Checkpoint(VALUE, player.rules, "marbles", {"form": POOLED}, tensors, player.training_steps or 0, {})
-    if player.training_steps is None or player.source is None or player.source.suffix.lower() == ".onnx":
+    if player.source is None or (player.source.exists() and not is_checkpoint(player.source)):
         raise InputError(
             f"{player.name} cannot be exported. Name one run folder, a checkpoint or champion. For a torch module "
             "of your own, use torch.onnx.export."

@@ -8,6 +8,7 @@ Attributes:
     PASS: The action, -1, for a roll that cannot be used. It is in no mask, and environments play it for you.
     OBSERVATION_NAMES: The names of the observations.
     SCRIPTED_PLAYERS: The names of the scripted players, from "random" to "expert".
+    TASK_IDS: The Gymnasium ids of the benchmark's five tasks. `get_task` describes each.
 """
 
 import gymnasium
@@ -37,14 +38,16 @@ from .players.values import SuccessorValues, ValuePlayer
 from .record import Record, Turn, read_record
 from .render import board_drawing, draw_image, draw_svg, draw_text
 from .rules import Rules
-from .solver.grading import ExactResult, evaluate_exact
+from .solver.grading import ExactResult, evaluate_exact, exact_win_rate
 from .solver.solution import Solution, solve
 from .states import Moves, States
+from .tasks import TASK_IDS, Task, get_task
 
 __all__ = [
     "OBSERVATION_NAMES",
     "PASS",
     "SCRIPTED_PLAYERS",
+    "TASK_IDS",
     "AggravationAEC",
     "AggravationEnv",
     "AggravationParallel",
@@ -74,6 +77,7 @@ __all__ = [
     "Solution",
     "States",
     "SuccessorValues",
+    "Task",
     "Turn",
     "ValueNetwork",
     "ValuePlayer",
@@ -83,7 +87,9 @@ __all__ = [
     "draw_svg",
     "draw_text",
     "evaluate_exact",
+    "exact_win_rate",
     "fill_seats",
+    "get_task",
     "load_player",
     "load_players",
     "make_player",
@@ -108,6 +114,13 @@ gymnasium.register(
     entry_point="aggravation_env.envs.v1:AggravationEnvV1",
     vector_entry_point="aggravation_env.envs.v1:AggravationVectorEnvV1",
 )
+for _task_id in TASK_IDS:
+    gymnasium.register(
+        _task_id,
+        entry_point="aggravation_env.envs.task_envs:TaskEnv",
+        vector_entry_point="aggravation_env.envs.task_envs:TaskVectorEnv",
+        kwargs={"task": _task_id, **get_task(_task_id).options},
+    )
 if hasattr(pettingzoo, "register"):  # older releases have no registry
     pettingzoo.register("aec", "aggravation-v0", entry_point="aggravation_env.aggravation_v0:env")
     pettingzoo.register("parallel", "aggravation-v0", entry_point="aggravation_env.aggravation_v0:parallel_env")

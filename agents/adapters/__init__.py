@@ -33,7 +33,7 @@ def make_sb3_env(
     Args:
         num_envs: The number of games.
         seed: Game `i` takes `seed + i`.
-        env_id: The version of the environment. Give "Aggravation-v1" in new code.
+        env_id: The version of the environment, or one of `TASK_IDS`. Give "Aggravation-v1" in new code.
         monitor_dir: A folder in which to log each episode, for SB3's `load_results`. It must hold no episodes yet.
         **options
     """

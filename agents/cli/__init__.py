@@ -17,13 +17,14 @@ from typing import Annotated
 import typer
 
 from ..interrupts import exit_soon_after_ctrl_c
-from . import evaluate, export, play, replay, solve, tournament, train
+from . import benchmark, evaluate, export, play, replay, solve, tournament, train
 from .failures import in_users_code, report_failure
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     train.train,
     evaluate.evaluate,
+    benchmark.benchmark,
     tournament.tournament,
     export.export,
     solve.solve,
@@ -45,7 +46,7 @@ def _print_version(asked: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Train, evaluate, export, solve, play and replay the marble race game Aggravation."""
+    """Train, evaluate, benchmark, export, solve, play and replay the marble race game Aggravation."""
 
 
 def _with_ray_address(arguments: Sequence[str]) -> list[str]:

@@ -46,7 +46,9 @@ Seed = Annotated[int, number_option("Fixes the dice and all other chance.")]
 Threads = Annotated[int | None, number_option("Threads to use; by default one for each core.")]
 Ray = Annotated[str | None, Option(metavar="[ADDRESS]", help="Run on Ray: a local one, or the cluster at HOST:PORT.")]
 Sample = Annotated[bool, Option("--sample", help="Policies sample their moves instead of playing the best.")]
-Observation = Annotated[str | None, Option(help="What a function or a model is shown: holes, board, moves or values.")]
+Observation = Annotated[
+    str | None, Option(help="What a function or a model is shown: holes, board, moves, values or marbles.")
+]
 TrustPickle = Annotated[bool, Option("--trust-pickle", help="Unpickle a .zip if need be. That can run any code.")]
 Networks = Annotated[
     list[str] | None,

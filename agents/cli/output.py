@@ -48,6 +48,13 @@ def rate(value: float | None, interval: Sequence[float] | None) -> str:
     return f"{value:.{digits}%} ({100 * interval[0]:.{digits}f} to {100 * interval[1]:.{digits}f})"
 
 
+def score(value: float, interval: Sequence[float] | None = None) -> str:
+    """An exact score has no interval to show."""
+    if not interval or interval[0] == interval[1]:
+        return f"{value:z.3f}"
+    return f"{value:z.3f} ({interval[0]:z.3f} to {interval[1]:z.3f})"
+
+
 def opponents_label(names: Sequence[str], player: str) -> str:
     others = set(names) - {player} or {player}
     return others.pop() if len(others) == 1 and names[0] == names[-1] else "+".join(names)

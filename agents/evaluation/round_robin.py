@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from aggravation_env import InputError, LoadedPlayer, Rules, load_player, load_players, make_player, player_names
-from aggravation_env.common.checkpoint import HISTORY, runs_of_sweep
+from aggravation_env.common.checkpoint import HISTORY, is_checkpoint, runs_of_sweep
 from aggravation_env.common.checks import listed, whole_number
 from aggravation_env.common.files import user_path
 from aggravation_env.common.name_clashes import yields_to_path
@@ -126,4 +126,5 @@ def _entrant(spec: Any, player: LoadedPlayer, takes_more: bool) -> Entrant:
     if player.source is None or not player.source.is_file():
         return Entrant(player, None, "", player.name.partition("@")[0] in player_names())
     is_fixed = player.source.suffix in (".safetensors", ".zip") and not takes_more
-    return Entrant(player, player.training_steps, digest_of(player.source.read_bytes()), is_fixed)
+    steps = player.training_steps if is_checkpoint(player.source) else None
+    return Entrant(player, steps, digest_of(player.source.read_bytes()), is_fixed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
@@ -154,8 +155,11 @@ def mean_interval(values: list[float]) -> Interval | None:
     """
     if len(set(values)) < 2:
         return None
-    mean, half = (
-        float(np.mean(values)),
-        _quantile(len(values)) * float(np.std(values, ddof=1)) / math.sqrt(len(values)),
-    )
-    return _clip(mean - half), _clip(mean + half)
+    mean, margin = float(np.mean(values)), mean_margin(values)
+    return _clip(mean - margin), _clip(mean + margin)
+
+
+def mean_margin(values: Sequence[float]) -> float:
+    """Half the width of Student's interval for their mean; 0 for a single value."""
+    count = len(values)
+    return _quantile(count) * float(np.std(values, ddof=1)) / math.sqrt(count) if count > 1 else 0.0

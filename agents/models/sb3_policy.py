@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ def wrap_model(model: Any, name: str, options: LoadOptions) -> Model:
     last = [vars(model).get(key) for key in ("_last_obs", "_last_original_obs")]
     last = [one.get(OBSERVATION) if isinstance(one, dict) else one for one in last]
     training = Training(hasattr(model, "buffer_size"), *(one if isinstance(one, np.ndarray) else None for one in last))
-    policy = wrap_policy(model.policy, name, options)
+    policy = dataclasses.replace(wrap_policy(model.policy, name, options), training_steps=model.num_timesteps)
     return as_trained(policy, name, id(model), training, options, model.get_vec_normalize_env())
 
 

@@ -80,6 +80,8 @@ def load(path: Path, rules: Rules, options: LoadOptions) -> Model:
             thread_safe=activation in _COMPILED_ACTIVATIONS,
             notes=() if policy == _MASKABLE else (MASKED_HERE,),
         )
+    steps = about.get("num_timesteps")
+    model = dataclasses.replace(model, training_steps=steps if isinstance(steps, int) else None)
     return as_trained(model, str(path), path.resolve(), training, options)
 
 

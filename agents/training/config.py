@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
-from aggravation_env import OBSERVATION_NAMES, InputError, Rules
+from aggravation_env import OBSERVATION_NAMES, InputError, Rules, get_task
 from aggravation_env.common.checkpoint import POLICY, POOLED, VALUE
 from aggravation_env.common.checks import known_keys, nearest, one_of, shown
 from aggravation_env.common.files import require_version
@@ -96,6 +96,8 @@ class Evaluation(Section):
 class Config(Section):
     format: int = FORMAT
     """The version of this file's format."""
+    task: str = ""
+    """A task of the benchmark. It fixes the rules, the observation, the opponents, the rewards and the most steps."""
     algorithm: Annotated[Any, BeforeValidator(algorithm_name)] = "ppo"
     """"ppo" against opponents, "td" for values by self-play, "mixed_td" for many rules, or your "module:Class"."""
     observation: Annotated[str, BeforeValidator(word)] = ""
@@ -125,6 +127,11 @@ class Config(Section):
     def _known_format(cls, found: int) -> int:
         require_version(found, FORMAT)
         return found
+
+    @field_validator("task")
+    @classmethod
+    def _known_task(cls, given: str) -> str:
+        return given and get_task(given).id
 
     @field_validator("observation")
     @classmethod
@@ -203,7 +210,7 @@ class Config(Section):
         """Every setting that the run uses, as a config file has them."""
         unused = WIDTHS if self.has_users_network else None
         section = self.learning.model_dump(mode="json", exclude=unused, exclude_none=True)
-        common = self.model_dump(mode="json")
+        common = self.model_dump(mode="json", exclude=None if self.task else {"task"})
         if self.board_follows_players:
             del common["rules"]["arms"]
         return {**common, self.algorithm_class.name: section}

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from aggravation_env import InputError, Rules
+from aggravation_env import InputError, Rules, get_task
 from aggravation_env.common.checkpoint import POLICY
 from aggravation_env.common.checks import known_keys, nearest, shown
 from aggravation_env.common.files import PathLike, read_text, shallow, user_path
@@ -23,6 +23,7 @@ from aggravation_env.common.varied_rules import RULE_OPTIONS
 
 from .config import ALGORITHMS, WIDTHS, Config, Evaluation, algorithm_class, algorithm_name, is_shipped
 from .opponents import Opponent, as_text, opponent_entries
+from .task_settings import held_to_task, section_with_task_defaults, with_task_defaults
 from .toml_text import parse_toml, parse_value, unquoted
 from .typed import Section, keys_of, plain_key
 
@@ -176,8 +177,12 @@ def config_from(settings: dict[str, Any], source: object, overrides: Iterable[Ov
         known_keys("key", settings, dict.fromkeys([*keys_of(Config), *ALGORITHMS, own_name]))
     except InputError as error:
         raise InputError(f"Bad setting in {source}: {error}{_belongs_elsewhere(str(error))}") from None
-    config, algorithm = _checked(Config, settings, source), algorithm_class(chosen)
-    config = config.for_algorithm(algorithm, _checked(algorithm.Settings, sections.pop(own_name, {}), source, own_name))
+    config, algorithm, own = _checked(Config, settings, source), algorithm_class(chosen), sections.pop(own_name, {})
+    if task := config.task and get_task(config.task):
+        config = _checked(Config, with_task_defaults(task, settings), source)
+        own = section_with_task_defaults(task, algorithm.Settings, own)
+    config = config.for_algorithm(algorithm, _checked(algorithm.Settings, own, source, own_name))
+    config = held_to_task(task, config) if task else config
     for name, section in sections.items():
         _checked(algorithm_class(name).Settings, section, source, name)
         warnings.warn(f'[{name}] has no effect, since algorithm = "{as_text(chosen)}".', stacklevel=2)

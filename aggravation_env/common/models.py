@@ -24,6 +24,7 @@ class LoadOptions:
     trust_pickle: bool = False
     network: Sequence[Any] = ()
     vec_normalize: Sequence[Any] = ()
+    default_observation: str | None = None
     applied: set[str] = dataclasses.field(default_factory=set)
     _normalized: list[Hashable] = dataclasses.field(default_factory=list)
 
@@ -58,6 +59,7 @@ class Model:
     can_sample: bool = True  # Q-values are no logits
     thread_safe: bool = False
     notes: tuple[str, ...] = ()
+    training_steps: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)

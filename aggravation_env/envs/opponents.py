@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..common.checks import InputError
 from ..common.pickling import OwnsArrays
 from ..engine.episodes import seat_again
 from ..engine.tables import tables_for
@@ -24,13 +25,21 @@ class Opponents(OwnsArrays):
         lineup_of: [PLAYING or NEXT, game]: the lineup of the game under way, and that of the games after it.
     """
 
+    _why_frozen: str | None = None
+
     def __init__(self, opponents: Any, rules: Rules, size: int) -> None:
         self._rules, self._choices = rules, list[tuple[Any, Choosers]]()
         self.lineup_of = np.zeros((2, size), np.int64)
         self.replace([(opponents, slice(None))])
 
+    def freeze(self, reason: str) -> None:
+        """Refuse every later change, with this message."""
+        self._why_frozen = reason
+
     def replace(self, changes: list[tuple[Any, Any]]) -> None:
         """Each change is some opponents and the rows that get them. If one cannot be loaded, none is made."""
+        if self._why_frozen:
+            raise InputError(self._why_frozen)
         loaded = [(opponents, Choosers([None, *fill_seats(opponents, self._rules)])) for opponents, _ in changes]
         choices = self._choices + loaded
         for lineup, (_, rows) in enumerate(changes, start=len(self._choices)):

@@ -30,6 +30,7 @@ class SubEnv:
 
     observation_space, action_space = _shared("single_observation_space"), _shared("single_action_space")
     rules, render_mode, metadata = _shared("rules"), _shared("render_mode"), _shared("metadata")
+    task = _shared("task")  # if the vector has one
     np_random, np_random_seed = _shared("np_random"), _shared("np_random_seed")
 
     def __init__(self, vector: AggravationVectorEnv, index: int) -> None:
@@ -43,7 +44,7 @@ class SubEnv:
     def spec(self) -> EnvSpec | None:
         if (spec := self._vector.spec) is None:
             return None
-        options = {name: option for name, option in spec.kwargs.items() if name in _OPTIONS}
+        options = {name: option for name, option in spec.kwargs.items() if name in (*_OPTIONS, "task")}
         return dataclasses.replace(spec, kwargs=options, max_episode_steps=self._vector._max_episode_steps)
 
     @property

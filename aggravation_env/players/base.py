@@ -45,7 +45,7 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
         deterministic: False if it is known to use chance.
         thread_safe: Whether several threads may ask it at once.
         source: The file, or the sweep folder, that it was loaded from, or None.
-        training_steps: How long it was trained, if it comes from a checkpoint; else None.
+        training_steps: How long it was trained, if it comes from a checkpoint or a Stable-Baselines3 model; else None.
         notes: What a reader of its results should know, such as that it is masked and was not in training.
     """
 

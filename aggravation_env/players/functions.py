@@ -130,11 +130,12 @@ def _are_probabilities(scores: np.ndarray, states: States) -> bool:
 
 
 def function_player(function: Any, takes_masks: bool, name: str, rules: Rules, options: LoadOptions) -> LoadedPlayer:
-    """It is shown "moves", unless it takes no masks and can take only one other observation."""
+    """It is shown the default observation, unless it takes no masks and can take only one other."""
+    default = options.default_observation or DEFAULT_OBSERVATION
     call, advice = (function, MASK_ADVICE) if takes_masks else (WithoutMasks(function), _STATES_ADVICE)
-    player = FunctionPlayer(name, rules, call, options.observation or DEFAULT_OBSERVATION, advice)
+    player = FunctionPlayer(name, rules, call, options.observation or default, advice)
     if not takes_masks and not options.observation:
-        player = _fitting(_with_each_observation(name, rules, call, advice), DEFAULT_OBSERVATION, []) or player
+        player = _fitting(_with_each_observation(name, rules, call, advice), default, []) or player
     player.thread_safe = isinstance(function, Network)
     if options.sample:
         player._sample_if_it_can()
@@ -159,13 +160,15 @@ def model_player(model: Model, name: str, rules: Rules, options: LoadOptions) ->
         hint = f" Its sizes fit {fitting}." if fitting else ""
         raise InputError(f"{name} takes observations of shape {(model.input_size,)}{actions}, but {misfit}{hint}")
     faults: list[BaseException] = []
+    preferred = options.observation or options.default_observation or model.default_observation
     for call in model.calls:
         tried = [player for player in _with_each_observation(name, rules, call) if player.observation in possible]
-        if player := _fitting(tried, options.observation or model.default_observation, faults):
+        if player := _fitting(tried, preferred, faults):
             break
     else:
         raise _most_telling(name, faults, misfit)
     player.thread_safe, player.notes, player._can_sample = model.thread_safe, model.notes, model.can_sample
+    player.training_steps = model.training_steps
     if options.sample:
         player._sample_if_it_can()
     return player

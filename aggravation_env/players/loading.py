@@ -95,6 +95,7 @@ def load_players(
     trust_pickle: bool = False,
     network: Any = None,
     vec_normalize: Any = None,
+    default_observation: str | None = None,
 ) -> list[LoadedPlayer]:
     """As `load_player` for several. Each option goes to the players that it can apply to.
 
@@ -107,6 +108,8 @@ def load_players(
         trust_pickle: As in `load_player`.
         network: As in `load_player`.
         vec_normalize: As in `load_player`.
+        default_observation: What is shown, in place of "moves", to functions and models whose own inputs do not tell.
+            Unlike `observation`, it need not apply to any of the players.
 
     Raises:
         InputError: As in `load_player`; for an option, only if it applies to none of the players.
@@ -114,6 +117,7 @@ def load_players(
     if not isinstance(players, list | tuple):
         raise InputError(f"players must be a list of players, not {shown(players)}.")
     options = _options(sample, observation, trust_pickle, network, vec_normalize)
+    options.default_observation = None if default_observation is None else observation_name(default_observation)
     resolver = Resolver(rules_for(players) if rules is None else rules, options)
     loaded = [resolver.load(player) for player in players]
     resolver.require_options_applied(loaded)

@@ -101,9 +101,9 @@ def evaluate_exact(
         report(0.0, "asking about every position")
         policy, rival_policy = (_policy_of(each, graph, threads) for each in (graded, rival))
         report(0.3, "win rate")
-        win_rate = float(iterate(graph, policy, rival_policy, threads)[0][0, 0].mean())
+        win_rate = _win_rate(graph, policy, rival_policy, threads)
         report(0.5, "best reply")
-        reply = 1 - float(iterate(graph, policy, PERFECT, threads)[0][0, 0].mean())
+        reply = 1 - _win_rate(graph, policy, PERFECT, threads)
         report(0.7, "regret")
         visits = expected_visits(graph, policy, rival_policy)
         regret, count, worst = _regrets(solution, graph, policy, visits, mistakes)
@@ -119,6 +119,33 @@ def evaluate_exact(
         mistakes=worst,
         settings=(graded.settings, rival.settings),
     )
+
+
+def exact_win_rate(
+    player: Any, opponent: Any = "perfect", rules: Rules | None = None, *, threads: int | None = None
+) -> float:
+    """The `win_rate` of `evaluate_exact` alone, in about a third of its time.
+
+    Args:
+        player: As in `evaluate_exact`.
+        opponent: As in `evaluate_exact`.
+        rules: As in `evaluate_exact`.
+        threads: As in `evaluate_exact`.
+
+    Raises:
+        InputError: The game cannot be solved, or a player's moves vary.
+        PlayerError: A user's player failed or chose an illegal action.
+    """
+    rules = rules_for([player, opponent]) if rules is None else require_rules(rules)
+    require_solvable(rules, BYTES_TO_GRADE)
+    graph, threads = graph_of(rules), thread_count(threads)
+    policy, rival_policy = (_policy_of(load_player(each, rules), graph, threads) for each in (player, opponent))
+    return _win_rate(graph, policy, rival_policy, threads)
+
+
+def _win_rate(graph: Graph, policy: Policy, rival_policy: Policy, threads: int) -> float:
+    """From the opening, where either is equally likely to begin."""
+    return float(iterate(graph, policy, rival_policy, threads)[0][0, 0].mean())
 
 
 def _policy_of(player: LoadedPlayer, graph: Graph, threads: int) -> Policy:
@@ -138,7 +165,7 @@ def _policy_of(player: LoadedPlayer, graph: Graph, threads: int) -> Policy:
             if not player.deterministic or (actions_in(with_players_swapped(games[::97])) != actions[::97]).any():
                 raise InputError(
                     f"{player.name} does not always make the same move in the same position, so it has no "
-                    "exact figures. Turn its sampling off, or evaluate it without --exact."
+                    "exact figures. Turn its sampling off, or estimate its figures from games."
                 )
 
     in_slices(ask, graph.live.size, threads if player.thread_safe else 1)

@@ -1,0 +1,1 @@
+"""The benchmark: scores on fixed tasks, beside the shipped baselines."""

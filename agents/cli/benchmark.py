@@ -1,0 +1,131 @@
+import os
+from typing import Annotated, Any
+
+from typer import Argument
+
+from ..player_text import printable
+from .options import PLAYER_HELP, Json, Networks, Observation, Threads, TrustPickle, VecNormalize, number_option
+from .output import only_results_on_stdout, print_json, print_notes, print_table, rate, score
+
+_ALL = "all"
+_WORDS_HELP = (
+    "A task (solved, duel, four, six, teams, or its Gymnasium id), then a sweep folder or one player for each seed. "
+    f"More tasks may follow, each with its own players. Players that fit any rules may follow several, or {_ALL}. "
+    f"PLAYER: {PLAYER_HELP}"
+)
+
+
+def benchmark(
+    words: Annotated[list[str], Argument(metavar="TASK PLAYER...", help=_WORDS_HELP)],
+    games: Annotated[int | None, number_option("Only estimate the score, from N games on other dice.")] = None,
+    observation: Observation = None,
+    trust_pickle: TrustPickle = False,
+    network: Networks = None,
+    vec_normalize: VecNormalize = None,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Score trained players on the benchmark's tasks, beside the shipped baselines."""
+    import aggravation_agents as agents
+    from aggravation_env import load_players
+
+    with only_results_on_stdout():
+        entered, loaded = _players_by_task(words), {}
+        for (task, players), statistics in zip(entered.items(), _shared_out(vec_normalize, len(entered)), strict=True):
+            loaded[task] = load_players(
+                players,
+                task.rules,
+                observation=observation,
+                default_observation=task.options["observation"],
+                trust_pickle=trust_pickle,
+                network=network,
+                vec_normalize=statistics,
+            )
+        result = agents.benchmark(loaded, games=games, threads=threads, progress=True)
+    if as_json:
+        print_json(result.to_dict())
+        return
+    for task, of_task in zip(loaded, result.by_task or [result], strict=True):
+        _print_task(task, of_task)
+        print_notes(loaded[task])
+        if result.by_task:
+            print()
+    if result.by_task:
+        print(f"Over these {len(loaded)} tasks: the interquartile mean of all runs, with a stratified bootstrap.\n")
+        _print_ranking(result)
+
+
+def _tasks_in(word: str) -> list[Any]:
+    from aggravation_env import TASK_IDS, get_task
+
+    return [get_task(name) for name in (TASK_IDS if word.strip().lower() == _ALL else word.split(","))]
+
+
+def _players_by_task(words: list[str]) -> dict[Any, list[str]]:
+    """Players belong to the tasks that stand right before them."""
+    from aggravation_env import InputError
+
+    groups: list[tuple[list[Any], list[str]]] = [(_tasks_in(words[0]), [])]
+    for word in words[1:]:
+        tasks, players = groups[-1]
+        try:  # a folder may be named for its task
+            named = [] if not players and os.path.exists(word) else _tasks_in(word)
+        except InputError:
+            named = []
+        if not named:
+            players.append(word)
+        elif players:
+            groups.append((named, []))
+        else:
+            tasks += named
+    if not groups[-1][1]:
+        raise InputError(f"No player follows {words[-1]}. Name one after it, as in: aggravation benchmark duel expert")
+    every = [task for tasks, _ in groups for task in tasks]
+    if twice := [task for task in every if every.count(task) > 1]:
+        raise InputError(f"{twice[0].id} is given twice. Name it once, with all of its players.")
+    return {task: players for tasks, players in groups for task in tasks}
+
+
+def _shared_out(statistics: list[str] | None, tasks: int) -> list[list[str] | None]:
+    """The values of --vec-normalize for each task. They come in the order of the models."""
+    from aggravation_env import InputError
+    from aggravation_env.common.models import REWARDS_ONLY
+
+    if not statistics or statistics == [REWARDS_ONLY]:
+        return [statistics] * tasks
+    each, left_over = divmod(len(statistics), tasks)
+    if left_over:
+        raise InputError(
+            f"--vec-normalize is given {len(statistics)} times for {tasks} tasks. Give one for each model."
+        )
+    return [statistics[start : start + each] for start in range(0, len(statistics), each)]
+
+
+def _print_task(task: Any, result: Any) -> None:
+    if not result.held_out:
+        how = f"An estimate from {result.games:,} games on other dice, and not the benchmark's own score"
+    else:
+        how = f"Each player had the same {result.games:,} held-out games" if result.games else "The figures are exact"
+    print(f"{task.id}: random scores 0, and {task.reference} 1. {how}.\n")
+    print_table(
+        ["player", f"win rate against {task.opponent}", "score"],
+        (
+            [run.player, rate(run.win_rate, run.win_rate_interval if result.games else None), score(run.score)]
+            for run in result.by_seed
+        ),
+    )
+    print()
+    _print_ranking(result)
+    for note in result.notes:
+        print(printable(f"Outside the protocol: {note}"))
+
+
+def _print_ranking(result: Any) -> None:
+    rows = [(baseline.name, baseline) for baseline in result.baselines]
+    rows.insert(result.place - 1, ("yours", result))
+    print_table(
+        ["method", "seeds", "score (95%)", "uses the rules' model"],
+        ([name, row.seeds, score(row.score, row.interval), "yes" if row.uses_model else ""] for name, row in rows),
+    )
+    if result.seeds == 1:
+        print("Your interval is of one seed, so it says nothing of how training runs differ.")

@@ -1,0 +1,63 @@
+"""What the benchmark's tasks are registered with: `Aggravation-v1`, with nothing left to choose."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..common.checks import InputError, shown
+from ..tasks import get_task
+from .learner_games import LearnerGames
+from .options import RESET_OPTIONS
+from .v1 import AggravationEnvV1, AggravationVectorEnvV1
+
+
+class _OfTask:
+    _games: LearnerGames
+
+    def __init__(self, task: str, **options: Any) -> None:
+        self.task = get_task(task)
+        fixed = self.task.options | vars(self.task.rules)
+        for name, given in options.items():
+            if name in fixed and not _is_same(given, fixed[name]):
+                raise InputError(self._refusal(f"fixes {name}={fixed[name]!r}, so it cannot be {shown(given)}"))
+        super().__init__(**options | self.task.options)
+        self._games.opponents.freeze(self._refusal("fixes its opponents"))
+
+    def _refusal(self, reason: str) -> str:
+        return f'{self.task.id} {reason}. For a variant, make "Aggravation-v1" with get_task("{self.task.id}").options.'
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        """As in `Aggravation-v1`, but games always begin from the opening, and never with the evaluation's dice."""
+        if isinstance(options, Mapping) and any(options.get(key) is not None for key in RESET_OPTIONS):
+            raise InputError(self._refusal("begins every game from the opening"))
+        if _has_any_of(self.task.evaluation_seeds, seed, self._games.size):
+            raise InputError(f"The seed {shown(seed)} gives dice that are kept for scoring. Use one below 2**63.")
+        return super().reset(seed=seed, options=options)  # type: ignore[misc]
+
+
+def _is_same(given: Any, fixed: Any) -> bool:
+    """Rules come back from the JSON of a spec as a dict."""
+    is_spec = isinstance(given, dict) and dataclasses.is_dataclass(fixed)
+    return given == vars(fixed) if is_spec else not isinstance(given, np.ndarray) and given == fixed
+
+
+def _has_any_of(kept: range, seed: Any, games: int) -> bool:
+    """One seed stands for those of all `games`, and a list has one for each."""
+    if isinstance(seed, np.ndarray):
+        seed = seed.tolist()
+    if isinstance(seed, list | tuple):
+        return any(_has_any_of(kept, one, 1) for one in seed)
+    return isinstance(seed, numbers.Integral) and kept.start - games < int(seed) < kept.stop
+
+
+class TaskEnv(_OfTask, AggravationEnvV1):
+    """One game of a benchmark task. It is `AggravationEnv` in v1, with the options of its attribute `task`."""
+
+
+class TaskVectorEnv(_OfTask, AggravationVectorEnvV1):
+    """Many games of a benchmark task. It is `AggravationVectorEnv` in v1, with the options of its attribute `task`."""
