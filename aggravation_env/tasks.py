@@ -60,7 +60,7 @@ class Task:
         return (win_rate - self.random_win_rate) / (self.reference_win_rate - self.random_win_rate)
 
 
-# The two win rates are what `benchmark` measures for those players. The tests measure them again.
+# The win rates are what `benchmark` measures for the two players. `benchmarks/task_baselines.py` checks them.
 _TASKS = (
     Task("AggravationSolved-v1", Rules(players=2, marbles=2), "perfect", 1 << 20, None, "perfect", 0.121141, 0.5),
     Task("AggravationDuel-v1", Rules(players=2), "expert", 1 << 20, 24_000, "champion-v2", 0.070884, 0.639362),

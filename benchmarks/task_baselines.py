@@ -124,6 +124,13 @@ def draw(runs):
     figure.savefig(PICTURE, dpi=100)
 
 
+def check_scale():
+    for task in map(get_task, TASK_IDS):
+        zero, one = (benchmark(task, player).score for player in ("random", task.reference))
+        print(f"{task.id}: random scores {zero:z.4f}, and {task.reference} {one:.4f}", file=sys.stderr)
+        assert abs(zero) < 0.001 and abs(one - 1) < 0.005  # another processor rounds the champion's values differently
+
+
 def print_table():
     """As docs/benchmark.md has it. `expert` is no baseline, but gives the scale a mark."""
     over_all = benchmark(list(TASK_IDS), "expert")
@@ -146,4 +153,5 @@ if __name__ == "__main__":
     points = ((key, steps, score) for key in planned for steps, score in runs[key]["curve"])
     write_csv(CURVES, [about[key] | {"steps": steps, "score": round(score, 3)} for key, steps, score in points])
     draw(runs)
+    check_scale()
     print_table()

@@ -68,9 +68,10 @@ def tiny(algorithm="ppo", **changes):
 
 
 def tiny_learner(algorithm="ppo", **changes):
-    from aggravation_agents.training.config_file import config_from, overrides_from
+    from aggravation_agents.training.config_checks import config_from
     from aggravation_agents.training.job import Job
     from aggravation_agents.training.learner import Learner
+    from aggravation_agents.training.overrides import overrides_from
 
     return Learner(Job.load(config_from({}, "a test", overrides_from(tiny(algorithm, **changes)))))
 

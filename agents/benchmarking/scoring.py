@@ -79,7 +79,7 @@ def _seeds_for(task: Task, players: Any) -> list[LoadedPlayer]:
 
 
 def _on_task(task: Task, seeds: list[LoadedPlayer], games: int | None, threads: int, shown: bool) -> BenchmarkResult:
-    runs = []
+    runs: list[RunScore] = []
     with progress_bar(task.id, shown) as report:
         for player in seeds:
             report(len(runs) / len(seeds), player.name)

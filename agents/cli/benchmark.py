@@ -4,7 +4,13 @@ from typing import Annotated, Any
 from typer import Argument
 
 from ..player_text import printable
-from .options import PLAYER_HELP, Json, Networks, Observation, Threads, TrustPickle, VecNormalize, number_option
+from .options import (
+    PLAYER_HELP,
+    Json,
+    Threads,
+    number_option,
+    with_loading_flags,
+)
 from .output import only_results_on_stdout, print_json, print_notes, print_table, rate, score
 
 _ALL = "all"
@@ -15,13 +21,11 @@ _WORDS_HELP = (
 )
 
 
+@with_loading_flags
 def benchmark(
+    loading: dict[str, Any],
     words: Annotated[list[str], Argument(metavar="TASK PLAYER...", help=_WORDS_HELP)],
     games: Annotated[int | None, number_option("Only estimate the score, from N games on other dice.")] = None,
-    observation: Observation = None,
-    trust_pickle: TrustPickle = False,
-    network: Networks = None,
-    vec_normalize: VecNormalize = None,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
@@ -31,16 +35,10 @@ def benchmark(
 
     with only_results_on_stdout():
         entered, loaded = _players_by_task(words), {}
-        for (task, players), statistics in zip(entered.items(), _shared_out(vec_normalize, len(entered)), strict=True):
-            loaded[task] = load_players(
-                players,
-                task.rules,
-                observation=observation,
-                default_observation=task.options["observation"],
-                trust_pickle=trust_pickle,
-                network=network,
-                vec_normalize=statistics,
-            )
+        shared_out = _shared_out(loading.pop("vec_normalize", None), len(entered))
+        for (task, players), statistics in zip(entered.items(), shared_out, strict=True):
+            options = {"default_observation": task.options["observation"], "vec_normalize": statistics}
+            loaded[task] = load_players(players, task.rules, **options, **loading)
         result = agents.benchmark(loaded, games=games, threads=threads, progress=True)
     if as_json:
         print_json(result.to_dict())

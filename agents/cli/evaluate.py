@@ -5,29 +5,29 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ..player_text import printable, split_players, split_weight
+from .evaluate_output import print_comparison, print_exact, print_matches
 from .options import (
     PLAYER_HELP,
     Json,
-    Networks,
-    Observation,
     Ray,
     Sample,
     Seed,
     Threads,
-    TrustPickle,
-    VecNormalize,
     number_option,
     path_option,
+    with_loading_flags,
     with_rule_flags,
 )
-from .output import only_results_on_stdout, opponents_label, print_json, print_notes, print_table, print_win_rates, rate
+from .output import only_results_on_stdout, print_json, print_notes
 
 _OPPONENTS_HELP = "A,B plays a match against each; A+B+C seats a mixed table. By default the scripted ladder."
 _POOL_HELP = "A match in which each other seat draws its player from these for each game. A=3 is a weight."
 
 
 @with_rule_flags
+@with_loading_flags
 def evaluate(
+    loading: dict[str, Any],
     rule_options: dict[str, Any],
     player: Annotated[list[str], Argument(help=f"{PLAYER_HELP} Several, or a sweep folder, count as seeds.")],
     opponents: Annotated[list[str] | None, Option(help=_OPPONENTS_HELP)] = None,
@@ -38,14 +38,10 @@ def evaluate(
     luck: Annotated[str, Option(help="Values for luck adjustment: auto, race, none, or a value player.")] = "auto",
     depth: Annotated[int | None, number_option("Rolls that PLAYER searches ahead; the same as PLAYER@N.")] = None,
     sample: Sample = False,
-    observation: Observation = None,
-    trust_pickle: TrustPickle = False,
     record: Annotated[Path | None, path_option("Write each game's record into this new folder.")] = None,
     threads: Threads = None,
     ray: Ray = None,
     as_json: Json = False,
-    network: Networks = None,
-    vec_normalize: VecNormalize = None,
     pool: Annotated[list[str] | None, Option(metavar="A,B,...", help=_POOL_HELP)] = None,
 ) -> None:
     """Measure a player's win rate, with duplicate dice and luck adjustment."""
@@ -76,17 +72,9 @@ def evaluate(
             tables = [[name] for name in (["perfect"] if exact else ["expert"] if against else SCRIPTED_PLAYERS)]
         names = [*player, *([against] if against else []), *(name for table in tables for name in table)]
         names += [name for members in pools for name, _ in members]
-        names = list(dict.fromkeys(names + ([luck] if network and path_exists(luck) else [])))
+        names = list(dict.fromkeys(names + ([luck] if "network" in loading and path_exists(luck) else [])))
         rules = rules_for(names, **rule_options)
-        everyone = load_players(
-            names,
-            rules,
-            sample=sample,
-            observation=observation,
-            trust_pickle=trust_pickle,
-            network=network,
-            vec_normalize=vec_normalize,
-        )
+        everyone = load_players(names, rules, sample=sample, **loading)
         loaded = dict(zip(names, everyone, strict=True))
         for one in map(loaded.__getitem__, player):
             if one.depth and depth not in (None, one.depth):
@@ -102,7 +90,7 @@ def evaluate(
         sampled = {
             **shared,
             "seed": seed,
-            "luck": loaded.get(luck, luck) if network else luck,
+            "luck": loaded.get(luck, luck) if "network" in loading else luck,
             "ray": ray or False,
             **({} if games is None else {"games": games}),
         }
@@ -121,102 +109,13 @@ def evaluate(
     print_notes(everyone)
     print()
     if exact:
-        _print_exact(reports[0], rules)
+        print_exact(reports[0], rules)
     elif against:
-        _print_comparison(reports[0])
+        print_comparison(reports[0])
     else:
-        _print_matches(reports)
+        print_matches(reports)
 
 
 def _common(players: list[Any], setting: str) -> Any:
     values = {member.settings[setting] for player in players for member in player.members}
     return values.pop() if len(values) == 1 else None
-
-
-def _print_seeds(results: list[dict[str, Any]]) -> None:
-    count = len(results[0]["by_seed"])
-    over = f"means of {count} seeds, with intervals over the seeds" if count > 1 else "of one seed only"
-    print(f"These rates are {over}. Each had dice of its own:\n")
-    print_table(
-        ["player", "against", "--seed", "games", "win rate (95%)", "luck-adjusted (95%)"],
-        (
-            [
-                one["player"],
-                opponents_label(one["opponents"], one["player"]),
-                one["seed"],
-                f"{one['games']:,}",
-                rate(one["win_rate"], one["interval"]),
-                rate(one["adjusted_win_rate"], one["adjusted_interval"]),
-            ]
-            for result in results
-            for one in result["by_seed"]
-        ),
-    )
-
-
-def _print_matches(results: list[dict[str, Any]]) -> None:
-    print_win_rates(results)
-    if results[0]["by_seed"]:
-        _print_seeds(results)
-    print()
-    columns = {
-        "rolls/game": "mean_rolls",
-        "aggravations given": "aggravations_given",
-        "taken": "aggravations_taken",
-        "star hops": "star_hops",
-        "center": "center_entries",
-    }
-    print_table(
-        ["against", *columns],
-        (
-            [
-                opponents_label(row["opponents"], row["player"]),
-                *(f"{row[key]:.2f}" for key in columns.values()),
-            ]
-            for row in results
-        ),
-    )
-    if len(results) == 1:
-        parts = [(f"in seat {seat}", share) for seat, share in enumerate(results[0]["by_seat"])]
-        parts += [
-            (f"{offset} to its left began" if offset else "it began", share)
-            for offset, share in enumerate(results[0]["by_beginner"])
-        ]
-        print()
-        print_table(
-            ["when", "games", "win rate (95%)"],
-            ([label, f"{share['games']:,}", rate(share["win_rate"], share["interval"])] for label, share in parts),
-        )
-
-
-def _print_comparison(result: dict[str, Any]) -> None:
-    for side in (result["player"], result["against"]):
-        print(printable(side["player"]))
-        print_win_rates([side])
-        print()
-    low, high = result["interval"]
-    print(
-        f"Verdict: {result['verdict']}. The difference is {100 * result['difference']:+.2f} points "
-        f"(95%: {100 * low:+.2f} to {100 * high:+.2f}) after {result['games']:,} games each.\n"
-        "It is estimated game by game, on the same dice, so it can differ a little from that of the rates above."
-    )
-
-
-def _print_exact(result: dict[str, Any], rules: Any) -> None:
-    print_table(
-        ["exact figure", "value"],
-        [
-            [f"win rate against {result['opponent']}", f"{result['win_rate']:.4%}"],
-            ["win rate of a best reply", f"{result['best_reply_win_rate']:.4%}"],
-            ["exploitability", f"{result['exploitability']:.4%}"],
-            ["mean regret for each decision", f"{result['mean_regret']:.6f}"],
-            ["decisions in a game", f"{result['decisions_per_game']:.2f}"],
-        ],
-    )
-    for number, mistake in enumerate(result["mistakes"], start=1):
-        played = "{} to {}".format(*mistake["played"]) if mistake["played"] else "at random"
-        print(
-            f"\nMistake {number}: plays {played}, not {mistake['best'][0]} to {mistake['best'][1]}. It costs "
-            f"{mistake['regret']:.2%}, {mistake['times_per_game']:.4f} times a game.\n  Game.from_position({rules!r}, "
-            f"marbles={mistake['marbles']}, player={mistake['player']}, roll={mistake['roll']})"
-        )

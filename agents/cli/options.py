@@ -46,23 +46,9 @@ Seed = Annotated[int, number_option("Fixes the dice and all other chance.")]
 Threads = Annotated[int | None, number_option("Threads to use; by default one for each core.")]
 Ray = Annotated[str | None, Option(metavar="[ADDRESS]", help="Run on Ray: a local one, or the cluster at HOST:PORT.")]
 Sample = Annotated[bool, Option("--sample", help="Policies sample their moves instead of playing the best.")]
-Observation = Annotated[
-    str | None, Option(help="What a function or a model is shown: holes, board, moves, values or marbles.")
-]
-TrustPickle = Annotated[bool, Option("--trust-pickle", help="Unpickle a .zip if need be. That can run any code.")]
-Networks = Annotated[
-    list[str] | None,
-    Option(
-        "--network", metavar="MODULE:NAME", help="Builds your own network, for a checkpoint that was trained with it."
-    ),
-]
-VecNormalize = Annotated[
-    list[str] | None,
-    Option(
-        metavar="PATH",
-        help="The statistics for a .zip that was trained under VecNormalize, once for each; or rewards-only.",
-    ),
-]
+
+_NETWORK = Option(metavar="MODULE:NAME", help="Builds your own network, for a checkpoint that was trained with it.")
+Networks = Annotated[list[str] | None, _NETWORK]
 
 PLAYER_HELP = (
     "A built-in name, such as expert or champion-v2, a run folder, a checkpoint, an .onnx, an SB3 .zip or module:name."
@@ -89,26 +75,45 @@ _RULE_FLAGS = {
 }
 
 
-def with_rule_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command a flag for each rule. It gets those that were set as `rule_options`."""
+_LOADING_FLAGS = {
+    "observation": (str, Option(help="What a function or a model is shown: holes, board, moves, values or marbles.")),
+    "trust_pickle": (bool, Option("--trust-pickle", help="Unpickle a .zip if need be. That can run any code.")),
+    "network": (list[str], _NETWORK),
+    "vec_normalize": (
+        list[str],
+        Option(
+            metavar="PATH",
+            help="The statistics for a .zip that was trained under VecNormalize, once for each; or rewards-only.",
+        ),
+    ),
+}
+Command = Callable[..., None]
+
+
+def _with_flags(group: str, flags: dict[str, tuple[Any, Any]], command: Command) -> Command:
+    """Give a command some `flags`, each with its type and its option. It gets those that were set in one dict."""
 
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> None:
-        flags = {name: arguments.pop(name) for name in _RULE_FLAGS}
-        command(rule_options={name: value for name, value in flags.items() if value is not None}, **arguments)
+        given = {name: arguments.pop(name) for name in flags}
+        command(**arguments, **{group: {name: value for name, value in given.items() if value is not None}})
 
-    own = [
-        parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "rule_options"
-    ]
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != group]
     added = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[kind | None, Option(help=text)],
-        )
-        for name, (kind, text) in _RULE_FLAGS.items()
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option])
+        for name, (kind, option) in flags.items()
     ]
     wrapped.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
     return wrapped
+
+
+def with_rule_flags(command: Command) -> Command:
+    """A flag for each option of `Rules`. The command gets them as `rule_options`."""
+    flags = {name: (kind, Option(help=text)) for name, (kind, text) in _RULE_FLAGS.items()}
+    return _with_flags("rule_options", flags, command)
+
+
+def with_loading_flags(command: Command) -> Command:
+    """A flag for each option of `load_player` that says how to read a model. The command gets them as `loading`."""
+    return _with_flags("loading", _LOADING_FLAGS, command)

@@ -62,7 +62,7 @@ def opponents_label(names: Sequence[str], player: str) -> str:
 
 def print_win_rates(results: Sequence[dict[str, Any]]) -> None:
     print_table(
-        ["against", "games", "win rate (95%)", "luck-adjusted (95%)", "plain games/game"],
+        ["against", "games", "win rate (95%)", "luck-adjusted (95%)", "efficiency"],
         (
             [
                 opponents_label(result["opponents"], result["player"]),
@@ -74,6 +74,7 @@ def print_win_rates(results: Sequence[dict[str, Any]]) -> None:
             for result in results
         ),
     )
-    print(
-        f"An equal share is {results[0]['equal_share']:.1%}. Luck estimate: {printable(results[0]['luck'] or 'none')}."
-    )
+    share, luck = results[0]["equal_share"], printable(results[0]["luck"] or "none")
+    print(f"An equal share is {share:.1%}. Luck estimate: {luck}.")
+    if any(result["plain_games_per_game"] for result in results):
+        print("Efficiency is how many independent, unadjusted games one of these is worth.")

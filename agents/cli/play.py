@@ -8,13 +8,10 @@ from ..player_text import split_players
 from .options import (
     PLAYER_HELP,
     Judge,
-    Networks,
-    Observation,
     Sample,
-    TrustPickle,
-    VecNormalize,
     number_option,
     path_option,
+    with_loading_flags,
     with_rule_flags,
 )
 from .output import print_notes
@@ -23,7 +20,9 @@ PORT = 8765
 
 
 @with_rule_flags
+@with_loading_flags
 def play(
+    loading: dict[str, Any],
     rule_options: dict[str, Any],
     opponents: Annotated[
         str | None, Option(help=f"{PLAYER_HELP} A+B+C fills each seat. By default the strongest.")
@@ -34,11 +33,7 @@ def play(
     port: Annotated[int | None, number_option(f"The port for --web, on loopback: {PORT}, or 0 for a free one.")] = None,
     record: Annotated[Path, path_option("The folder for the games' records.")] = Path("runs/games"),
     sample: Sample = False,
-    observation: Observation = None,
-    trust_pickle: TrustPickle = False,
     judge: Judge = None,
-    network: Networks = None,
-    vec_normalize: VecNormalize = None,
 ) -> None:
     """Play a game yourself, in the terminal or in the browser."""
     from aggravation_env import InputError, load_players, make_player, rules_for
@@ -60,10 +55,7 @@ def play(
         rules,
         seed=None if seed is None else seed + 1,
         sample=sample,
-        observation=observation,
-        trust_pickle=trust_pickle,
-        network=network,
-        vec_normalize=vec_normalize,
+        **loading,
     )
     if sample and not any(player.sample for player in loaded[: len(players)]):
         raise InputError("--sample cannot apply: no opponent is a policy, and a judge makes no moves. Leave it out.")

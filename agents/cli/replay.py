@@ -3,21 +3,26 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from .options import Json, Judge, Networks, Observation, TrustPickle, VecNormalize, number_option, path, path_option
+from .options import (
+    Json,
+    Judge,
+    number_option,
+    path,
+    path_option,
+    with_loading_flags,
+)
 from .output import only_results_on_stdout, print_json, print_notes
 
 
+@with_loading_flags
 def replay(
+    loading: dict[str, Any],
     game: Annotated[Path, Argument(parser=path, metavar="GAME", help="A game record.")],
     html: Annotated[Path | None, path_option("Write an annotated, self-contained page.")] = None,
     gif: Annotated[Path | None, path_option("Write an animation.")] = None,
     depth: Annotated[int | None, number_option("Rolls that the player who grades the moves searches ahead.")] = None,
     as_json: Json = False,
     judge: Judge = None,
-    network: Networks = None,
-    observation: Observation = None,
-    trust_pickle: TrustPickle = False,
-    vec_normalize: VecNormalize = None,
 ) -> None:
     """Step through a recorded game, with every decision graded."""
     from aggravation_env import InputError, load_player, read_record
@@ -32,17 +37,13 @@ def replay(
     written = [file for file in (html, gif) if file]
     for file in written:
         require_new(file)
-    options: dict[str, Any] = {
-        "network": network,
-        "observation": observation,
-        "trust_pickle": trust_pickle,
-        "vec_normalize": vec_normalize,
-    }
-    if judge is None and (given := next(filter(options.get, options), None)):
-        raise InputError(f"--{given.replace('_', '-')} is for a --judge of your own. Name one, or leave it out.")
+    if judge is None and loading:
+        raise InputError(
+            f"--{next(iter(loading)).replace('_', '-')} is for a --judge of your own. Name one, or leave it out."
+        )
     record = read_record(game)
     with only_results_on_stdout():
-        agent = None if judge is None else load_player(judge, record.rules, **options)
+        agent = None if judge is None else load_player(judge, record.rules, **loading)
         print_notes([] if agent is None else [agent])
         analysis = analyse(record, judge_for(record.rules, depth, agent))
     if html:

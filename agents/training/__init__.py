@@ -1,1 +1,1 @@
-"""Training runs: the config, the run folder, and the two algorithms."""
+"""Training runs: the config, the run folder, and the algorithms."""

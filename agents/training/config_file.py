@@ -1,39 +1,29 @@
-"""Find a config, read it, and apply `--set`."""
+"""Find a config, in a file or among those that ship, and read it."""
 
 from __future__ import annotations
 
-import copy
 import functools
 import os
-import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import ValidationError
-
-from aggravation_env import InputError, Rules, get_task
-from aggravation_env.common.checkpoint import POLICY
-from aggravation_env.common.checks import known_keys, nearest, shown
-from aggravation_env.common.files import PathLike, read_text, shallow, user_path
+from aggravation_env import InputError
+from aggravation_env.common.checks import nearest, shown
+from aggravation_env.common.files import PathLike, read_text, user_path
 from aggravation_env.common.shipped import shipped_folder
-from aggravation_env.common.stored_rules import stored_rules
-from aggravation_env.common.varied_rules import RULE_OPTIONS
 
-from .config import ALGORITHMS, WIDTHS, Config, Evaluation, algorithm_class, algorithm_name, is_shipped
-from .opponents import Opponent, as_text, opponent_entries
-from .task_settings import held_to_task, section_with_task_defaults, with_task_defaults
-from .toml_text import parse_toml, parse_value, unquoted
-from .typed import Section, keys_of, plain_key
+from .config import Config
+from .config_checks import config_from
+from .overrides import Override, overridden, overrides_from, with_plain_keys
+from .toml_text import parse_toml
+from .typed import plain_key
 
 MAX_BYTES = 1 << 20
 _PACKAGE = Path(__file__).parent.parent
 _INSTALLED = shipped_folder(_PACKAGE / "configs")
 SHIPPED = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "configs"
-
-Override = tuple[str, Any]  # a dotted key and its value
-S = TypeVar("S", bound=Section)
 
 
 def find_config(name: PathLike) -> Path:
@@ -91,141 +81,3 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def load_config(path: Path, overrides: Iterable[Override] = ()) -> Config:
     return config_from(read_settings(path), path, overrides)
-
-
-def with_plain_keys(table: Mapping[str, Any], levels: int = 2) -> dict[str, Any]:
-    """A copy with its keys in lower case. Deeper tables name players, whose case may matter."""
-    plain: dict[str, Any] = {}
-    for key, value in table.items():
-        if plain_key(key) in plain:
-            raise InputError(f"{key!r} is given twice")
-        plain[plain_key(key)] = with_plain_keys(value, 1) if levels > 1 and isinstance(value, dict) else value
-    return plain
-
-
-def overrides_from(settings: Any) -> list[Override]:
-    """From "key=value" texts, as `--set` gives them, or from a dict, whose tables are taken key by key."""
-    if isinstance(settings, Mapping):
-        return list(_dict_overrides(shallow(dict(settings)), ""))
-    texts = [settings] if isinstance(settings, str) or not isinstance(settings, Iterable) else settings
-    return [_text_override(text) for text in texts]
-
-
-def _dict_overrides(table: Mapping[Any, Any], section: str) -> Iterator[Override]:
-    for key, value in table.items():
-        if not isinstance(key, str):
-            raise InputError(f"A setting's name is text, such as 'steps' or 'ppo.games', not {shown(key)}.")
-        if isinstance(value, Mapping) and not section and "." not in key:
-            yield from _dict_overrides(value, f"{key}.")
-        elif isinstance(value, Rules):
-            yield section + key, stored_rules(value)
-        else:
-            looks_like_toml = isinstance(value, str) and (
-                value.lstrip()[:1] in ("[", "{") or unquoted(value) != value.strip()
-            )
-            yield section + key, parse_value(value) if looks_like_toml else value
-
-
-def _text_override(text: Any) -> Override:
-    key, equals, value = text.partition("=") if isinstance(text, str) else ("", "", "")
-    if not equals or not key.strip():
-        raise InputError(f"--set takes key=value, such as steps=1e6 or ppo.games=256, not {shown(text)}.")
-    return key, parse_value(value)
-
-
-def overridden(settings: dict[str, Any], overrides: Iterable[Override]) -> dict[str, Any]:
-    settings = {key: copy.copy(value) if isinstance(value, dict) else value for key, value in settings.items()}
-    for key, value in overrides:
-        first, *rest = key.split(".", 2)
-        if not rest:
-            settings[plain_key(first)] = with_plain_keys(value, 1) if isinstance(value, dict) else value
-            continue
-        section, name = settings.setdefault(plain_key(first), {}), plain_key(rest[0])
-        if not isinstance(section, dict) or (rest[1:] and name not in _TABLES):
-            holder = rest[0] if isinstance(section, dict) else first
-            raise InputError(f"--set {key}: {holder.strip()} is a value, not a table.")
-        section[name] = _TABLES[name](section.get(name), rest[1], value) if rest[1:] else value
-    return settings
-
-
-def _with_opponent(opponents: Any, key: str, value: Any) -> list[dict[str, Any]]:
-    """Add or change one opponent. `key` is its name, perhaps followed by an option's."""
-    player, _, option = key.rpartition(".")
-    is_option = player and plain_key(option) in Opponent.model_fields
-    entries = opponent_entries([] if opponents is None else opponents)
-    for change in opponent_entries({unquoted(player): {option: value}} if is_option else {unquoted(key): value}):
-        same = [entry for entry in entries if entry["player"] == change["player"]]
-        same[0].update(change) if same else entries.append(change)
-    return entries
-
-
-def _with_option(vary: Any, option: str, values: Any) -> dict[str, Any]:
-    """Add or replace the values of one option of the rules."""
-    return {**(with_plain_keys(vary, 1) if isinstance(vary, dict) else {}), plain_key(option): values}
-
-
-_TABLES = {"opponents": _with_opponent, "vary": _with_option}  # settings of which `--set` can change one entry
-
-
-def config_from(settings: dict[str, Any], source: object, overrides: Iterable[Override] = ()) -> Config:
-    """Check the settings. A mistake outside the algorithm's section is told before torch is imported."""
-    settings, source = overridden(settings, overrides), f"{source} or its overrides" if overrides else source
-    chosen = algorithm_name(settings.get("algorithm", "ppo"))
-    own_name = chosen if is_shipped(chosen, ALGORITHMS) else algorithm_class(chosen).name
-    sections = {name: settings.pop(name) for name in (*ALGORITHMS, own_name) if name in settings}
-    try:
-        known_keys("key", settings, dict.fromkeys([*keys_of(Config), *ALGORITHMS, own_name]))
-    except InputError as error:
-        raise InputError(f"Bad setting in {source}: {error}{_belongs_elsewhere(str(error))}") from None
-    config, algorithm, own = _checked(Config, settings, source), algorithm_class(chosen), sections.pop(own_name, {})
-    if task := config.task and get_task(config.task):
-        config = _checked(Config, with_task_defaults(task, settings), source)
-        own = section_with_task_defaults(task, algorithm.Settings, own)
-    config = config.for_algorithm(algorithm, _checked(algorithm.Settings, own, source, own_name))
-    config = held_to_task(task, config) if task else config
-    for name, section in sections.items():
-        _checked(algorithm_class(name).Settings, section, source, name)
-        warnings.warn(f'[{name}] has no effect, since algorithm = "{as_text(chosen)}".', stacklevel=2)
-    for doubt in _doubts(config, settings):
-        warnings.warn(doubt, stacklevel=2)
-    return config
-
-
-def _doubts(config: Config, settings: dict[str, Any]) -> Iterator[str]:
-    """Settings that are allowed, and probably not meant."""
-    section, learning = config.algorithm_class.name, config.learning
-    for key in sorted(WIDTHS & learning.model_fields_set if config.has_users_network else ()):
-        yield f"{section}.{key} has no effect, since the network is your own."
-    if learning.final_learning_rate > learning.learning_rate and "final_learning_rate" not in learning.model_fields_set:
-        yield f"The learning rate will rise to {learning.final_learning_rate:g}. Set {section}.final_learning_rate too."
-    if "arms" in settings.get("rules", {}) and config.board_follows_players:
-        yield "rules.arms is not kept: each number of players takes its usual board. To choose, vary arms too."
-    if config.algorithm_class.learns == POLICY and config.observation in ("values", "marbles"):
-        yield f'The observation "{config.observation}" has no die, so a policy cannot tell moves apart. Try "board".'
-
-
-def _checked(model: type[S], table: Any, source: object, *section: str) -> S:
-    try:
-        return model.model_validate(table)
-    except ValidationError as error:
-        faults = (_explain(fault, section) for fault in error.errors()[:3])
-        raise InputError(f"Bad setting in {source}: {' '.join(faults)}") from None
-
-
-def _explain(error: Any, section: tuple[str, ...]) -> str:
-    where = ".".join(map(str, [*section, *error["loc"]]))
-    message = error["msg"].removeprefix("Value error, ").rstrip(".")
-    if isinstance(error["input"], dict):
-        return f"{f'[{where}] ' if where else ''}{message}.{_belongs_elsewhere(message)}"
-    return f"{where} = {shown(error['input'])}: {message}."
-
-
-def _belongs_elsewhere(message: str) -> str:
-    unknown = re.match(r"Unknown key '(\w+)'", message)
-    if not unknown:
-        return ""
-    sections = {name: keys_of(algorithm_class(name).Settings) for name in ALGORITHMS}
-    sections |= {"rules": list(RULE_OPTIONS), "evaluation": keys_of(Evaluation)}
-    homes = [f"{name}.{unknown[1]}" for name, keys in sections.items() if unknown[1] in keys]
-    homes += [f"{unknown[1]}, outside any section"] if unknown[1] in keys_of(Config) else []
-    return f" There is {' and '.join(homes)}." if homes else ""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from aggravation_env import InputError
 
-from .config_file import Override
+from .overrides import Override
 from .toml_text import parse_toml, parse_value, split_values
 from .typed import plain_key
 

@@ -19,7 +19,9 @@ from aggravation_env.common.imports import is_import_path
 
 from ..folders import newest_numbered
 from .config import ALGORITHMS, Config, is_shipped
-from .config_file import Override, config_from, config_name, editions_of_config, overridden, read_settings
+from .config_checks import config_from
+from .config_file import config_name, editions_of_config, read_settings
+from .overrides import Override, overridden
 from .run_folder import CONFIG, RunFolder
 
 T = TypeVar("T")

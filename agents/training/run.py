@@ -15,7 +15,8 @@ from aggravation_env.common.extras import require_extra
 from aggravation_env.common.files import PathLike, user_path
 
 from ..folders import claimed, is_unused, new_numbered
-from .config_file import config_name, editions_of_config, overrides_from
+from .config_file import config_name, editions_of_config
+from .overrides import overrides_from
 from .results import Progress, Run
 from .resuming import Saved, named_folder, run_to_resume
 from .run_folder import RunFolder
@@ -49,9 +50,10 @@ def train(
         resume: A run folder to go on with; `config` may then be left out. True means `out`, or else the newest
             unfinished run of this config under runs/. Only "steps", "threads" and "device" may change.
         network: A function or class that takes `(rules, observation_size)` and returns a `torch.nn.Module`; or its
-            "module:name"; or "move-scorer", "track" or "mlp". Under PPO the module maps observations [n, size] to
-            `(logits [n, actions], values [n])`, and the trainer masks. Under TD it maps them to logits [n, sides],
-            in turn order from the side to roll. It is called more than once, and must build the same each time.
+            "module:name"; or "move-scorer", "track", "pooled" or "mlp". Under PPO the module maps observations
+            [n, size] to `(logits [n, actions], values [n])`, and the trainer masks. Under TD it maps them to logits
+            [n, sides], in turn order from the side to roll. It is called more than once, and must build the same
+            each time.
         callback: Called with a `Progress` after each checkpoint is saved. If it returns False, the run ends there
             and can be resumed. An exception that it raises passes through, and the run can be resumed too.
         progress: Show the folder and a progress bar on stderr.

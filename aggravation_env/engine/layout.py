@@ -75,13 +75,10 @@ TABLES = np.dtype(
         ("lone_hit_chance", "f4", (MAX_HOLES, MAX_HOLES)),  # [hole, target]: the hit chance of one marble
         ("order", "u1", MAX_HOLES),  # holes ranked so that good moves go up
         ("rank_term", "i4", (MAX_MARBLES, MAX_HOLES)),  # [sorted slot, order]: a marble set's index is their sum
-        (
-            "solitaire",
-            "f4",
-            MAX_MARBLE_SETS,
-        ),  # [marble set]: its expected rolls alone on the board; costs nothing until filled
+        # The next three take no memory until they are filled.
+        ("solitaire", "f4", MAX_MARBLE_SETS),  # [marble set]: its expected rolls alone on the board
         ("has_encounters", "?"),
-        ("encounters", "f4", ENCOUNTERS),  # it too costs nothing until filled
+        ("encounters", "f4", ENCOUNTERS),
     ],
     align=True,
 )

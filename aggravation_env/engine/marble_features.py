@@ -25,7 +25,7 @@ from .marble_rows import (
 )
 from .marble_sets import solo_rolls_after
 from .marble_standings import note_players, wait_of, write_standings
-from .moves import SHORT_LOOP, int64, uint64, unblocked_routes
+from .moves import SHORT_LOOP, float32, int64, uint64, unblocked_routes
 from .tactics import hit_chance
 from .vectors import copying, on_stack, summing
 
@@ -45,7 +45,6 @@ _DICE_SETS = np.array(
     [[*(bits >> die & 1 for die in range(6)), bits.bit_count() / 4, 0] for bits in range(64)], "f4"
 ).ravel()
 _new_notes, _copy_lanes, _sum_lanes = on_stack(NOTES), copying(LANES), summing(LANES)
-float32: Any = np.float32
 
 
 @helper

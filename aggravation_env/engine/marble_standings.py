@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from ..board import ARM_LENGTH, BASE
 from .jit import helper
 from .layout import MAX_MARBLES, GameRecord, Tables
 from .marble_rows import FAR, LANES, LISTED, PLAYER_FEATURES, PLAYER_WIDTH
 from .marble_sets import solo_rolls
-from .moves import SHORT_LOOP, int64, uint64
+from .moves import SHORT_LOOP, float32, int64, uint64
 
 _ROLLS_LEFT, _ROOT, _LEAD, _RACE_CHANCE, _PACE, _ON_TRACK, _RIVALS_ON_TRACK, _SIDE_TO_ROLL = range(LANES)
 _RIVALS_IN_BASE, _MEAN_RIVAL, _NEXT, _PREVIOUS, _PLAYER_RISKS, _WAIT, _SEAT_SPACING = map(
@@ -20,7 +18,6 @@ _RIVALS_IN_BASE, _MEAN_RIVAL, _NEXT, _PREVIOUS, _PLAYER_RISKS, _WAIT, _SEAT_SPAC
     ("rivals_in_base", "mean_rival", "next_player", "previous_player", "risk_before_turn", "wait_0", "seat_spacing_1"),
 )
 _ROLLS_PER_TURN, _STEEPNESS = 1.2, 4.3  # a side's strength is exp(-steepness * pace), and pace = rolls ** 0.25
-float32: Any = np.float32
 
 
 @helper

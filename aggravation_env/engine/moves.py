@@ -13,6 +13,7 @@ from .layout import MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, UNDECIDED, GameRecor
 
 int64: Any = np.int64  # helpers take 64-bit numbers only, so each is compiled once
 uint64: Any = np.uint64  # for an index, which then needs no test for being negative
+float32: Any = np.float32
 _EACH_BYTE = 0x01010101
 # This mask changes no count of players or marbles, but shows the compiler that a loop is too short to vectorize.
 SHORT_LOOP = (1 << max(MAX_PLAYERS, MAX_MARBLES).bit_length()) - 1

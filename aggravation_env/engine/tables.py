@@ -16,7 +16,7 @@ from .layout import MAX_MARBLES, TABLES, Tables
 def tables_for(rules: Rules) -> np.ndarray:
     """A TABLES array of one element. It is shared, so never write to it.
 
-    Its `solitaire` field is filled only by `marble_sets.racing_tables`.
+    Only `racing_tables` fills in its `solitaire`, and only `encounter_tables` its `encounters`.
     """
     array = np.zeros(1, TABLES)
     tables, board = array[0], Board(rules)

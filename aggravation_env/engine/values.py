@@ -1,6 +1,6 @@
 """The value network: its inputs (the observation "values"), and each side's chance from its outputs.
 
-Players come in turn order. Each has one input for every hole, and SUMMARY more.
+Players come in turn order. Each has one input for every hole, and six that sum up its race and its risks.
 """
 
 from __future__ import annotations
@@ -17,8 +17,6 @@ from .layout import GameRecord, Tables
 from .marble_sets import solo_rolls, solo_rolls_after
 from .moves import int64, uint64
 from .tactics import hit_chance, other_player
-
-SUMMARY = 6
 
 
 @helper

@@ -18,7 +18,7 @@ from ..common.name_clashes import warn_if_hidden, warn_if_yielding, yields_to_pa
 from ..rules import Rules, require_rules
 from .base import LoadedPlayer
 from .checkpoints import checkpoint_player
-from .functions import model_player
+from .fitting import model_player
 from .loaders import loader_for
 from .names import NAMED, split_depth
 from .pools import LoadedPool, LoadedSweep, OpponentPool

@@ -15,7 +15,7 @@ from ..game import Game
 from ..rules import Rules
 from ..states import States
 from .base import LoadedPlayer, PlayerError
-from .functions import function_player, model_player
+from .fitting import function_player, model_player
 from .loaders import wrapper_for
 from .user_code import answer_of, checked_actions, checked_numbers, require_rows
 from .values import ValuePlayer

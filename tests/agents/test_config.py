@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tomli_w
 
-from aggravation_agents.training.config_file import SHIPPED, find_config, load_config, overrides_from
+from aggravation_agents.training.config_file import SHIPPED, find_config, load_config
+from aggravation_agents.training.overrides import overrides_from
 from aggravation_env import Rules
 
 PLAIN = 'steps = 1000000\nalgorithm = "td"\n\n[rules]\nplayers = 2\nshortcuts = false\nstar_exit = "home"\n'

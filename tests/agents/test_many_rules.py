@@ -12,8 +12,10 @@ from torch import nn
 from aggravation_agents import evaluate, export, make_soap, train
 from aggravation_agents.training.algorithms import mixed_td
 from aggravation_agents.training.algorithms.td import TD, lambda_returns
-from aggravation_agents.training.config_file import config_from, find_config, load_config, overrides_from
+from aggravation_agents.training.config_checks import config_from
+from aggravation_agents.training.config_file import find_config, load_config
 from aggravation_agents.training.job import Job
+from aggravation_agents.training.overrides import overrides_from
 from aggravation_env import InputError, PooledNetwork, Rules, load_player, observation_layout
 from support import DATA, python, sampled_states, stop_at, stored_tensors, tiny, tiny_learner, without
 

@@ -16,9 +16,10 @@ import aggravation_agents
 import aggravation_env
 from aggravation_agents import compare, evaluate, load_player, tournament, train
 from aggravation_agents.training.algorithms.td import TD
-from aggravation_agents.training.config_file import config_from, overrides_from
+from aggravation_agents.training.config_checks import config_from
 from aggravation_agents.training.job import Job
 from aggravation_agents.training.learner import Learner
+from aggravation_agents.training.overrides import overrides_from
 from aggravation_env import InputError, OpponentPool, Rules, ValueNetwork
 from aggravation_env.common.checkpoint import load_checkpoint
 from support import (

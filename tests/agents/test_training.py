@@ -13,8 +13,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from aggravation_agents import compare, evaluate, train
 from aggravation_agents.folders import claimed
-from aggravation_agents.training.config_file import SHIPPED, find_config, load_config, overrides_from
+from aggravation_agents.training.config_file import SHIPPED, find_config, load_config
 from aggravation_agents.training.learner import Learner
+from aggravation_agents.training.overrides import overrides_from
 from aggravation_env import InputError, Rules, make_player
 from aggravation_env.common.checkpoint import load_checkpoint
 from support import TINY_RUN, command, sampled_states, settings, stop_at, stored_tensors, tiny

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from aggravation_agents import evaluate
-from aggravation_agents.training.config_file import config_from, find_config, load_config
+from aggravation_agents.training.config_checks import config_from
+from aggravation_agents.training.config_file import find_config, load_config
 from aggravation_env import Game, GameBatch, InputError, Rules, make_player, player_names
 from aggravation_env.common.champion_files import WEIGHTS
 from aggravation_env.common.checkpoint import load_checkpoint

@@ -7,7 +7,8 @@ import typer
 
 from aggravation_agents.cli import _with_ray_address, app
 from aggravation_agents.training.config import ALGORITHMS
-from aggravation_agents.training.config_file import config_from, load_config
+from aggravation_agents.training.config_checks import config_from
+from aggravation_agents.training.config_file import load_config
 from aggravation_env import read_record
 from support import ROOT, TINY_RUN, settings
 
