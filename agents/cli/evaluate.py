@@ -20,7 +20,7 @@ from .options import (
 )
 from .output import only_results_on_stdout, print_json, print_notes
 
-_OPPONENTS_HELP = "A,B plays a match against each; A+B+C seats a mixed table. By default the scripted ladder."
+_OPPONENTS_HELP = "A,B plays a match against each; A+B+C seats a mixed table. By default each scripted player."
 _POOL_HELP = "A match in which each other seat draws its player from these for each game. A=3 is a weight."
 
 

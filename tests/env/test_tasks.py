@@ -40,7 +40,8 @@ def test_a_task_plays_v1_on_the_raw_board_and_rewards_only_the_end(task_id):
     assert same(found, plain.reset(seed=5))
     for _ in range(400):
         actions = random_legal(found[-1]["action_mask"], generator)
-        assert same(found := task.step(actions), plain.step(actions))
+        found = task.step(actions)
+        assert same(found, plain.step(actions))
         assert np.array_equal(found[1] != 0, found[2])
         ends += found[2].sum()
     assert ends >= 16

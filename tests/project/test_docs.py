@@ -29,13 +29,17 @@ def commands(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    text, printed = page.read_text(encoding="utf-8"), []
     for block in blocks(page, "python"):
         exec(block, {"__name__": "example"})
-    assert capsys.readouterr().out
+        printed.append(capsys.readouterr().out)
+        if f"{block}```\n\nIt prints:" in text:
+            assert f"{block}```\n\nIt prints:\n\n```text\n{printed[-1]}```" in text
+    assert any(printed)
 
 
 def test_the_readmes_commands_run(cli):
-    shortened = {"evaluate": ["--games", 40], "tournament": ["--games", 20]}
+    shortened = {"evaluate": ["--games", 40], "tournament": ["--games", 20], "benchmark": ["--games", 20]}
     assert cli("train", "quick", *settings(*TINY_RUN)).code == 0  # what `make train` does
     found = [words for words in commands(PAGES[0]) if "--web" not in words]
     assert len(found) >= 3
@@ -74,3 +78,28 @@ def test_the_manual_lists_every_setting_with_its_default():
             for name, default in value.items() if isinstance(value, dict) else [(key, value)]:
                 text = listed.get(f"{key}.{name}", listed.get(f"{key.removeprefix('mixed_')}.{name}", listed.get(name)))
                 assert text == "" or tomllib.loads(f"value = {text}")["value"] == default, (key, name)
+
+
+def test_the_limits_are_those_of_the_code():
+    from aggravation_agents.evaluation import matches, round_robin
+    from aggravation_agents.models import vec_normalize
+    from aggravation_agents.training import algorithm, config_file, grid, opponents
+    from aggravation_agents.viewer import animation
+    from aggravation_env import observations
+    from aggravation_env.common import checkpoint, checks, files
+    from aggravation_env.players import choosers, values
+    from aggravation_env.record import reading
+
+    settings = algorithm.AlgorithmSettings.model_json_schema()["properties"]
+    megabytes = (config_file.MAX_BYTES, reading.MAX_BYTES, checkpoint.MAX_BYTES, vec_normalize._MAX_BYTES)
+    limits = [
+        *(limit >> 20 for limit in megabytes),
+        *(files.MAX_NESTING, checks.MAX_BATCH, observations.MAX_BYTES >> 30, choosers.MAX_PYTHON_PLAYERS),
+        *(matches.MAX_GAMES, matches.MAX_RECORDS, round_robin.MAX_ENTRANTS, grid.MAX_RUNS, opponents.MAX_OPPONENTS),
+        *(algorithm.MAX_SAMPLES, settings["batch_size"]["maximum"]),
+        *(settings["hidden"]["maxItems"], settings["hidden"]["items"]["maximum"]),
+        *(checkpoint.MAX_LAYERS, checkpoint.MAX_WIDTH, values.MAX_DEPTH, animation.MAX_FRAMES),
+    ]
+    table = (ROOT / "docs" / "development.md").read_text(encoding="utf-8").partition("| what | limit |")[2]
+    stated = " ".join(row.split("|")[2] for row in table.partition("\n\n")[0].splitlines() if row)
+    assert [int(number.replace(",", "")) for number in re.findall(r"\d[\d,]*", stated)] == limits
