@@ -172,7 +172,7 @@ def test_a_task_supplies_its_settings():
     found = load_config(find_config("benchmark"), [("task", "solved"), ("ppo.games", 100)]).resolved()
     assert (found["task"], found["observation"], found["rules"]["marbles"]) == ("AggravationSolved-v1", "board", 2)
     assert (found["ppo"]["opponents"], found["ppo"]["shaping"]) == ({"perfect": 1}, 0)
-    assert found["steps"] == 1310 * 800  # whole rollouts, within the budget
+    assert found["steps"] == 327 * 3200  # whole rollouts, within the budget
     assert load_config(find_config("benchmark-td")).steps == 2**20
     assert "task" not in load_config(find_config("quick")).resolved()
 
