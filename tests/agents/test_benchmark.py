@@ -20,7 +20,7 @@ SEEDS = ["racer", "hunter", "careful"]
 BRIEF = [setting for setting in TINY_RUN if not setting.startswith("td.")]
 
 
-@pytest.mark.parametrize("task", map(get_task, TASK_IDS), ids=TASK_IDS)
+@pytest.mark.parametrize("task", list(map(get_task, TASK_IDS)), ids=TASK_IDS)
 def test_random_scores_nothing_on_the_held_out_dice(task):
     result = benchmark(task.id, "random")
     assert result.score == pytest.approx(0, abs=1e-4)
@@ -211,7 +211,7 @@ def test_the_curves_end_near_the_shipped_scores():
 
 
 def test_the_dqn_example_learns():
-    printed, _ = run_example("masked_dqn", "duel", 0, 150_000)
+    printed, _ = run_example("masked_dqn", "duel", 0, 256_000)
     assert (
-        float(re.fullmatch(r"Score on AggravationDuel-v1 after 149,760 steps: .* \((.*) to .*\)\n", printed)[1]) > 0.15
+        float(re.fullmatch(r"Score on AggravationDuel-v1 after 256,000 steps: .* \((.*) to .*\)\n", printed)[1]) > 0.25
     )
