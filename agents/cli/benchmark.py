@@ -4,13 +4,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from ..player_text import printable
-from .options import (
-    PLAYER_HELP,
-    Json,
-    Threads,
-    number_option,
-    with_loading_flags,
-)
+from .options import PLAYER_HELP, Json, Threads, number_option, with_loading_flags
 from .output import only_results_on_stdout, print_json, print_notes, print_table, rate, score
 
 _ALL = "all"
@@ -23,11 +17,12 @@ _WORDS_HELP = (
 
 @with_loading_flags
 def benchmark(
-    loading: dict[str, Any],
     words: Annotated[list[str], Argument(metavar="TASK PLAYER...", help=_WORDS_HELP)],
     games: Annotated[int | None, number_option("Only estimate the score, from N games on other dice.")] = None,
     threads: Threads = None,
     as_json: Json = False,
+    *,
+    loading: dict[str, Any],
 ) -> None:
     """Score trained players on the benchmark's tasks, beside the shipped baselines."""
     import aggravation_agents as agents

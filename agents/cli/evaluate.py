@@ -27,8 +27,6 @@ _POOL_HELP = "A match in which each other seat draws its player from these for e
 @with_rule_flags
 @with_loading_flags
 def evaluate(
-    loading: dict[str, Any],
-    rule_options: dict[str, Any],
     player: Annotated[list[str], Argument(help=f"{PLAYER_HELP} Several, or a sweep folder, count as seeds.")],
     opponents: Annotated[list[str] | None, Option(help=_OPPONENTS_HELP)] = None,
     games: Annotated[int | None, number_option("Games in a match: 10,000, or at most 200,000 with --against.")] = None,
@@ -38,11 +36,14 @@ def evaluate(
     luck: Annotated[str, Option(help="Values for luck adjustment: auto, race, none, or a value player.")] = "auto",
     depth: Annotated[int | None, number_option("Rolls that PLAYER searches ahead; the same as PLAYER@N.")] = None,
     sample: Sample = False,
+    *,
+    loading: dict[str, Any],
     record: Annotated[Path | None, path_option("Write each game's record into this new folder.")] = None,
     threads: Threads = None,
     ray: Ray = None,
     as_json: Json = False,
     pool: Annotated[list[str] | None, Option(metavar="A,B,...", help=_POOL_HELP)] = None,
+    rule_options: dict[str, Any],
 ) -> None:
     """Measure a player's win rate, with duplicate dice and luck adjustment."""
     import aggravation_agents as agents

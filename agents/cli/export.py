@@ -9,10 +9,11 @@ from .output import only_results_on_stdout
 
 @with_rule_flags
 def export(
-    rule_options: dict[str, Any],
     player: Annotated[str, Argument(help="A run folder, a checkpoint or a champion's name.")],
     out: Annotated[Path, Argument(parser=path, metavar="OUT.onnx", help="A new file.")],
     network: Networks = None,
+    *,
+    rule_options: dict[str, Any],
 ) -> None:
     """Write a trained player as an ONNX file, which plays without torch and without your code."""
     import aggravation_agents as agents

@@ -91,20 +91,22 @@ Command = Callable[..., None]
 
 
 def _with_flags(group: str, flags: dict[str, tuple[Any, Any]], command: Command) -> Command:
-    """Give a command some `flags`, each with its type and its option. It gets those that were set in one dict."""
+    """Put `flags` in place of a command's keyword-only parameter `group`, which gets those that were set."""
 
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> None:
         given = {name: arguments.pop(name) for name in flags}
         command(**arguments, **{group: {name: value for name, value in given.items() if value is not None}})
 
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != group]
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option])
         for name, (kind, option) in flags.items()
     ]
-    wrapped.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+    parameters = list(inspect.signature(command).parameters.values())
+    place = [parameter.name for parameter in parameters].index(group)
+    parameters[place : place + 1] = added
+    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapped
 
 

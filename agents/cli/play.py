@@ -5,15 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from ..player_text import split_players
-from .options import (
-    PLAYER_HELP,
-    Judge,
-    Sample,
-    number_option,
-    path_option,
-    with_loading_flags,
-    with_rule_flags,
-)
+from .options import PLAYER_HELP, Judge, Sample, number_option, path_option, with_loading_flags, with_rule_flags
 from .output import print_notes
 
 PORT = 8765
@@ -22,8 +14,6 @@ PORT = 8765
 @with_rule_flags
 @with_loading_flags
 def play(
-    loading: dict[str, Any],
-    rule_options: dict[str, Any],
     opponents: Annotated[
         str | None, Option(help=f"{PLAYER_HELP} A+B+C fills each seat. By default the strongest.")
     ] = None,
@@ -33,7 +23,10 @@ def play(
     port: Annotated[int | None, number_option(f"The port for --web, on loopback: {PORT}, or 0 for a free one.")] = None,
     record: Annotated[Path, path_option("The folder for the games' records.")] = Path("runs/games"),
     sample: Sample = False,
+    *,
+    loading: dict[str, Any],
     judge: Judge = None,
+    rule_options: dict[str, Any],
 ) -> None:
     """Play a game yourself, in the terminal or in the browser."""
     from aggravation_env import InputError, load_players, make_player, rules_for

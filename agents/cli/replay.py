@@ -3,26 +3,20 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from .options import (
-    Json,
-    Judge,
-    number_option,
-    path,
-    path_option,
-    with_loading_flags,
-)
+from .options import Json, Judge, number_option, path, path_option, with_loading_flags
 from .output import only_results_on_stdout, print_json, print_notes
 
 
 @with_loading_flags
 def replay(
-    loading: dict[str, Any],
     game: Annotated[Path, Argument(parser=path, metavar="GAME", help="A game record.")],
     html: Annotated[Path | None, path_option("Write an annotated, self-contained page.")] = None,
     gif: Annotated[Path | None, path_option("Write an animation.")] = None,
     depth: Annotated[int | None, number_option("Rolls that the player who grades the moves searches ahead.")] = None,
     as_json: Json = False,
     judge: Judge = None,
+    *,
+    loading: dict[str, Any],
 ) -> None:
     """Step through a recorded game, with every decision graded."""
     from aggravation_env import InputError, load_player, read_record

@@ -5,7 +5,7 @@ from .output import print_json, print_table
 
 
 @with_rule_flags
-def solve(rule_options: dict[str, Any], threads: Threads = None, as_json: Json = False) -> None:
+def solve(threads: Threads = None, as_json: Json = False, *, rule_options: dict[str, Any]) -> None:
     """Solve a two-player game exactly; by default with two marbles each."""
     from aggravation_env import Rules
     from aggravation_env import solve as solve_rules

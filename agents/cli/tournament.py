@@ -21,16 +21,17 @@ from .output import only_results_on_stdout, print_json, print_notes, print_table
 @with_rule_flags
 @with_loading_flags
 def tournament(
-    loading: dict[str, Any],
-    rule_options: dict[str, Any],
     entrants: Annotated[list[str], Argument(help=f"{PLAYER_HELP} A run folder enters all of its checkpoints.")],
     games: Annotated[int, number_option("Games for each pairing.")] = 2000,
     seed: Seed = 0,
     out: Annotated[Path | None, path_option("The folder for matches, CSV and plots; by default under runs/.")] = None,
     sample: Sample = False,
+    *,
+    loading: dict[str, Any],
     threads: Threads = None,
     ray: Ray = None,
     as_json: Json = False,
+    rule_options: dict[str, Any],
 ) -> None:
     """Rate players in a round robin. The same command goes on where it stopped."""
     from aggravation_env import rules_for
