@@ -14,7 +14,7 @@ from .checks import InputError, one_of, whole_number
 from .files import PathLike, require_file, require_version
 from .pooled import SHARED, count_layers, part_name, parts_for
 from .stored_rules import stored_rules
-from .tensor_file import CHECKPOINT, TensorFile, Tensors, begins_as, read_tensor_file, write_tensor_file
+from .tensor_file import CHECKPOINT, TensorFile, Tensors, is_of_kind, read_tensor_file, write_tensor_file
 from .varied_rules import Varied, misfits
 
 FORMAT = 2
@@ -141,7 +141,7 @@ def _about_layers(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 def is_checkpoint(path: Path) -> bool:
-    return path.is_file() and begins_as(path, CHECKPOINT)
+    return path.is_file() and is_of_kind(path, CHECKPOINT)
 
 
 def checkpoint_in(path: Path) -> Path:

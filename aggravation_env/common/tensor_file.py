@@ -46,10 +46,13 @@ def write_tensor_file(path: PathLike, kind: str, about: dict[str, Any], tensors:
     write_atomically(path, safetensors.numpy.save(tensors, _metadata(kind, about, tensors)))
 
 
-def begins_as(path: Path, kind: str) -> bool:
-    """Whether it is a file of this kind by its first bytes, whatever it is called."""
-    with path.open("rb") as file:
-        return file.read(64)[8:].startswith(b'{"__metadata__":{"' + kind.encode())
+def is_of_kind(path: Path, kind: str) -> bool:
+    """By its metadata, as `read_tensor_file` tells it, whatever the file is called."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return kind in (file.metadata() or {})
+    except safetensors.SafetensorError:
+        return False
 
 
 def read_tensor_file(path: Path, kind: str) -> TensorFile:
@@ -59,7 +62,8 @@ def read_tensor_file(path: Path, kind: str) -> TensorFile:
             metadata = file.metadata() or {}
             tensors = {name: file.get_tensor(name) for name in file.keys()} if kind in metadata else {}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError, AttributeError) as error:
-        ours = begins_as(path, kind)
+        with path.open("rb") as raw:
+            ours = raw.read(64)[8:].startswith(b'{"__metadata__":{"' + kind.encode())
         fault = "is cut off or damaged; copy it again" if ours else "is not a checkpoint: not a safetensors file"
         raise InputError(f"it {fault} ({error})") from None
     if kind not in metadata:

@@ -75,3 +75,16 @@ def test_fuzzed_checkpoints_are_refused_or_play(tmp_path):
             game = Game.from_position(player.rules, [[0, 0, 0, 6], [0] * 4], 0, 1)
             assert player.choose(game) in game.legal_moves()
     assert refused > 1000
+
+
+def test_a_checkpoint_is_known_even_if_another_tool_added_metadata(tiny_run, tmp_path):
+    import safetensors.numpy
+
+    from aggravation_env.common.checkpoint import is_checkpoint, load_checkpoint
+
+    original, tagged = tiny_run / "best.safetensors", tmp_path / "tagged"
+    with safetensors.safe_open(original, "numpy") as file:
+        metadata = {f"tag {number}": "x" for number in range(200)} | file.metadata()
+    safetensors.numpy.save_file(safetensors.numpy.load_file(original), tagged, metadata)
+    assert load_checkpoint(tagged).steps == load_checkpoint(original).steps
+    assert [is_checkpoint(path) for path in (tagged, tiny_run / "config.toml", tiny_run)] == [True, False, False]
