@@ -6,7 +6,6 @@ It makes 100 runs, one on each core at a time. Finished ones are kept in FOLDER,
 the command goes on where it was stopped. To train them all again, delete that folder.
 """
 
-import csv
 import itertools
 import json
 import multiprocessing
@@ -24,7 +23,9 @@ from matplotlib.ticker import EngFormatter
 from sb3_contrib import MaskablePPO
 
 from aggravation_agents import benchmark, make_sb3_env, train
+from aggravation_agents.csv_text import to_csv
 from aggravation_env import TASK_IDS, get_task
+from aggravation_env.common.files import write_atomically
 
 ROOT = Path(__file__).parent.parent
 SCORES = ROOT / "agents" / "benchmarking" / "data" / "baselines.csv"
@@ -88,17 +89,13 @@ def run(folder, task_id, method, seed):
         (one,) = result.by_seed
         figures = dict(zip(("score", "low", "high", "win_rate"), (one.score, *one.interval, one.win_rate), strict=True))
         row = {"uses_model": one.uses_model, **{key: round(value, 5) for key, value in figures.items()}}
-        path.with_suffix(".part").write_text(json.dumps({"row": row | {"seconds": round(seconds)}, "curve": curve}))
-        path.with_suffix(".part").replace(path)
+        write_atomically(path, json.dumps({"row": row | {"seconds": round(seconds)}, "curve": curve}))
         print(f"{task_id}, {method}, seed {seed}: {one.score:.3f} after {seconds:.0f} s", file=sys.stderr)
     return json.loads(path.read_text())
 
 
 def write_csv(path, rows):
-    with path.open("w", newline="") as file:
-        writer = csv.DictWriter(file, rows[0], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+    write_atomically(path, to_csv(rows))
 
 
 def draw(runs):
@@ -144,7 +141,6 @@ if __name__ == "__main__":
     if len(sys.argv) > 2 or "-h" in sys.argv or "--help" in sys.argv:
         sys.exit(__doc__)
     folder = Path(sys.argv[1] if sys.argv[1:] else "runs/task-baselines")
-    folder.mkdir(parents=True, exist_ok=True)
     planned = list(itertools.product(TASK_IDS, METHODS, SEEDS))
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         runs = dict(zip(planned, pool.map(run, itertools.repeat(folder), *zip(*planned, strict=True)), strict=True))

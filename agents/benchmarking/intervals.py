@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from ..evaluation.statistics import ERROR_RATE, Interval, mean_margin
 
@@ -41,6 +41,8 @@ def interquartile_mean(tasks: Sequence[Scores]) -> tuple[float, Interval]:
 
     Each resample draws every task's runs from that task alone, and moves them together by an error of its dice.
     """
+    from scipy import stats  # slow to import, and a single task does not need it
+
     rng, resampled = np.random.default_rng(0), []
     for task in tasks:
         dice = rng.normal(0, task.dice_margin / special.ndtri(1 - ERROR_RATE / 2), (_RESAMPLES, 1))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from aggravation_env import InputError, LoadedPlayer, Task, exact_win_rate, get_task, load_players, make_player
@@ -62,7 +62,11 @@ def benchmark(
 def _players_by_task(task: Any, players: Any) -> dict[Task, Any]:
     if isinstance(task, Mapping) != (players is None):
         raise InputError('Give a task and its players, as in benchmark("duel", players), or one dict of both.')
-    pairs = task.items() if isinstance(task, Mapping) else [(name, players) for name in listed(task)]
+    return by_task(task.items() if isinstance(task, Mapping) else [(name, players) for name in listed(task)])
+
+
+def by_task(pairs: Iterable[tuple[Any, Any]]) -> dict[Task, Any]:
+    """From pairs of a task and its players, in which each task comes once."""
     entered: dict[Task, Any] = {}
     for name, given in pairs:
         if get_task(name) in entered:

@@ -58,6 +58,8 @@ def _players_by_task(words: list[str]) -> dict[Any, list[str]]:
     """Players belong to the tasks that stand right before them."""
     from aggravation_env import InputError
 
+    from ..benchmarking.scoring import by_task
+
     groups: list[tuple[list[Any], list[str]]] = [(_tasks_in(words[0]), [])]
     for word in words[1:]:
         tasks, players = groups[-1]
@@ -73,10 +75,7 @@ def _players_by_task(words: list[str]) -> dict[Any, list[str]]:
             tasks += named
     if not groups[-1][1]:
         raise InputError(f"No player follows {words[-1]}. Name one after it, as in: aggravation benchmark duel expert")
-    every = [task for tasks, _ in groups for task in tasks]
-    if twice := [task for task in every if every.count(task) > 1]:
-        raise InputError(f"{twice[0].id} is given twice. Name it once, with all of its players.")
-    return {task: players for tasks, players in groups for task in tasks}
+    return by_task((task, players) for tasks, players in groups for task in tasks)
 
 
 def _shared_out(statistics: list[str] | None, tasks: int) -> list[list[str] | None]:
