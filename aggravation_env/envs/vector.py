@@ -14,7 +14,8 @@ from ..common.checks import InputError, action_array, flag, one_of, shown, whole
 from ..common.pickling import OwnsArrays
 from ..common.signatures import takes_options_of
 from ..engine.dice import keys_for
-from ..engine.episodes import ILLEGAL, TERMINATED, TRUNCATED
+from ..engine.episodes import IDLE_ACTION, ILLEGAL, TERMINATED, TRUNCATED
+from ..engine.layout import PASS
 from ..game import Game
 from ..states import States
 from .autoreset import AutoresetMode, mode_named
@@ -205,6 +206,9 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         """Play `actions`, integers [n], and the opponents' rolls up to each learner's next move.
 
+        A game that ended at the last step only begins anew, whatever its action. That may also be `PASS`, so
+        `player.act(env.states)` can be given as it is.
+
         Returns:
             The observations [n, size], the rewards [n], terminated [n], truncated [n] and the info.
 
@@ -212,7 +216,7 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
             InputError: An action is not in the action space, or is illegal under `illegal_action="raise"`.
             PlayerError: An opponent failed. After either error, no game has changed.
         """
-        checked = action_array(actions, self.num_envs, self.rules.num_actions)
+        checked = self._checked(actions)
         if self._mode == AutoresetMode.DISABLED and self._games.ended().any():
             raise RuntimeError('A game is over and autoreset is off. Call reset(options={"reset_mask": done}).')
         seats, before = self._seats, (self.states, self._games.ended()) if self.render_mode else None
@@ -225,6 +229,16 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         if before:
             self._screens.show_step(before[0], checked, illegal, begun=ended if same_step else before[1])
         return self._observations(step.observations), step.rewards, terminated, truncated, info
+
+    def _checked(self, actions: Any) -> np.ndarray:
+        shape = self.num_envs, self.rules.num_actions
+        try:
+            return action_array(actions, *shape)
+        except InputError:  # only now are the games looked at, which keeps the usual step quick
+            if not (ended := self._games.ended()).any():
+                raise
+        given = action_array(actions, *shape, PASS)
+        return action_array(np.where(ended & (given == PASS), IDLE_ACTION, given), *shape)
 
     def _observations(self, plain: np.ndarray) -> Any:
         if self._mask_in_observation:

@@ -9,7 +9,7 @@ import pytest
 from gymnasium import wrappers
 from gymnasium.vector.utils import batch_space
 
-from aggravation_env import InputError, OpponentPool, Rules
+from aggravation_env import PASS, InputError, OpponentPool, Rules, load_player
 from support import V0, V1, FirstMove, first_legal, needs_gymnasium, random_legal, same
 
 SHORT = {"players": 2, "marbles": 1}
@@ -176,3 +176,28 @@ def test_gymnasiums_vector_wrappers_give_the_same_on_both(name):
         step, expected = native.step(actions), reference.step(actions)
         assert same(step[:4], expected[:4])
         assert name != "DictInfoToList" or same(step[4], expected[4])
+
+
+@pytest.mark.parametrize("name", [V0, V1])
+@pytest.mark.parametrize("options", [{}, {"max_cycles": 6}, {"illegal_action": "raise", "render_mode": "ansi_list"}])
+def test_a_players_actions_can_be_stepped_as_they_are(name, options):
+    given, mended = (gymnasium.make_vec(name, 16, **SHORT, **options).unwrapped for _ in range(2))
+    expert, passes = load_player("expert", given.rules), 0
+    given.reset(seed=0), mended.reset(seed=0)
+    for _ in range(60):
+        actions = expert.act(given.states)
+        passes += np.count_nonzero(actions == PASS)
+        assert all(map(np.array_equal, given.step(actions)[:4], mended.step(np.maximum(actions, 0))[:4]))
+    assert passes > 10
+
+
+def test_only_a_finished_game_may_pass():
+    env = gymnasium.make_vec(V1, 2, **SHORT).unwrapped
+    env.reset(seed=0)
+    while (ended := env.step(first_legal(env.action_masks()))[2]).sum() != 1:
+        pass
+    before, under_way = env.state_dict(), int(ended.argmin())
+    for action in (PASS, 5):
+        with pytest.raises(InputError, match=f"game {under_way} has {action}"):
+            env.step(np.where(ended, PASS, action))
+    assert all(np.array_equal(before[key], array) for key, array in env.state_dict().items())
