@@ -85,7 +85,7 @@ def run(folder, task_id, method, seed):
 
         METHODS[method][0](task, seed, watch)
         seconds, result = time.perf_counter() - began - sum(pauses), benchmark(task, players[-1], threads=1)
-        assert not result.notes, result.notes
+        assert len(result.notes) == 1, result.notes  # that it is one seed
         (one,) = result.by_seed
         figures = dict(zip(("score", "low", "high", "win_rate"), (one.score, *one.interval, one.win_rate), strict=True))
         row = {"uses_model": one.uses_model, **{key: round(value, 5) for key, value in figures.items()}}

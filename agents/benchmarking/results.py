@@ -18,6 +18,7 @@ class RunScore:
     win_rate: float
     win_rate_interval: Interval
     uses_model: bool
+    steps: int | None  # of training, if the player records them
     settings: dict[str, Any]
 
 
@@ -41,13 +42,14 @@ class BenchmarkResult(Reportable):
         seeds: How many players each task had.
         games: How many games each player played on a task. None where the score is exact, and over several tasks.
         held_out: Whether these are the benchmark's own scores. False for an estimate that `games` asked for.
-        uses_model: Whether a player is known to look ahead by the rules, as value players do.
+        uses_model: Whether that was declared, or a player is known to look ahead by the rules, as value players do.
         baselines: The shipped baselines on the same tasks, best first. Each has a `name`, `score`, `interval`,
             `seeds` and `uses_model`.
         place: The rank of `score` among theirs: 1 if no baseline has a higher one.
         notes: The ways in which the players are known to depart from the protocol.
         by_seed: On one task, an entry for each player: its name as `player`, its `score` and `interval`, its
-            `win_rate` and `win_rate_interval`, `uses_model` and its `settings`. Otherwise empty.
+            `win_rate` and `win_rate_interval`, `uses_model`, its training `steps` if known, and its `settings`.
+            Otherwise empty.
         by_task: Over several tasks, the `BenchmarkResult` of each. Otherwise empty.
     """
 

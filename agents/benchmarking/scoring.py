@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from aggravation_env import InputError, LoadedPlayer, Task, exact_win_rate, get_task, load_players, make_player
-from aggravation_env.common.checks import listed, whole_number
+from aggravation_env import InputError, LoadedPlayer, Task, exact_win_rate, make_player
+from aggravation_env.common.checks import flag, whole_number
 from aggravation_env.common.progress import progress_bar
 from aggravation_env.common.threads import thread_count
 
-from ..evaluation.lineup import lineup_of, seeds_of
+from ..evaluation.lineup import lineup_of
 from ..evaluation.luck import require_values
 from ..evaluation.matches import MAX_GAMES, run_match
 from ..evaluation.scoring import Match
@@ -18,13 +18,20 @@ from ..evaluation.statistics import Interval
 from ..seeds import Purpose, derive_seed
 from ..workers import Threads
 from .baselines import baselines_on
+from .entry import players_by_task, seeds_for
 from .intervals import Scores, over_tasks
-from .protocol import departures, uses_model
+from .protocol import departures, looks_ahead, too_few_seeds
 from .results import BenchmarkResult, RunScore
 
 
 def benchmark(
-    task: Any, players: Any = None, *, games: int | None = None, threads: int | None = None, progress: bool = False
+    task: Any,
+    players: Any = None,
+    *,
+    games: int | None = None,
+    uses_model: bool = False,
+    threads: int | None = None,
+    progress: bool = False,
 ) -> BenchmarkResult:
     """Score trained players on the benchmark, from 0 for "random" to 1 for the task's reference player.
 
@@ -33,25 +40,28 @@ def benchmark(
 
     Args:
         task: What `get_task` takes, such as "AggravationDuel-v1" or "duel". For several tasks, give a dict from each
-            to its players, or a list if the same players play them all.
+            to its players. If the same players play them all, give a list of tasks, or "all".
         players: One player for each training seed, in a list, or a sweep folder, or a single player. Each is anything
             that `load_player` takes, and a function is shown the task's "board". Left out if `task` is a dict.
         games: Estimate the score from this many games on other dice. Use it for tuning and for learning curves, so
             that the benchmark's own dice decide nothing.
+        uses_model: Declare that the method used the rules' model, as in training by self-play. Value players are
+            marked without this.
         threads: How many threads to use; by default one for each core. They never change a result.
         progress: Show a progress bar on stderr.
 
     Raises:
-        InputError: A task is unknown, a player does not fit its task, or the tasks have unequal numbers of players.
-            On "AggravationSolved-v1", also if a player's moves vary, unless it is "random".
+        InputError: A task is unknown, a player is given twice or does not fit its task, or the tasks have unequal
+            numbers of players. On "AggravationSolved-v1", also if a player's moves vary, unless it is "random".
         PlayerError: A user's player failed or chose an illegal action.
     """
     games, threads = None if games is None else whole_number("games", games, 1, MAX_GAMES), thread_count(threads)
-    entered = {one: _seeds_for(one, given) for one, given in _players_by_task(task, players).items()}
+    flag("uses_model", uses_model)
+    entered = {one: seeds_for(one, given) for one, given in players_by_task(task, players).items()}
     if len({len(seeds) for seeds in entered.values()}) > 1:
         counts = ", ".join(f"{len(seeds)} for {one.id}" for one, seeds in entered.items())
         raise InputError(f"Give each task as many players as the others, so that all count alike. There are {counts}.")
-    results = [_on_task(one, seeds, games, threads, progress) for one, seeds in entered.items()]
+    results = [_on_task(one, seeds, games, uses_model, threads, progress) for one, seeds in entered.items()]
     if len(results) == 1:
         return results[0]
     notes = [note for result in results for note in result.notes]
@@ -59,38 +69,18 @@ def benchmark(
     return _summed_up(runs, notes, games=None, held_out=games is None, by_task=tuple(results))
 
 
-def _players_by_task(task: Any, players: Any) -> dict[Task, Any]:
-    if isinstance(task, Mapping) != (players is None):
-        raise InputError('Give a task and its players, as in benchmark("duel", players), or one dict of both.')
-    return by_task(task.items() if isinstance(task, Mapping) else [(name, players) for name in listed(task)])
-
-
-def by_task(pairs: Iterable[tuple[Any, Any]]) -> dict[Task, Any]:
-    """From pairs of a task and its players, in which each task comes once."""
-    entered: dict[Task, Any] = {}
-    for name, given in pairs:
-        if get_task(name) in entered:
-            raise InputError(f"{get_task(name).id} is given twice. Name it once, with all of its players.")
-        entered[get_task(name)] = given
-    if not entered:
-        raise InputError('There is no task to score. Name one, such as "duel".')
-    return entered
-
-
-def _seeds_for(task: Task, players: Any) -> list[LoadedPlayer]:
-    loaded = load_players(listed(players), task.rules, default_observation=task.options["observation"])
-    return seeds_of(loaded, task.rules)[1]
-
-
-def _on_task(task: Task, seeds: list[LoadedPlayer], games: int | None, threads: int, shown: bool) -> BenchmarkResult:
+def _on_task(
+    task: Task, seeds: list[LoadedPlayer], games: int | None, uses_model: bool, threads: int, shown: bool
+) -> BenchmarkResult:
     runs: list[RunScore] = []
     with progress_bar(task.id, shown) as report:
         for player in seeds:
             report(len(runs) / len(seeds), player.name)
             rate, (low, high) = _win_rate(task, player, games, threads)
             scores = task.score(rate), (task.score(low), task.score(high))
-            runs.append(RunScore(player.name, *scores, rate, (low, high), uses_model(player), player.settings))
-    notes = [f"{player.name} {departure}" for player in seeds for departure in departures(player, task)]
+            marked, steps = uses_model or looks_ahead(player), player.training_steps
+            runs.append(RunScore(player.name, *scores, rate, (low, high), marked, steps, player.settings))
+    notes = [*departures(seeds, task), *(too_few_seeds(seeds) if games is None else [])]
     return _summed_up({task.id: runs}, notes, games=games or task.games, held_out=games is None, by_seed=tuple(runs))
 
 

@@ -1,16 +1,15 @@
 import os
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from ..player_text import printable
 from .options import PLAYER_HELP, Json, Threads, number_option, with_loading_flags
 from .output import only_results_on_stdout, print_json, print_notes, print_table, rate, score
 
-_ALL = "all"
 _WORDS_HELP = (
     "A task (solved, duel, four, six, teams, or its Gymnasium id), then a sweep folder or one player for each seed. "
-    f"More tasks may follow, each with its own players. Players that fit any rules may follow several, or {_ALL}. "
+    "More tasks may follow, each with its own players. Players that fit any rules may follow several, or all. "
     f"PLAYER: {PLAYER_HELP}"
 )
 
@@ -19,6 +18,7 @@ _WORDS_HELP = (
 def benchmark(
     words: Annotated[list[str], Argument(metavar="TASK PLAYER...", help=_WORDS_HELP)],
     games: Annotated[int | None, number_option("Only estimate the score, from N games on other dice.")] = None,
+    uses_model: Annotated[bool, Option("--uses-model", help="Declare that the method used the rules' model.")] = False,
     threads: Threads = None,
     as_json: Json = False,
     *,
@@ -26,15 +26,15 @@ def benchmark(
 ) -> None:
     """Score trained players on the benchmark's tasks, beside the shipped baselines."""
     import aggravation_agents as agents
-    from aggravation_env import load_players
+
+    from ..benchmarking.entry import load_for
 
     with only_results_on_stdout():
         entered, loaded = _players_by_task(words), {}
         shared_out = _shared_out(loading.pop("vec_normalize", None), len(entered))
         for (task, players), statistics in zip(entered.items(), shared_out, strict=True):
-            options = {"default_observation": task.options["observation"], "vec_normalize": statistics}
-            loaded[task] = load_players(players, task.rules, **options, **loading)
-        result = agents.benchmark(loaded, games=games, threads=threads, progress=True)
+            loaded[task] = load_for(task, players, vec_normalize=statistics, **loading)
+        result = agents.benchmark(loaded, games=games, uses_model=uses_model, threads=threads, progress=True)
     if as_json:
         print_json(result.to_dict())
         return
@@ -49,16 +49,16 @@ def benchmark(
 
 
 def _tasks_in(word: str) -> list[Any]:
-    from aggravation_env import TASK_IDS, get_task
+    from ..benchmarking.entry import tasks_named
 
-    return [get_task(name) for name in (TASK_IDS if word.strip().lower() == _ALL else word.split(","))]
+    return [task for name in word.split(",") for task in tasks_named(name)]
 
 
 def _players_by_task(words: list[str]) -> dict[Any, list[str]]:
     """Players belong to the tasks that stand right before them."""
     from aggravation_env import InputError
 
-    from ..benchmarking.scoring import by_task
+    from ..benchmarking.entry import by_task
 
     groups: list[tuple[list[Any], list[str]]] = [(_tasks_in(words[0]), [])]
     for word in words[1:]:
@@ -100,9 +100,14 @@ def _print_task(task: Any, result: Any) -> None:
         how = f"Each player had the same {result.games:,} held-out games" if result.games else "The figures are exact"
     print(f"{task.id}: random scores 0, and {task.reference} 1. {how}.\n")
     print_table(
-        ["player", f"win rate against {task.opponent}", "score"],
+        ["player", "steps", f"{'luck-adjusted' if result.games else 'win rate'} against {task.opponent}", "score"],
         (
-            [run.player, rate(run.win_rate, run.win_rate_interval if result.games else None), score(run.score)]
+            [
+                run.player,
+                "-" if run.steps is None else f"{run.steps:,}",
+                rate(run.win_rate, run.win_rate_interval if result.games else None),
+                score(run.score),
+            ]
             for run in result.by_seed
         ),
     )
@@ -120,4 +125,4 @@ def _print_ranking(result: Any) -> None:
         ([name, row.seeds, score(row.score, row.interval), "yes" if row.uses_model else ""] for name, row in rows),
     )
     if result.seeds == 1:
-        print("Your interval is of one seed, so it says nothing of how training runs differ.")
+        print("Your score is of one seed, so it says nothing of how training runs differ.")

@@ -29,10 +29,22 @@ def _is_sweep(player: LoadedPlayer) -> bool:
     return player.source is not None and player.source.is_dir()
 
 
+def require_each_once(players: list[Any]) -> None:
+    """Copies of one player agree with each other, which would narrow the interval over seeds."""
+    keys = [player if isinstance(player, str) else id(player) for player in players]
+    for number, key in enumerate(keys, start=1):
+        if (first := keys.index(key) + 1) < number:
+            raise InputError(
+                f"One player is given twice, as number {first} and number {number}, but counts as one seed. Give each "
+                "player once."
+            )
+
+
 def seeds_of(player: Any, rules: Rules) -> tuple[str, list[LoadedPlayer], bool]:
     """What to call a player, a list of them or a sweep; the players to judge; and whether they count as seeds."""
     if isinstance(player, list | tuple) and not player:
         raise InputError("The list of players is empty. Give one player for each seed.")
+    require_each_once(listed(player))
     loaded = load_players(listed(player), rules)
     seeds = [seed for one in loaded for seed in (one.members if _is_sweep(one) else [one])]
     known = [(seed.source.resolve(), seed.name.partition(":")[2]) if seed.source else id(seed) for seed in seeds]

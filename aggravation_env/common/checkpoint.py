@@ -151,7 +151,7 @@ def checkpoint_in(path: Path) -> Path:
     for name in (BEST, LATEST):
         if (path / name).is_file():
             return path / name
-    raise InputError(f"{path} has no {BEST} or {LATEST}. Name a run folder of `aggravation train`.")
+    raise InputError(f"{path} has no {BEST} or {LATEST}. Name a run folder of `aggravation train`, or a file.")
 
 
 def runs_of_sweep(folder: Path) -> list[Path]:

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pytest
+import torch
 from sb3_contrib import MaskablePPO
 from scipy import stats
 
@@ -13,11 +14,24 @@ from aggravation_agents import benchmark, evaluate, export, make_sb3_env, tourna
 from aggravation_agents.benchmarking.baselines import baselines_on
 from aggravation_agents.benchmarking.intervals import Scores, interquartile_mean, mean_of_runs
 from aggravation_agents.training.config_file import find_config, load_config
-from aggravation_env import TASK_IDS, InputError, Rules, evaluate_exact, exact_win_rate, get_task, observation_size
+from aggravation_env import (
+    TASK_IDS,
+    InputError,
+    Rules,
+    evaluate_exact,
+    exact_win_rate,
+    get_task,
+    load_player,
+    observation_size,
+)
 from support import ROOT, TINY_RUN, run_example, settings, stop_at, stored_tensors
 
 SEEDS = ["racer", "hunter", "careful"]
 BRIEF = [setting for setting in TINY_RUN if not setting.startswith("td.")]
+
+
+def linear_policy(rules):
+    return torch.nn.Linear(observation_size(rules, "board"), rules.num_actions)
 
 
 @pytest.mark.parametrize("task", list(map(get_task, TASK_IDS)), ids=TASK_IDS)
@@ -96,6 +110,7 @@ def test_the_command_takes_several_tasks_and_places_the_score(cli):
         ranked = [float(score) for score in re.findall(r" (-?\d\.\d{3}) \(", out.partition("Over these 2 tasks")[2])]
         assert len(ranked) == 5 and ranked == sorted(ranked, reverse=True)
     assert cli("benchmark", "all", "expert", "--games", 12, "--json").json()["tasks"] == list(TASK_IDS)
+    assert benchmark("all", "expert", games=12).tasks == TASK_IDS
 
 
 @pytest.mark.parametrize(
@@ -105,6 +120,7 @@ def test_the_command_takes_several_tasks_and_places_the_score(cli):
         ("duel", "No player follows duel"),
         ("duel expert four", "No player follows four"),
         ("duel expert duel racer", "given twice"),
+        ("duel expert expert", "given twice"),
         ("duel expert racer four racer", "2 for AggravationDuel-v1, 1 for AggravationFour-v1"),
         ("duel expret", "Did you mean 'expert'"),
         ("duel expert --games 0", "games must be"),
@@ -134,7 +150,37 @@ def test_a_function_is_shown_the_board_and_other_observations_are_noted(cli, wri
     out = cli("benchmark", "duel", "mine:act", "--games", 20, "--observation", "moves").out
     assert 'Outside the protocol: mine:act is shown "moves"' in out
     assert "was not trained with task" in benchmark("duel", tiny_run, games=20).notes[1]
-    assert cli("benchmark", "four", tiny_run).refused("does not fit Rules(players=4)")
+    assert cli("benchmark", "four", tiny_run).refused("does not fit AggravationFour-v1", "fits AggravationDuel-v1.")
+
+
+def test_a_player_for_another_task_is_told_which():
+    duel, four = (linear_policy(get_task(name).rules) for name in ("duel", "four"))
+    with pytest.raises(InputError, match=r"Player 2, Linear, .*Duel-v1. It fits \w+Four-v1 and \w+Teams-v1"):
+        benchmark("duel", [duel, four])
+    with pytest.raises(InputError, match=r"Player 1, Linear, .*Solved-v1. It fits \w+Duel-v1\."):
+        benchmark("solved", duel)
+
+
+def test_one_model_cannot_pass_for_several_seeds():
+    model, other = (linear_policy(Rules(players=2)) for _ in range(2))
+    with pytest.raises(InputError, match="twice, as number 1 and number 3"):
+        benchmark("duel", [model, other, model], games=20)
+    with pytest.raises(InputError, match="twice"):
+        evaluate([model, model], "random", Rules(players=2), games=20)
+    assert benchmark("duel", [model, other], games=20).seeds == 2
+
+
+def test_sampling_and_too_few_seeds_are_noted():
+    sampling = load_player(linear_policy(Rules(players=2)), Rules(players=2), sample=True)
+    assert benchmark("duel", sampling, games=20).notes == ("Linear samples its moves, and does not play its best.",)
+    assert benchmark("duel", [*SEEDS, "random"]).notes == ("A result needs 5 seeds or more, and this one has 4.",)
+    assert benchmark("duel", [*SEEDS, "random", "expert"]).notes == ()
+
+
+def test_the_use_of_the_model_can_be_declared(cli):
+    for flags in ([], ["--uses-model"]):
+        out = cli("benchmark", "duel", "racer", "--games", 20, *flags).out
+        assert re.search("^yours .*", out, re.MULTILINE)[0].endswith("yes") == bool(flags)
 
 
 def test_an_sb3_model_trains_on_a_task_and_is_held_to_its_budget(tmp_path):
@@ -158,6 +204,12 @@ def test_a_sweep_on_a_task_is_scored_as_seeds(cli):
     found = cli("benchmark", "four", "four", "--games", 40, "--json").json()
     assert (found["seeds"], found["notes"], found["uses_model"]) == (2, [], False)
     assert [run["player"][-6:] for run in found["by_seed"]] == ["seed-0", "seed-1"]
+    one_run = benchmark("four", ["four/seed-0/best.safetensors", "four/seed-0/latest.safetensors"], games=8)
+    assert ["the same seed" in note for note in one_run.notes] == [True]
+    assert one_run.by_seed[1].steps == 4096
+    train("benchmark", settings=[*BRIEF, "task=four", "seed=2", "ppo.entropy=0.1"], out="other")
+    mixed = benchmark("four", ["four", "other"], games=8)
+    assert [note.endswith("their configs differ in ppo.") for note in mixed.notes] == [True]
 
 
 def test_a_run_on_a_task_resumes(tmp_path):
