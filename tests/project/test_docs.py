@@ -9,7 +9,7 @@ from aggravation_agents.cli import _with_ray_address, app
 from aggravation_agents.training.config import ALGORITHMS
 from aggravation_agents.training.config_checks import config_from
 from aggravation_agents.training.config_file import load_config
-from aggravation_env import read_record
+from aggravation_env import Rules, observation_layout, read_record
 from support import ROOT, TINY_RUN, settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -60,10 +60,11 @@ def test_commands_parse_and_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
 
 
-def test_the_sample_config_and_record_load(tmp_path):
-    (tmp_path / "config").write_text(blocks(ROOT / "docs" / "training.md", "toml")[0])
+def test_the_sample_config_trains_and_the_sample_record_loads(cli, tmp_path):
+    (tmp_path / "mine.toml").write_text(blocks(ROOT / "docs" / "training.md", "toml")[0])
     (tmp_path / "record").write_text(blocks(ROOT / "docs" / "replay.md", "text")[0])
-    assert load_config(tmp_path / "config").resolved()["ppo"]["opponents"]["self"] == 2
+    assert cli("train", "mine.toml", *settings(*TINY_RUN)).code == 0
+    assert load_config(tmp_path / "runs/mine/config.toml").resolved()["ppo"]["opponents"]["self"] == 2
     assert read_record(tmp_path / "record").final_position().marbles[1] == [0, 0, 0, 6]
 
 
@@ -78,6 +79,14 @@ def test_the_manual_lists_every_setting_with_its_default():
             for name, default in value.items() if isinstance(value, dict) else [(key, value)]:
                 text = listed.get(f"{key}.{name}", listed.get(f"{key.removeprefix('mixed_')}.{name}", listed.get(name)))
                 assert text == "" or tomllib.loads(f"value = {text}")["value"] == default, (key, name)
+
+
+def test_the_manual_names_the_features_of_a_move():
+    page = (ROOT / "docs" / "environments.md").read_text(encoding="utf-8")
+    listed = re.findall(r"^\| (\d+) \| `(\w+)` \|", page, re.MULTILINE)
+    assert [(int(index), name) for index, name in listed] == list(
+        enumerate(observation_layout(Rules(), "moves")["moves"].features)
+    )
 
 
 def test_the_limits_are_those_of_the_code():
