@@ -8,7 +8,6 @@ import itertools
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from aggravation_agents import evaluate, train
@@ -30,7 +29,7 @@ HOUSE_RULES = {
 }
 # The first four are what champion-v1 was trained for.
 AGAINST_V1 = [{"players": 2}, {"players": 4}, {"players": 6}, {"teams": 2}, {"players": 2, "shortcuts": False}]
-# Rules that champion-v2 seldom met, each with the steps that `strong` takes in about two minutes on two cores.
+# Rules that champion-v2 seldom met, each with its specialist's steps. Where a step is cheap, there are more.
 RARE = [
     ({"players": 2, "arms": 6, "marbles": 1, "shortcuts": False}, 32_000_000),
     ({"players": 2, "marbles": 2, "star_exit": "home", "center_exit": "home", "safe_stars": True}, 28_000_000),
@@ -48,11 +47,11 @@ def flags(options):
     return " ".join(flag(name.replace("_", "-"), value) for name, value in options.items())
 
 
-def print_row(options, player, opponent, games, luck, *more):
+def print_row(options, player, opponent, games, luck):
     rules = Rules(**options)
     result = evaluate(player, opponent, rules, games, seed=SEED, luck=luck)
     rate, low, high = (f"{100 * share:.2f}" for share in (result.adjusted_win_rate, *result.adjusted_interval))
-    cells = f"`{flags(options)}`", f"{100 / rules.sides:.4g}", f"{rate} ({low} to {high})", f"{result.games:,}", *more
+    cells = f"`{flags(options)}`", f"{100 / rules.sides:.4g}", f"{rate} ({low} to {high})", f"{result.games:,}"
     print("|", " | ".join(cells), "|", flush=True)
 
 
@@ -87,10 +86,10 @@ def with_search(player):
 def against_specialists(player):
     for options, steps in RARE:
         with tempfile.TemporaryDirectory() as folder:
-            brief, began = {"checkpoints": 1, "games": 12, "final_games": 12}, time.perf_counter()
+            brief = {"checkpoints": 1, "games": 12, "final_games": 12}
             train("strong", settings={"rules": Rules(**options), "steps": steps, "evaluation": brief}, out=folder)
-            seconds, specialist = f"{time.perf_counter() - began:.0f}", Path(folder, "latest.safetensors")
-            print_row(options, player, specialist, 6000, specialist, seconds)
+            specialist = Path(folder, "latest.safetensors")
+            print_row(options, player, specialist, 6000, specialist)
 
 
 if __name__ == "__main__":

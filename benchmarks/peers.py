@@ -83,10 +83,20 @@ def batch(observation):
     return batch_steps(BATCH, observation), observation_size(Rules(), observation)
 
 
+def each_node(make, edges):
+    """No node is kept, since the time would then depend on how the memory allocator grows and shrinks its heap."""
+
+    def work():
+        for edge in edges:
+            make(*edge)
+        return len(edges)
+
+    return work
+
+
 def our_nodes():
     """A node of a search: the position after a move and the next die."""
-    edges = moves_to_try()
-    return lambda: len([game.child(move.action, 3) for game, move in edges])
+    return each_node(lambda game, move: game.child(move.action, 3), moves_to_try())
 
 
 def maedn_nodes(with_die):
@@ -97,8 +107,8 @@ def maedn_nodes(with_die):
             edges += [(state.clone(), action) for action in actions if not state.child(action).is_terminal()]
         state.apply_action(random.choice(actions))
     if with_die:
-        return lambda: len([state.child(action).child(2) for state, action in edges])
-    return lambda: len([state.child(action) for state, action in edges])
+        return each_node(lambda state, action: state.child(action).child(2), edges)
+    return each_node(lambda state, action: state.child(action), edges)
 
 
 def only_writing(size):
