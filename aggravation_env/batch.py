@@ -55,7 +55,7 @@ class GameBatch(OwnsArrays):
         seed: Game `i` takes `seed + i`, and depends on nothing else. Batches with seeds 0 and 1 therefore share
             all games but one, so space your seeds. By default the dice are unpredictable.
         skip_forced: Play the moves that offer no choice without asking, except each player's first of a game.
-        threads: How many threads share the work. It pays from about 10,000 games.
+        threads: How many threads share the work. More than one seldom pays below 10,000 games.
         shaping: The weight of a reward for each change in a side's lead. It leaves the best policy as it is.
         discount: The learner's discount for each move of a player's own, from 0 to 1. Shaping needs it to stay
             potential-based, and nothing else reads it.

@@ -79,7 +79,7 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
             seat: The learner's player number. By default it is drawn for each game. Where the seats are unevenly
                 spaced some are better than others, so fixing one gives a warning.
             autoreset_mode: Any of Gymnasium's modes, or its name: "next_step", "same_step" or "disabled".
-            threads: How many threads share the work. It pays from about 10,000 games.
+            threads: How many threads share the work. More than one seldom pays below 10,000 games.
             mask_in_observation: Give the observations as a dict of "observation" and "action_mask".
             max_episode_steps: Truncate an episode at this many steps of the learner, as Gymnasium's `TimeLimit` does.
             copy: As for Gymnasium's `SyncVectorEnv`. Observations never change afterwards, even with False.
