@@ -1,6 +1,6 @@
 """OpenSpiel's algorithms on our game: its value iteration against our solver, and its MCTS bot against `random`.
 
-It takes about ten minutes. OpenSpiel's value iteration imports cvxpy, so run `pip install cvxpy` first.
+It takes a few minutes. OpenSpiel's value iteration imports cvxpy, so run `pip install cvxpy` first.
 """
 
 import collections
