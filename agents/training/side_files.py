@@ -80,7 +80,8 @@ class RunLogs(SideFiles):
         for name, rows in ((METRICS, self._state.history), (UPDATES, self._state.updates)):
             if rows:
                 with self.writing(self._folder / name):
-                    write_atomically(self._folder / name, to_csv(rows))
+                    # A spreadsheet holds a file for long, and the next save writes it again.
+                    write_atomically(self._folder / name, to_csv(rows), patient=False)
 
     def draw_curve(self, opponent: str, equal_share: float) -> None:
         with self.writing(self._folder / CURVE):

@@ -55,8 +55,9 @@ def _follow_basis(state: dict[str, Tensor], side: str, axis: int, gradient: Tens
     """Keep the covariance of the gradient's rows, and now and then turn the basis towards its eigenvectors."""
     if step == 1:
         state[f"{side}_covariance"] = gradient @ gradient.T
-        _, eigenvectors = torch.linalg.eigh(state[f"{side}_covariance"].nan_to_num().double())
-        state[side] = eigenvectors.flip(1).to(gradient.dtype).contiguous()
+        # Matrices are factored on the CPU, since Apple's MPS has no float64 and lacks these routines.
+        _, eigenvectors = torch.linalg.eigh(state[f"{side}_covariance"].nan_to_num().cpu().double())
+        state[side] = eigenvectors.flip(1).to(gradient.dtype).to(gradient.device).contiguous()
     covariance, basis = state[f"{side}_covariance"], state[side]
     if step % _STEPS_PER_SAMPLE == 0:
         covariance.addmm_(gradient, gradient.T, beta=1 - _SAMPLE_SHARE, alpha=_SAMPLE_SHARE)
@@ -64,7 +65,7 @@ def _follow_basis(state: dict[str, Tensor], side: str, axis: int, gradient: Tens
         # One round of power iteration. A little of the old basis keeps the directions that no gradient has had.
         turned = (covariance @ basis).add_(basis, alpha=1e-7 * float(covariance.trace()) + 1e-20)
         order = (basis * turned).sum(0).argsort(descending=True, stable=True)
-        state[side] = torch.linalg.qr(turned[:, order])[0].contiguous()
+        state[side] = torch.linalg.qr(turned[:, order].cpu())[0].to(basis.device).contiguous()
         turn = basis.T @ state[side]
         for moment, shares in ("mean", turn), ("square", turn.square()):
             state[moment] = state[moment] @ shares if axis else shares.T @ state[moment]

@@ -1,7 +1,7 @@
 """How functions are compiled and cached.
 
 Compiled code allocates nothing, so it runs without Numba's reference counting. Call each `kernel`
-with one set of argument types: processes that cache different signatures at once can mix them up.
+with one set of argument types, since each further set is compiled anew.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ def kernel(function: F) -> F:
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return _Disabled()  # type: ignore[return-value]
     fingerprint = _fingerprint(function.__module__)
-    # Numba names cache files after the function, and by itself notices edits to that one file only.
+    # The cache knows a kernel by its name, which must therefore change with any source that it can reach.
     function.__qualname__ += f"_{fingerprint}"
     compiled: Any = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     if fingerprint:

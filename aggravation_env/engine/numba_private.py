@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 
+from .cached_code import CachedCode
 from .compiling import compiling
 
 
@@ -26,6 +27,7 @@ try:
     from numba.core.compiler import Compiler
     from numba.core.cpu import CPUContext, CPUTargetOptions
     from numba.core.dispatcher import Dispatcher
+    from numba.core.serialize import dumps
 except ImportError as error:
     raise _unsupported(error) from error
 
@@ -43,7 +45,7 @@ __all__ = [
 
 NO_ALLOCATION = {"_nrt": False, "no_cfunc_wrapper": True}  # options of the compiler
 _NEEDED = (
-    (FunctionCache, ("load_overload", "_load_overload", "save_overload", "flush")),
+    (FunctionCache, ("load_overload", "_load_overload", "save_overload", "cache_path")),
     (JITCodeLibrary, ("_optimize_final_module", "_finalize_final_module", "_ensure_finalized")),
     (Compiler, ("compile_extra", "define_pipelines")),
     (CPUContext, ("make_array",)),
@@ -69,14 +71,17 @@ _UNUSED_PASSES = (
 class _ForgivingCache(FunctionCache):
     """A damaged cache file or a full disk costs a compilation, not the run."""
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        if not hasattr(self, "_cache_file"):  # only instances have it
+            raise _unsupported("_cache_file")
+        self._cache_file: Any = CachedCode(self.cache_path, function, dumps)
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
+        with contextlib.suppress(Exception):
             # Numba would first load its whole library and its allocator. Kernels need neither to run.
             return self._load_overload(sig, target_context)
-        except Exception:
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
+        return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):

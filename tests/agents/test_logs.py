@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import json
 import re
 import shutil
@@ -14,6 +15,7 @@ import urllib.request
 import pytest
 
 from aggravation_agents import evaluate, train
+from aggravation_agents.csv_text import to_csv
 from aggravation_env.common import progress
 from support import stop_at, tiny
 
@@ -102,3 +104,9 @@ def test_a_long_run_logs_means_and_lost_events_come_back(tmp_path, monkeypatch):
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("train/learning_rate")
     assert [event.step for event in events] == [2048, 4096, 6144, 8192]
     assert [event.value for event in events] == pytest.approx([0.0075, 0.0055, 0.0035, 0.0015])
+
+
+@pytest.mark.parametrize("name", ["x\r=1+1", "x\n=1+1", "x\r\n@a", 'x,"=1', "=1+1", " +1", "\r-1", "\uff1d1+1"])
+def test_a_name_in_a_csv_stays_one_cell_of_text(name):
+    header, row = csv.reader(io.StringIO(to_csv([{name: name, "rate": -0.5}]), newline=""))
+    assert (header, row) == ([row[0], "rate"], [name if name.startswith("x") else f"'{name}", "-0.5"])

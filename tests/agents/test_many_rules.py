@@ -245,3 +245,22 @@ def test_soap_keeps_its_steps_small_while_its_basis_turns():
         sizes.append(float((weight.detach() - before).square().mean().sqrt()))
     assert 0.1 < max(sizes) < 1
     assert unused.tolist() == [1, 1, 1]
+
+
+def test_soap_makes_no_float64_on_a_device_that_may_have_none():
+    """Apple's MPS has none, and cannot factor matrices. A tensor that claims to be elsewhere stands in for it."""
+
+    class Elsewhere(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            assert function not in (torch.Tensor.double, torch.linalg.eigh, torch.linalg.qr)
+            result = super().__torch_function__(function, types, args, kwargs)
+            return result.as_subclass(torch.Tensor) if function is torch.Tensor.cpu else result
+
+    here, there = (torch.zeros(3, 4, requires_grad=True) for _ in range(2))
+    optimizer = make_soap([here, there])
+    for gradient in torch.randn(9, 3, 4, generator=torch.Generator().manual_seed(0)):
+        here.grad, there.grad = gradient, gradient.as_subclass(Elsewhere)
+        optimizer.step()
+    assert isinstance(optimizer.state[there]["rows_covariance"], Elsewhere)
+    assert here.all() and torch.equal(here, there)

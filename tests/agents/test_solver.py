@@ -141,7 +141,7 @@ def test_a_damaged_cache_is_recomputed_and_threads_do_not_matter(tmp_path, monke
     whole, written = path.read_bytes(), path.stat().st_mtime_ns
     assert load_player("perfect", ONE).name == "perfect"
     assert path.stat().st_mtime_ns == written
-    for damaged in (b"", whole[:-9], whole[:-2000] + b"\x3f" * 2000):
+    for damaged in (b"", whole[:5], whole[:8], whole[:60], whole[:400], whole[:-9], whole[:-2000] + b"\x3f" * 2000):
         path.write_bytes(damaged)
         assert np.array_equal(solve(ONE, threads=3)._table, values)
         assert path.read_bytes()[-4000:] == whole[-4000:]

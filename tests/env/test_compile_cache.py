@@ -45,12 +45,33 @@ def test_eight_processes_at_once_then_damage_then_an_upgrade(tmp_path, install):
     assert [process.communicate()[0] for process in started] == [expected(tmp_path, 0)] * 8
     cached = list(tmp_path.rglob("*.nbc"))
     assert cached
-    cached[0].write_bytes(b"cut off")
+    for number, path in enumerate(cached):  # one is cut off, and the others keep their length but not their code
+        whole = path.read_bytes()
+        code = whole.index(b"\x7fELF") + 64
+        path.write_bytes(whole[:code] + b"\xf4" * 400 + whole[code + 400 :] if number else whole[:-9])
     assert python(PLAY, **install) == expected(tmp_path, 0)
     # A rule changes in a file that holds no kernel, only a function that kernels call.
     moves = tmp_path / "aggravation_env" / "engine" / "moves.py"
     moves.write_text(moves.read_text().replace("return roll == 6 and", "return roll == 55 and"))
     assert python(PLAY, **install) == expected(tmp_path, 1)
+
+
+def test_each_kind_of_processor_gets_its_own_code(tmp_path):
+    (tmp_path / "small.py").write_text(
+        "from aggravation_env.engine.jit import kernel\n"
+        "@kernel\ndef one(): return 1\nassert one() == 1\nprint(len(one.stats.cache_hits))"
+    )
+
+    def is_cached(**processor):
+        return python("import small", cwd=tmp_path, env=os.environ | {"NUMBA_CACHE_DIR": "cache"} | processor) == "1\n"
+
+    assert not is_cached()
+    (own,) = tmp_path.rglob("*.nbc")
+    assert not is_cached(NUMBA_CPU_NAME="generic")
+    (other,) = set(tmp_path.rglob("*.nbc")) - {own}
+    assert is_cached()
+    shutil.copy(other, own)  # what two processes that cached at once could do to each other
+    assert not is_cached()
 
 
 def test_an_install_with_nowhere_to_write(tmp_path, install):
@@ -60,14 +81,14 @@ def test_an_install_with_nowhere_to_write(tmp_path, install):
     (tmp_path / "home").touch()
     install["env"] |= {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home")}
     assert python(PLAY, **install) == expected(tmp_path, 0)
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 def test_an_install_without_sources_plays_and_caches_nothing(tmp_path, install):
     compileall.compile_dir(tmp_path / "aggravation_env", quiet=1, legacy=True)
     (tmp_path / "aggravation_env" / "engine" / "layout.py").unlink()  # every kernel can reach it
     assert python(PLAY, **install) == expected(tmp_path, 0)
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 def test_only_a_terminal_is_told_of_compiling_and_only_once(tmp_path):
@@ -89,7 +110,7 @@ def test_only_a_terminal_is_told_of_compiling_and_only_once(tmp_path):
     assert [on_a_terminal(), on_a_terminal()] == [1, 0]
     elsewhere = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cold")}
     done = subprocess.run([sys.executable, "small.py"], capture_output=True, cwd=tmp_path, env=elsewhere)
-    assert (done.returncode, done.stderr) == (0, b"") and list((tmp_path / "cold").rglob("*.nbi"))
+    assert (done.returncode, done.stderr) == (0, b"") and list((tmp_path / "cold").rglob("*.nbc"))
 
 
 @pytest.mark.parametrize("collecting", [True, False])
