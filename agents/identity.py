@@ -13,7 +13,7 @@ from .reachable import digest_of_reachable, files_read
 @functools.lru_cache(maxsize=8)
 def fixed_positions(rules: Rules) -> States:
     """Decisions from all stages of random games. Stored runs know networks and players by them: never change them."""
-    batch, found = GameBatch(rules, 64, seed=0, skip_forced=True), []
+    batch, found = GameBatch(rules, 64, seed=range(64), skip_forced=True), []
     for step in range(200):
         batch.step(batch.random_actions())
         if step % 25 == 24:

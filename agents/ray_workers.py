@@ -6,8 +6,11 @@ import contextlib
 import inspect
 import logging
 import os
+import random
+import signal
 import socket
 import sys
+import threading
 import urllib.parse
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
@@ -38,7 +41,7 @@ def _run_task(work: Callable[[Any, Any], T], shared: bytes, task: Any) -> tuple[
 
 class RayWorkers:
     def map(
-        self, work: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any], cores: int = 1
+        self, work: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any], cores: int = 1, gpus: int = 0
     ) -> Generator[T, None, None]:
         import ray
 
@@ -51,8 +54,11 @@ class RayWorkers:
                 raise error
             return value
 
-        largest = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
-        remote: Any = ray.remote(max_retries=_RETRIES, num_cpus=max(1, min(cores, int(largest))))(_run_task)
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU", 0) >= gpus]
+        if not nodes:  # Ray would wait for one for ever
+            raise InputError('No node of this Ray has a GPU. Add one, or train with device = "cpu".')
+        cores = max(1, min(cores, int(max(node.get("CPU", 0) for node in nodes))))
+        remote: Any = ray.remote(max_retries=_RETRIES, num_cpus=cores, num_gpus=gpus)(_run_task)
         stored, ahead = ray.put(_pack(shared)), 3 * max(1, int(ray.cluster_resources().get("CPU", 1)))
         yield from in_order(lambda task: remote.remote(work, stored, task), result, ray.cancel, tasks, ahead)
 
@@ -100,19 +106,64 @@ def _private_modules() -> tuple[Any, Any]:
 
 
 @contextlib.contextmanager
-def loopback_only() -> Iterator[None]:
-    """Ray nodes that are started inside this stay on loopback and contact nobody."""
-    os.environ.update(_LOCAL_ONLY)
-    ray_constants, services = _private_modules()
-    # With the dashboard off, its process still starts for the usage statistics alone, and asks the cloud
-    # providers' metadata addresses where it is even when those are off too. So it is not started.
-    start_api_server = services.start_api_server
-    services.start_api_server = lambda *args, **kwargs: (None, None)
-    ray_constants.ENABLE_RAY_CLUSTER = False  # it may have read the environment already
+def _variables_restored(names: Iterable[str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in names}
     try:
         yield
     finally:
-        services.start_api_server = start_api_server
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+
+
+@contextlib.contextmanager
+def _random_restored() -> Iterator[None]:
+    """Ray draws from Python's global generator when it starts and when it stops."""
+    before = random.getstate()
+    try:
+        yield
+    finally:
+        random.setstate(before)
+
+
+@contextlib.contextmanager
+def loopback_only() -> Iterator[None]:
+    """Ray nodes that are started inside this stay on loopback and contact nobody."""
+    ray_constants, services = _private_modules()
+    before = services.start_api_server, ray_constants.ENABLE_RAY_CLUSTER
+    with _variables_restored(_LOCAL_ONLY):
+        os.environ.update(_LOCAL_ONLY)
+        # With the dashboard off, its process still starts for the usage statistics alone, and asks the cloud
+        # providers' metadata addresses where it is even when those are off too. So it is not started.
+        services.start_api_server = lambda *args, **kwargs: (None, None)
+        ray_constants.ENABLE_RAY_CLUSTER = False  # it has read the environment already
+        try:
+            yield
+        finally:
+            services.start_api_server, ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+@contextlib.contextmanager
+def _connected(address: str, **options: Any) -> Iterator[None]:
+    """`ray.init` and `ray.shutdown`, which would leave a signal handler, a log level and a debugger behind."""
+    import ray
+
+    logger, on_sigterm = logging.getLogger("ray"), signal.getsignal(signal.SIGTERM)
+    level = logger.level
+    with _variables_restored(["PYTHONBREAKPOINT"]):
+        try:
+            try:
+                with _random_restored():
+                    ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+            except ValueError as error:
+                raise InputError(f"Ray cannot connect to {address}: {error}") from None
+            yield
+        finally:
+            with _random_restored():
+                ray.shutdown()
+            logger.setLevel(level)
+            if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_sigterm)
 
 
 @contextlib.contextmanager
@@ -122,19 +173,11 @@ def ray_workers(address: str | None) -> Iterator[RayWorkers]:
 
     if ray.is_initialized():
         yield RayWorkers()
-        return
-    quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if address in (None, "local"):
-        with loopback_only():
-            ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **quiet)
+    elif address is None or address == "local":
+        with loopback_only(), _connected("local", include_dashboard=False, _node_ip_address="127.0.0.1"):
+            yield RayWorkers()
     else:
         if address != "auto":
             _require_listener(str(address))
-        try:
-            ray.init(address, **quiet)
-        except ValueError as error:
-            raise InputError(f"Ray cannot connect to {address}: {error}") from None
-    try:
-        yield RayWorkers()
-    finally:
-        ray.shutdown()
+        with _connected(address):
+            yield RayWorkers()

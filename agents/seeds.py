@@ -1,4 +1,4 @@
-"""Disjoint seeds for each purpose. Game `i` takes `seed + i`, so neighbouring seeds would share games."""
+"""Seeds for each purpose. They lie so far apart that the games of one can take `seed`, `seed + 1`, and so on."""
 
 from __future__ import annotations
 

@@ -105,14 +105,9 @@ __all__ = [
 ]
 
 gymnasium.register(
-    "Aggravation-v0",
-    entry_point="aggravation_env.envs.single:AggravationEnv",
-    vector_entry_point="aggravation_env.envs.vector:AggravationVectorEnv",
-)
-gymnasium.register(
     "Aggravation-v1",
-    entry_point="aggravation_env.envs.v1:AggravationEnvV1",
-    vector_entry_point="aggravation_env.envs.v1:AggravationVectorEnvV1",
+    entry_point="aggravation_env:AggravationEnv",
+    vector_entry_point="aggravation_env:AggravationVectorEnv",
 )
 for _task_id in TASK_IDS:
     gymnasium.register(

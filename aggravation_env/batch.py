@@ -10,9 +10,10 @@ import numpy as np
 
 from .common.checks import MAX_BATCH, InputError, action_array, flag, whole_number
 from .common.pickling import OwnsArrays
-from .common.threads import in_slices, thread_count
+from .common.seeds import Seeds, game_seeds
+from .common.threads import GamesLock, exclusive, in_slices, thread_count
 from .engine.buffers import Buffers
-from .engine.dice import keys_for
+from .engine.dice import keys_of
 from .engine.games import advance_batch, choose_randomly, move_to_positions, new_games
 from .engine.layout import GAME, NOBODY, PASS, copy_of
 from .engine.loop import ROLLS
@@ -49,11 +50,13 @@ class BatchStep(NamedTuple):
 class GameBatch(OwnsArrays):
     """Many games, each waiting for a move. A game that ends is replaced by a new one in the same step.
 
+    Threads that share a batch wait for each other's calls.
+
     Args:
         rules: The rules; by default four players. Also an attribute.
         size: The number of games, n.
-        seed: Game `i` takes `seed + i`, and depends on nothing else. Batches with seeds 0 and 1 therefore share
-            all games but one, so space your seeds. By default the dice are unpredictable.
+        seed: One seed, which is spread over the games, or a list with one for each. Game 0 is `Game(rules, seed)`,
+            no two seeds share a game, and none depends on `size` or `threads`. By default the dice are unpredictable.
         skip_forced: Play the moves that offer no choice without asking, except each player's first of a game.
         threads: How many threads share the work. More than one seldom pays below 10,000 games.
         shaping: The weight of a reward for each change in a side's lead. It leaves the best policy as it is.
@@ -72,7 +75,7 @@ class GameBatch(OwnsArrays):
         self,
         rules: Rules | None = None,
         size: int = 1024,
-        seed: int | None = None,
+        seed: Seeds = None,
         *,
         skip_forced: bool = False,
         threads: int = 1,
@@ -89,16 +92,16 @@ class GameBatch(OwnsArrays):
             self._stepping = dataclasses.replace(self._stepping, asked_about=ROLLS)
         self._threads = thread_count(threads)
         self._size = whole_number("size", size, 1, MAX_BATCH)
-        self._buffers = Buffers()
+        self._buffers, self._lock = Buffers(), GamesLock()
         self.reset(seed)
 
     @classmethod
-    def from_states(cls, states: States, seed: int | None = None, **options: Any) -> GameBatch:
+    def from_states(cls, states: States, seed: Seeds = None, **options: Any) -> GameBatch:
         """A batch whose games begin at given positions. The games that follow them begin as usual.
 
         Args:
             states: One unfinished position for each game. Where the die is not cast, the game casts it.
-            seed: Game `i` takes the dice of `seed + i`, as `states.game(i, seed + i)` does.
+            seed: As for `GameBatch`. With a list, game `i` has the dice of `states.game(i, seed[i])`.
             **options: The keyword options of `GameBatch`.
 
         Raises:
@@ -111,51 +114,60 @@ class GameBatch(OwnsArrays):
     def __len__(self) -> int:
         return self._size
 
-    def reset(self, seed: int | None = None) -> None:
-        """Begin a new game, from the opening, in every row. With a `seed`, game `i` takes `seed + i`."""
+    @exclusive
+    def reset(self, seed: Seeds = None) -> None:
+        """Begin a new game, from the opening, in every row. `seed` is as when the batch is made."""
         self._start(seed, None)
 
-    def _start(self, seed: int | None, states: States | None) -> None:
-        self._games = new_games(self.rules, keys_for(seed, self._size))
+    def _start(self, seed: Seeds, states: States | None) -> None:
+        self._games = new_games(self.rules, keys_of(game_seeds(seed, self._size)))
         if states is not None:
             move_to_positions(self.rules, self._games, states._games)
         self._advance(_NO_ACTIONS, _NO_GAMES)
 
     @property
+    @exclusive
     def states(self) -> States:
         """The positions as they stand, each with its die cast. Later steps do not change them."""
         return States._around(self.rules, positions_of(self._games))
 
     @property
+    @exclusive
     def marbles(self) -> np.ndarray:
         """int64 [n, players, marbles]: each player's holes, sorted, in its own numbering."""
         return States._around(self.rules, self._games).marbles
 
     @property
+    @exclusive
     def player(self) -> np.ndarray:
         """int64 [n]: who is to move."""
         return States._around(self.rules, self._games).player
 
     @property
+    @exclusive
     def roll(self) -> np.ndarray:
         """int64 [n]: the die to be used."""
         return States._around(self.rules, self._games).roll
 
+    @exclusive
     def observe(self, observation: str = DEFAULT_OBSERVATION) -> np.ndarray:
         """float32 [n, size]: each game's `observation` for its mover. `observation_layout` describes them."""
         name = observation_name(observation)
         return observations_of(self.rules, self._games, name, out=self._buffers, threads=self._threads)
 
+    @exclusive
     def action_masks(self) -> np.ndarray:
         """int8 [n, actions]: 1 for each legal action."""
         return masks_of(self.rules, self._games, self._threads)
 
+    @exclusive
     def random_actions(self) -> np.ndarray:
         """int64 [n]: a uniformly random legal action for each game, from a stream apart from its dice."""
         actions = np.empty(len(self), np.int64)
         in_slices(lambda rows: choose_randomly(self._games[rows], actions[rows]), len(self), self._threads)
         return actions
 
+    @exclusive
     def play(self, actions: Any) -> BatchStep:
         """Play one action in each game, and return every player's reward and how each game stands.
 
@@ -173,6 +185,7 @@ class GameBatch(OwnsArrays):
         rewards = stepping.rewards(self.rules, before, reached)
         return BatchStep(rewards, terminated, truncated, States._around(self.rules, reached))
 
+    @exclusive
     def step(self, actions: Any) -> np.ndarray:
         """As `play` with these `actions`, but quicker: it returns only int8 [n], the side that has just won or -1."""
         return self._advance(self._legal_actions(actions), _NO_GAMES)
@@ -181,12 +194,14 @@ class GameBatch(OwnsArrays):
         lowest = PASS if self._stepping.asked_about == ROLLS else 0
         checked = action_array(actions, len(self), self.rules.num_actions, lowest)
         if (row := first_illegal(self._games, checked)) >= 0:
-            raise illegal_action_error(self.game(row), int(checked[row]), f" in game {row}")
+            raise illegal_action_error(
+                Game._from_record(self.rules, self._games[row]), int(checked[row]), f" in game {row}"
+            )
         return checked
 
     def _advance(self, actions: np.ndarray, reached: np.ndarray) -> np.ndarray:
         tables, games, winners = tables_for(self.rules), self._games, np.empty(len(self), np.int8)
-        limits = self._stepping.asked_about, self._stepping.max_turns
+        limits, self._handed_out = (self._stepping.asked_about, self._stepping.max_turns), 0
         in_slices(
             lambda rows: advance_batch(tables, games[rows], actions[rows], *limits, winners[rows], reached[rows]),
             len(self),
@@ -194,14 +209,19 @@ class GameBatch(OwnsArrays):
         )
         return winners
 
+    @exclusive
     def game(self, index: int) -> Game:
-        """A copy of the game at `index`, dice included."""
-        return Game._from_record(self.rules, self._games[whole_number("index", index, 0, len(self) - 1)])
+        """A copy of the game at `index` as it stands. Its dice to come are its own, and differ with each call."""
+        row = whole_number("index", index, 0, len(self) - 1)
+        self._handed_out += 1
+        return Game._handed_out(self.rules, self._games, row, self._handed_out)
 
+    @exclusive
     def state_dict(self) -> dict[str, np.ndarray]:
         """The games under way, dice included, as arrays [n, ...] to save with a checkpoint. It needs no pickle."""
         return saved(self._games)
 
+    @exclusive
     def load_state_dict(self, arrays: Mapping[str, Any]) -> None:
         """Go on with the games in `arrays`, from the `state_dict` of a batch with this size and these options.
 
@@ -210,4 +230,8 @@ class GameBatch(OwnsArrays):
         """
         games = restored(self.rules, len(self), arrays)
         require_all(games["roll" if self._stepping.asked_about == ROLLS else "legal"] != 0)
-        self._games = games
+        self._games, self._handed_out = games, 0
+
+    @exclusive
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_games": copy_of(self._games)}  # pickle reads them only after the lock is released

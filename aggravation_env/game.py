@@ -11,7 +11,7 @@ import numpy as np
 from .board import Board
 from .common.checks import IllegalMoveError, shown, whole_number
 from .engine import games as kernels
-from .engine.dice import keys_for
+from .engine.dice import keys_for, with_other_dice
 from .engine.jit import for_arguments_like
 from .engine.layout import GAME, MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, field_offset
 from .engine.loop import NO_LIMIT, ROLLS
@@ -106,6 +106,9 @@ class Game:
 
     `print(game)` draws the board, a notebook shows it as a picture, and `repr(game)` is a `from_position` call.
 
+    A copy of a game that comes from an environment or a batch never knows the dice to come there. Each copy has its
+    own, be it made by `copy`, `child`, `copy.deepcopy` or pickle.
+
     Args:
         rules: The rules; by default four players.
         seed: Fixes who begins and all the dice. By default they are unpredictable.
@@ -113,6 +116,8 @@ class Game:
     Raises:
         InputError: `rules` is not a `Rules`, or `seed` is not a whole number of at least 0.
     """
+
+    _copies: int | None = None  # how many were made, if each gets dice of its own
 
     def __init__(self, rules: Rules | None = None, seed: int | None = None) -> None:
         rules = rules_or_default(rules)
@@ -129,6 +134,13 @@ class Game:
     def _from_record(cls, rules: Rules, record: np.ndarray) -> Game:
         game = cls.__new__(cls)
         game._attach(_shared(rules), record.tobytes())
+        return game
+
+    @classmethod
+    def _handed_out(cls, rules: Rules, games: np.ndarray, row: int, number: int) -> Game:
+        """A game of an environment or a batch as a user gets it. Each `number` gives other dice."""
+        game = cls._from_record(rules, with_other_dice(games[row : row + 1], number))
+        game._copies = 0
         return game
 
     @classmethod
@@ -298,17 +310,24 @@ class Game:
         return f"Player {self.player} rolled {self.roll} and {advice}."
 
     def copy(self, seed: int | None = None) -> Game:
-        """This position and roll with fresh dice to come, which `seed` fixes. `copy.deepcopy` keeps the dice."""
+        """This position and roll with fresh dice to come, which `seed` fixes.
+
+        `copy.deepcopy` keeps the dice of a game that you made yourself.
+        """
         game = self._from_record(self.rules, self._record)
         game._record["key"], game._record["rolled"] = keys_for(seed), 0
         game._record["choices"] = ~game._record["key"]
         return game
 
-    def __getstate__(self) -> tuple[Rules, bytes]:
-        return self.rules, bytes(self._bytes)
+    def __getstate__(self) -> tuple[Rules, bytes, int | None]:
+        if self._copies is None:
+            return self.rules, bytes(self._bytes), None
+        self._copies += 1
+        return self.rules, with_other_dice(self._record, self._copies).tobytes(), 0
 
     def __setstate__(self, state: Any) -> None:
-        self._attach(_shared(state[0]), state[1])
+        rules, record, self._copies = state
+        self._attach(_shared(rules), record)
 
     def __repr__(self) -> str:
         return (

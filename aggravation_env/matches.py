@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .common.checks import MAX_BATCH, InputError, shown, whole_number
+from .common.seeds import Seeds, game_seeds
 from .common.threads import stop_if_unwanted
-from .engine.dice import keys_for
+from .engine.dice import keys_of
 from .engine.layout import NOBODY
 from .engine.matches import play_logged, seated_games
 from .engine.roll_log import RollLog, empty_log, is_full
-from .engine.tables import tables_for
+from .engine.tables import seat_spacings, tables_for
 from .players.choosers import Choosers
 from .players.loading import rules_for
 from .players.resolver import Resolver
@@ -59,7 +61,7 @@ def play_games(
     players: Any,
     rules: Rules | None = None,
     games: int | range = 1000,
-    seed: int | None = None,
+    seed: Seeds = None,
     *,
     rotations: int = 1,
     watch: Callable[[Rolls], object] | None = None,
@@ -71,10 +73,12 @@ def play_games(
 
     Args:
         players: A list with a player for each seat, in turn order, or one player for all. Each is anything that
-            `load_player` takes.
+            `load_player` takes. Where the seats are unevenly spaced some are better than others, so a list gives a
+            warning unless `rotations` evens that out.
         rules: The rules; by default those of `rules_for(players)`.
         games: How many games, or a `range` of game numbers, to play a long match in parts.
-        seed: Game number `i` has the dice of the seed `seed + i // rotations`. By default they are unpredictable.
+        seed: One seed, which is spread over the games' numbers as in a `GameBatch`; or a list with one for each set
+            of dice that this call plays. By default the dice are unpredictable.
         rotations: How many games in a row share their dice. The players move on by one seat from each to the
             next, so with `rules.players` everyone gets every seat's dice.
         watch: A function that is called with `Rolls`, a few thousand at a time, until it has seen all.
@@ -92,8 +96,15 @@ def play_games(
         raise InputError(f"watch must be a function of Rolls, not {shown(watch)}.")
     choosers = Choosers([resolver.load(player) for player in (players if is_list else [players] * rules.players)])
     dice, seat = np.divmod(_numbers(games), whole_number("rotations", rotations, 1, rules.players))
-    first = None if seed is None else whole_number("seed", seed, 0) + int(dice[0])
-    records = seated_games(rules, keys_for(first, int(dice[-1] - dice[0]) + 1)[dice - dice[0]], seat, choosers.lineup)
+    seeds = game_seeds(seed, int(dice[-1] - dice[0]) + 1, int(dice[0]), "set of dice")
+    if is_list and rotations % seat_spacings(rules):
+        warnings.warn(
+            f"The seats of {rules!r} are unevenly spaced, and some win more often than others. With "
+            f"rotations={rotations}, these players' win rates cannot be compared with an equal share. Give "
+            f"rotations={rules.players}, so that each plays every seat.",
+            stacklevel=2,
+        )
+    records = seated_games(rules, keys_of(seeds)[dice - dice[0]], seat, choosers.lineup)
     beginner = records["player"].astype(np.int64)
     _play_out(rules, records, choosers, watch)
     offsets = (np.arange(rules.players) - seat[:, None]) % rules.players

@@ -17,7 +17,7 @@ _AEC_STEP = "env.step(env.last()[0]['action_mask'].argmax())"
 STARTS = {
     "AEC": ("ours.aggravation_v0.env()", _AEC_STEP),
     "AEC, six players": ("ours.aggravation_v0.env(players=6)", _AEC_STEP),
-    "Gymnasium": ("gymnasium.make('Aggravation-v0')", "env.step(0)"),
+    "Gymnasium": ("gymnasium.make('Aggravation-v1')", "env.step(0)"),
 }
 
 

@@ -54,7 +54,7 @@ def aec_steps(env):
 
 
 def gymnasium_steps(size, observation):
-    env = gymnasium.make_vec("Aggravation-v0", size, observation=observation)
+    env = gymnasium.make_vec("Aggravation-v1", size, observation=observation)
     held = [env.reset(seed=0)[1]]
 
     def work():
@@ -65,7 +65,7 @@ def gymnasium_steps(size, observation):
 
 
 def single_steps():
-    env = gymnasium.make("Aggravation-v0")
+    env = gymnasium.make("Aggravation-v1")
 
     def work():
         info, steps, over = env.reset()[1], 0, False

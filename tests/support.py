@@ -22,7 +22,7 @@ from aggravation_env.common.checkpoint import load_checkpoint
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
-V0, V1 = "aggravation_env:Aggravation-v0", "aggravation_env:Aggravation-v1"
+V1 = "aggravation_env:Aggravation-v1"
 
 TABLES = [
     *({"players": players, "arms": 4} for players in (2, 3, 4)),

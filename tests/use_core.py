@@ -14,8 +14,8 @@ aec.reset(seed=0)
 aec.step(aec.last()[0]["action_mask"].argmax())
 assert aec.render().any()
 for env in (
-    gymnasium.make("Aggravation-v0", opponents="champion"),
-    gymnasium.make_vec("Aggravation-v0", 4, opponents="champion"),
+    gymnasium.make("Aggravation-v1", opponents="champion"),
+    gymnasium.make_vec("Aggravation-v1", 4, opponents="champion"),
 ):
     info = env.reset(seed=0)[1]
     for _ in range(5):

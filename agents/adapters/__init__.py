@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from aggravation_env import AggravationAEC, AggravationVectorEnv, InputError, aggravation_v0
-from aggravation_env.common.checks import known_keys
 from aggravation_env.common.extras import require_extra
-from aggravation_env.common.signatures import takes_options_of
+from aggravation_env.common.seeds import Seeds
+from aggravation_env.common.signatures import known_options, takes_options_of
 
 if TYPE_CHECKING:
     from .sb3 import AggravationVecEnv
@@ -20,8 +19,8 @@ if TYPE_CHECKING:
 def make_sb3_env(
     num_envs: int = 512,
     *,
-    seed: int | None = None,
-    env_id: str = "Aggravation-v0",
+    seed: Seeds = None,
+    env_id: str = "Aggravation-v1",
     monitor_dir: str | os.PathLike | None = None,
     **options: Any,
 ) -> AggravationVecEnv:
@@ -32,8 +31,9 @@ def make_sb3_env(
 
     Args:
         num_envs: The number of games.
-        seed: Game `i` takes `seed + i`.
-        env_id: The version of the environment, or one of `TASK_IDS`. Give "Aggravation-v1" in new code.
+        seed: One seed, which is spread over the games so that no two seeds share one, or a list with one for each.
+            The method `seed`, which SB3's algorithms call with their own, takes the same.
+        env_id: "Aggravation-v1", or one of `TASK_IDS`.
         monitor_dir: A folder in which to log each episode, for SB3's `load_results`. It must hold no episodes yet.
         **options
     """
@@ -42,7 +42,7 @@ def make_sb3_env(
 
     if "autoreset_mode" in options:
         raise InputError("An SB3 VecEnv always resets in the same step. Leave autoreset_mode out.")
-    known_keys("option", options, [name for name in inspect.signature(make_sb3_env).parameters if name != "options"])
+    known_options(options, make_sb3_env)
     return AggravationVecEnv(env_id, num_envs, seed, monitor_dir, options)
 
 
@@ -66,10 +66,9 @@ def make_torchrl_env(**options: Any) -> Any:
     Args:
         **options
     """
-    from torchrl.envs.libs.pettingzoo import PettingZooWrapper
+    from .torchrl import make_env
 
-    env = aggravation_v0.env(**options)
-    return PettingZooWrapper(env, group_map={"players": env.possible_agents}, use_mask=True, categorical_actions=True)
+    return make_env(options)
 
 
 @takes_options_of(AggravationAEC)

@@ -12,7 +12,7 @@ from ray.rllib.env.wrappers.pettingzoo_env import PettingZooEnv
 from ray.tune.registry import register_env
 from torch import nn
 
-from aggravation_env import aggravation_v0
+from aggravation_env import InputError, aggravation_v0
 
 ENV_NAME, POLICY_NAME = "aggravation-v0", "shared"
 _WIDTH = 64
@@ -61,6 +61,8 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI):
 
 def configure(config: Any, options: dict[str, Any]) -> Any:
     env = aggravation_v0.env(**options)  # a bad option is refused here, not in a worker
+    if options.get("mask_in_info"):
+        raise InputError("RLlib's policy finds the mask in the observation. Leave mask_in_info out.")
     strict = env.illegal_action == "raise"  # RLlib's check of an environment plays an unmasked action
     register_env(ENV_NAME, RLlibEnv)
     spec = RLModuleSpec(MaskedModule, env.observation_space("player_0"), env.action_space("player_0"))

@@ -13,9 +13,11 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
-from aggravation_env import AggravationVectorEnv, InputError
-from aggravation_env.common.checks import nearest, shown, whole_number
+from aggravation_env import TASK_IDS, AggravationVectorEnv, InputError
+from aggravation_env.common.checks import shown
 from aggravation_env.common.pickling import OwnsArrays
+from aggravation_env.common.seeds import Seeds, game_seeds
+from aggravation_env.common.threads import GamesLock, exclusive
 
 from .sb3_monitor import MONITOR_ATTRIBUTES, Episodes
 
@@ -24,19 +26,18 @@ _CUT_SHORT = "TimeLimit.truncated"
 
 
 def _native(env_id: str, num_envs: int, options: dict[str, Any]) -> AggravationVectorEnv:
-    specs = gymnasium.registry.items()
-    ours = {name: spec for name, spec in specs if str(spec.vector_entry_point).startswith("aggravation_env.")}
-    if (name := str(env_id).removeprefix("aggravation_env:")) not in ours:
-        raise InputError(f"Unknown env_id {shown(env_id)}. {nearest(name, ours)}")
+    known, name = ("Aggravation-v1", *TASK_IDS), str(env_id).removeprefix("aggravation_env:")
+    if name not in known:
+        raise InputError(f"Unknown env_id {shown(env_id)}. Use {known[0]}, or a task: {', '.join(TASK_IDS)}.")
     options = {"render_mode": "rgb_array", **options, "autoreset_mode": "same_step"}
-    native = gymnasium.make_vec(ours[name], num_envs, "vector_entry_point", None, None, **options)
+    native = gymnasium.make_vec(name, num_envs, "vector_entry_point", None, None, **options)
     assert isinstance(native, AggravationVectorEnv)
     return native
 
 
 def _infos(info: _Info, more: _Info) -> list[_Info]:
     """An info for each game under way. They are much of a step's cost, so what they share is made once."""
-    nobody_has_won = {"winners": info["winners"][0], "is_success": False} if "winners" in info else {}
+    nobody_has_won = {"winners": info["winners"][0], "is_success": False}
     common = {"action_mask": None, "seat": None, "illegal_action": False, **nobody_has_won, **more}
     infos = list(map(dict.copy, [common] * len(info["seat"])))
     for one, mask, seat in zip(infos, info["action_mask"], info["seat"].tolist(), strict=True):
@@ -47,39 +48,45 @@ def _infos(info: _Info, more: _Info) -> list[_Info]:
 
 
 def _last_info(final: _Info, row: int) -> _Info:
-    info = {
+    return {
         "action_mask": _row_of(final["action_mask"], row),
         "seat": int(final["seat"][row]),
         "illegal_action": bool(final["illegal_action"][row]),
+        "winners": _row_of(final["winners"], row),
+        "is_success": bool(final["is_success"][row]),
     }
-    if "winners" in final and final["_winners"][row]:
-        info |= {"winners": _row_of(final["winners"], row), "is_success": bool(final["is_success"][row])}
-    return info
 
 
 def _row_of(batch: Any, row: int) -> Any:
     """A copy, since a view would keep the whole batch in memory."""
     if isinstance(batch, dict):
         return {key: _row_of(part, row) for key, part in batch.items()}
-    return batch[row] if batch.dtype == object else batch[row].copy()
+    return batch[row].copy()
 
 
 class AggravationVecEnv(OwnsArrays, VecEnv):
     """It behaves as a `DummyVecEnv` of environments under `Monitor`, which is what `make_vec_env` makes."""
 
     def __init__(
-        self, env_id: str, num_envs: int, seed: int | None, monitor_dir: str | os.PathLike | None, options: _Info
+        self, env_id: str, num_envs: int, seed: Seeds, monitor_dir: str | os.PathLike | None, options: _Info
     ) -> None:
-        seed = None if seed is None else whole_number("seed", seed, 0)
         self.native = native = _native(env_id, num_envs, options)
         self.envs, self._has_begun = native.envs, False
+        self._lock = GamesLock()
         super().__init__(native.num_envs, native.single_observation_space, native.single_action_space)
         self.metadata = {key: native.metadata[key] for key in ("render_modes", "render_fps")}
         self._episodes = Episodes(self.num_envs, env_id.rpartition(":")[2], monitor_dir)
         self._actions: Any = None
-        self.seed(seed)
-        self.action_space.seed(seed)
+        seeds = self.seed(seed)
+        self.action_space.seed(None if seed is None else seeds[0])
 
+    def seed(self, seed: Seeds = None) -> Sequence[int | None]:
+        """SB3's own gives game `i` the seed `seed + i`, with which the runs of a study would share most games."""
+        chosen = super().seed()[0] if seed is None else seed  # SB3 draws it from NumPy's global generator
+        self._seeds = game_seeds(chosen, self.num_envs).tolist()
+        return self._seeds
+
+    @exclusive
     def reset(self) -> Any:
         if len(self._options) != self.num_envs:
             raise InputError(f"set_options takes one dict, or a list of {self.num_envs} with one for each game.")
@@ -95,9 +102,14 @@ class AggravationVecEnv(OwnsArrays, VecEnv):
         self._episodes.begin()
         return observations
 
+    @exclusive
+    def step(self, actions: np.ndarray) -> Any:
+        return super().step(actions)
+
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
+    @exclusive
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[_Info]]:
         observations, rewards, terminated, truncated, info = self.native.step(self._actions)
         self._episodes.add_step(rewards)

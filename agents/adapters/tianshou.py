@@ -11,12 +11,21 @@ from tianshou.env import PettingZooEnv
 from aggravation_env import InputError
 
 
+def _with_mask(observation: dict[str, Any], info: dict[str, Any]) -> dict[str, Any]:
+    """The base class looks for a mask in the observation alone, and allows every action if it finds none."""
+    return observation | {"mask": (info["action_mask"] == 1).tolist()} if "action_mask" in info else observation
+
+
 class TianshouEnv(PettingZooEnv):
+    """It gives no info: Tianshou's buffers cannot hold `winners`, whose length varies."""
+
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
+        return _with_mask(*super().reset(*args, **kwargs)), {}
+
     def step(self, action: Any) -> Any:
-        observation, rewards, terminated, truncated, _ = super().step(action)
-        # The base class hands out the one list that it keeps writing to. Its buffers cannot hold `winners`,
-        # whose length varies.
-        return observation, np.array(rewards, float), terminated, truncated, {}
+        observation, rewards, terminated, truncated, info = super().step(action)
+        rewards = np.array(rewards, float)  # the base class hands out the one list that it keeps writing to
+        return _with_mask(observation, info), rewards, terminated, truncated, {}
 
 
 def split_seats(buffer: Any) -> Any:

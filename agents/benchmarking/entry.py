@@ -8,7 +8,7 @@ from typing import Any
 from aggravation_env import TASK_IDS, InputError, LoadedPlayer, PlayerError, Task, get_task, load_players
 from aggravation_env.common.checks import listed
 
-from ..evaluation.lineup import require_each_once, seeds_of
+from ..evaluation.several_seeds import of_one_run, require_each_once, seeds_of
 
 ALL = "all"
 
@@ -38,7 +38,10 @@ def by_task(pairs: Iterable[tuple[Any, Any]]) -> dict[Task, Any]:
 
 
 def seeds_for(task: Task, players: Any) -> list[LoadedPlayer]:
-    return seeds_of(load_for(task, listed(players)), task.rules)[1]
+    seeds = seeds_of(load_for(task, listed(players)), task.rules)[1]
+    if reason := of_one_run(seeds):
+        raise InputError(f"{reason} A score is over independent seeds. Give one player for each, or score them apart.")
+    return seeds
 
 
 def load_for(task: Task, players: list[Any], **loading: Any) -> list[LoadedPlayer]:

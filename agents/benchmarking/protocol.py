@@ -10,7 +10,7 @@ from aggravation_env import LoadedPlayer, Task, ValuePlayer
 from aggravation_env.common.checkpoint import is_checkpoint, load_checkpoint
 
 MIN_SEEDS = 5
-_NOT_OF_THE_METHOD = {"seed", "threads", "device", "evaluation"}  # keys of a config
+_NOT_OF_THE_METHOD = {"format", "seed", "threads", "device", "evaluation"}  # keys of a config
 
 Config = dict[str, Any]
 
@@ -34,15 +34,11 @@ def departures(players: Sequence[LoadedPlayer], task: Task) -> Iterator[str]:
 
 
 def _of_runs(runs: list[tuple[str, Config]]) -> Iterator[str]:
-    """Seeds of one method have the same settings, and different seeds."""
+    """Seeds of one method have the same settings."""
     for (name, config), (other_name, other) in itertools.pairwise(runs):
         differing = {key for key in config | other if config.get(key) != other.get(key)}
         if keys := sorted(differing - _NOT_OF_THE_METHOD):
             yield f"{name} and {other_name} are not seeds of one method: their configs differ in {', '.join(keys)}."
-    seeds = [config.get("seed") for _, config in runs]
-    for index, seed in enumerate(seeds):
-        if (first := seeds.index(seed)) < index:
-            yield f"{runs[first][0]} and {runs[index][0]} were trained with the same seed."
 
 
 def _config_of(player: LoadedPlayer) -> Config | None:

@@ -51,8 +51,9 @@ def benchmark(
         progress: Show a progress bar on stderr.
 
     Raises:
-        InputError: A task is unknown, a player is given twice or does not fit its task, or the tasks have unequal
-            numbers of players. On "AggravationSolved-v1", also if a player's moves vary, unless it is "random".
+        InputError: A task is unknown, a player does not fit its task, two are copies or of one training seed, or the
+            tasks have unequal numbers of players. On "AggravationSolved-v1", also if a player's moves vary, unless it
+            is "random".
         PlayerError: A user's player failed or chose an illegal action.
     """
     games, threads = None if games is None else whole_number("games", games, 1, MAX_GAMES), thread_count(threads)

@@ -27,7 +27,7 @@ _POOL_HELP = "A match in which each other seat draws its player from these for e
 @with_rule_flags
 @with_loading_flags
 def evaluate(
-    player: Annotated[list[str], Argument(help=f"{PLAYER_HELP} Several, or a sweep folder, count as seeds.")],
+    player: Annotated[list[str], Argument(help=f"{PLAYER_HELP} Several, or a sweep folder, are seeds and get a mean.")],
     opponents: Annotated[list[str] | None, Option(help=_OPPONENTS_HELP)] = None,
     games: Annotated[int | None, number_option("Games in a match: 10,000, or at most 200,000 with --against.")] = None,
     seed: Seed = 0,
@@ -66,8 +66,6 @@ def evaluate(
     for what, given in {"--games": games is not None, "--seed": seed, "--luck": luck != "auto"}.items():
         if exact and given:
             print(f"Warning: {what} has no effect, since --exact plays no games.", file=sys.stderr)
-    if len(player) > 1 and player[-1].lower() in SCRIPTED_PLAYERS:
-        print(f"Warning: {player[-1]} counts as a seed. To play against it, give it as --opponents.", file=sys.stderr)
     with only_results_on_stdout():
         if not tables and not pools:
             tables = [[name] for name in (["perfect"] if exact else ["expert"] if against else SCRIPTED_PLAYERS)]

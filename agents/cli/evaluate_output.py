@@ -3,15 +3,19 @@
 from typing import Any
 
 from ..player_text import printable
-from .output import opponents_label, print_table, print_win_rates, rate
+from .output import opponents_label, print_legend, print_table, print_win_rates, rate
 
 
-def _print_seeds(results: list[dict[str, Any]]) -> None:
-    count = len(results[0]["by_seed"])
-    over = f"means of {count} seeds, with intervals over the seeds" if count > 1 else "of one seed only"
-    print(f"These rates are {over}. Each had dice of its own:\n")
+def _steps_done(result: dict[str, Any]) -> str:
+    run = result["settings"][0].get("unfinished")
+    return f"{run['steps']:,} of {run['planned_steps']:,}" if run else "-"
+
+
+def _print_each_player(results: list[dict[str, Any]]) -> None:
+    rows = [one for result in results for one in result["by_seed"]]
+    unfinished = any("unfinished" in one["settings"][0] for one in rows)
     print_table(
-        ["player", "against", "--seed", "games", "win rate (95%)", "luck-adjusted (95%)"],
+        ["player", "against", "--seed", "games", "win rate (95%)", "luck-adjusted (95%)", *["cut off at"] * unfinished],
         (
             [
                 one["player"],
@@ -20,17 +24,24 @@ def _print_seeds(results: list[dict[str, Any]]) -> None:
                 f"{one['games']:,}",
                 rate(one["win_rate"], one["interval"]),
                 rate(one["adjusted_win_rate"], one["adjusted_interval"]),
+                *[_steps_done(one)] * unfinished,
             ]
-            for result in results
-            for one in result["by_seed"]
+            for one in rows
         ),
     )
 
 
 def print_matches(results: list[dict[str, Any]]) -> None:
+    if no_mean := results[0]["no_mean"]:
+        _print_each_player(results)
+        print_legend(results[0])
+        print(printable(f"There is no mean: {no_mean}"))
+        return
     print_win_rates(results)
-    if results[0]["by_seed"]:
-        _print_seeds(results)
+    if count := len(results[0]["by_seed"]):
+        over = f"means of {count} seeds, with intervals over the seeds" if count > 1 else "of one seed only"
+        print(f"These rates are {over}. Each had dice of its own:\n")
+        _print_each_player(results)
     print()
     columns = {
         "rolls/game": "mean_rolls",

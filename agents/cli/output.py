@@ -60,6 +60,10 @@ def opponents_label(names: Sequence[str], player: str) -> str:
     return others.pop() if len(others) == 1 and names[0] == names[-1] else "+".join(names)
 
 
+def print_legend(result: dict[str, Any]) -> None:
+    print(f"An equal share is {result['equal_share']:.1%}. Luck estimate: {printable(result['luck'] or 'none')}.")
+
+
 def print_win_rates(results: Sequence[dict[str, Any]]) -> None:
     print_table(
         ["against", "games", "win rate (95%)", "luck-adjusted (95%)", "efficiency"],
@@ -74,7 +78,6 @@ def print_win_rates(results: Sequence[dict[str, Any]]) -> None:
             for result in results
         ),
     )
-    share, luck = results[0]["equal_share"], printable(results[0]["luck"] or "none")
-    print(f"An equal share is {share:.1%}. Luck estimate: {luck}.")
+    print_legend(results[0])
     if any(result["plain_games_per_game"] for result in results):
         print("Efficiency is how many independent, unadjusted games one of these is worth.")

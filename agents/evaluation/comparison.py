@@ -15,11 +15,12 @@ from aggravation_env.common.reportable import Reportable
 
 from ..seeds import Purpose, derive_seed
 from ..workers import open_workers
-from .lineup import lineup_of, one_player
+from .lineup import lineup_of
 from .luck import luck_judge
 from .matches import MAX_GAMES
 from .results import MatchResult, Tally
 from .scoring import Chunk, Match, chunks, play_chunk
+from .several_seeds import one_player
 from .statistics import ERROR_RATE, Interval, LuckSums, Sums, sequential_interval
 
 Verdict = Literal["better", "worse", "undecided"]

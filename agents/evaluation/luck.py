@@ -18,7 +18,7 @@ from aggravation_env import (
     make_player,
     player_names,
 )
-from aggravation_env.common.champion_files import V1
+from aggravation_env.common.champion_files import V1, V1_FILES
 from aggravation_env.common.checks import nearest
 from aggravation_env.common.files import path_exists
 from aggravation_env.common.imports import import_object, is_import_path
@@ -53,7 +53,8 @@ def luck_judge(luck: Any, rules: Rules, games: int) -> ValuePlayer | None:
         return None
     if word in ("auto", "race"):
         affordable = word == "auto" and V1 in player_names(rules) and games <= _CHAMPION_GAMES.get(rules.players, 0)
-        return require_values(make_player("champion" if affordable else "race", rules))
+        champion = "champion" if rules in V1_FILES else V1
+        return require_values(make_player(champion if affordable else "race", rules))
     name = None
     if word is not None and not path_exists(luck):
         if is_import_path(luck):

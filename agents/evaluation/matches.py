@@ -12,12 +12,14 @@ from aggravation_env.common.checks import listed, whole_number
 from aggravation_env.common.files import PathLike, user_path
 from aggravation_env.common.progress import progress_bar
 
+from ..folders import is_unused
 from ..seeds import Purpose, derive_seed
 from ..workers import Workers, open_workers
-from .lineup import lineup_of, seeds_of
+from .lineup import lineup_of
 from .luck import luck_judge
 from .results import MatchResult, Tally, over_seeds
 from .scoring import Chunk, Match, chunks, play_chunk
+from .several_seeds import seeds_of, why_not_seeds
 
 MAX_GAMES = 10**9
 MAX_RECORDS = 100_000
@@ -44,7 +46,7 @@ class _Recorder:
 
     def __init__(self, folder: PathLike) -> None:
         self._folder, self._saved, self._different = user_path(folder, "record"), 0, set[int]()
-        if self._folder.exists() and (not self._folder.is_dir() or any(self._folder.iterdir())):
+        if not is_unused(self._folder):
             raise FileExistsError(f"{folder} already holds something. Record into a new or empty folder.")
 
     def save(self, chunk: Chunk, rules: Rules) -> None:
@@ -119,7 +121,10 @@ def evaluate_many(
         recorder.warn_of_repeats()
     if not as_seeds:
         return results
-    return [over_seeds(name, results[start : start + len(judged)]) for start in range(0, count, len(judged))]
+    no_mean = why_not_seeds(judged)
+    if not no_mean and (unfinished := [one.name for one in judged if one.unfinished]):
+        warnings.warn(f"These runs have not finished, and count as they stand: {', '.join(unfinished)}.", stacklevel=2)
+    return [over_seeds(name, results[start : start + len(judged)], no_mean) for start in range(0, count, len(judged))]
 
 
 def evaluate(
@@ -142,6 +147,8 @@ def evaluate(
     Args:
         player: Anything that `load_player` takes. A sweep folder or a list of players is evaluated as seeds: number
             `i` plays `games` games with `seed + i`, and the result has their mean, with an interval over them.
+            Checkpoints of one run, runs with the same seed and built-in players are no independent seeds: each gets
+            its entry in `by_seed`, and there is no mean. Copies of one player are refused.
         opponents: One player, or an `OpponentPool`, for all other sides; or a list with one for each other side,
             or for each other seat.
         rules: The rules; by default those of `rules_for`, so that a checkpoint brings its own.

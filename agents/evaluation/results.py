@@ -37,7 +37,7 @@ class MatchResult(Reportable):
         seed: The seed that was asked for.
         games: How many games were played.
         wins: How many of them the player's side won.
-        win_rate: Wins over games.
+        win_rate: Wins over games. It is None only with `no_mean`.
         interval: The low and the high end for that rate.
         equal_share: The rate of a player that is as good as its opponents.
         luck: Whose values judged the luck, or None.
@@ -54,6 +54,8 @@ class MatchResult(Reportable):
         settings: The `settings` of the player in each seat.
         by_seed: For a sweep or a list of players, the `MatchResult` of each; else empty. The rates above are then
             their means, the intervals are over them, `games` and `wins` are totals, and `settings` are the first's.
+        no_mean: Why those players are not independent seeds, if they are not; else None. The rates and intervals above
+            are then None, and `by_seat` and `by_beginner` are empty.
     """
 
     player: str
@@ -62,8 +64,8 @@ class MatchResult(Reportable):
     seed: int
     games: int
     wins: int
-    win_rate: float
-    interval: Interval
+    win_rate: float | None
+    interval: Interval | None
     equal_share: float
     luck: str | None
     adjusted_win_rate: float | None
@@ -78,6 +80,7 @@ class MatchResult(Reportable):
     center_entries: float
     settings: tuple[dict[str, Any], ...]
     by_seed: tuple[MatchResult, ...] = ()
+    no_mean: str | None = None
 
 
 class Tally:
@@ -133,8 +136,8 @@ def _share(wins: Sums) -> Share:
     return Share(wins.games, round(wins.total), wins.mean if wins.games else None, rate_interval(wins))
 
 
-def over_seeds(name: str, results: Sequence[MatchResult]) -> MatchResult:
-    """One result for players that were trained alike, from matches of equal length against the same opponents."""
+def over_seeds(name: str, results: Sequence[MatchResult], no_mean: str | None) -> MatchResult:
+    """One result for several players, from matches of equal length against the same opponents."""
     first, whole = results[0], _mean_share(results)
     means = {
         field: statistics.fmean(getattr(result, field) for result in results)
@@ -151,6 +154,9 @@ def over_seeds(name: str, results: Sequence[MatchResult]) -> MatchResult:
         rates = [result.adjusted_win_rate or 0.0 for result in results]
         combined["adjusted_win_rate"] = statistics.fmean(rates)
         combined["adjusted_interval"] = interval_over_seeds(rates, [one.adjusted_interval or (0, 1) for one in results])
+    if no_mean:
+        combined |= dict.fromkeys(["win_rate", "interval", "adjusted_win_rate", "adjusted_interval"])
+        combined |= {"by_seat": (), "by_beginner": (), "no_mean": no_mean}
     return dataclasses.replace(first, by_seed=tuple(results), **combined)
 
 
@@ -159,5 +165,5 @@ def _mean_share(parts: Sequence[Share | MatchResult]) -> Share:
     if not played:
         return _share(Sums())
     rates = [part.wins / part.games for part in played]
-    interval = interval_over_seeds(rates, [part.interval for part in played])
+    interval = interval_over_seeds(rates, [part.interval or (0, 1) for part in played])
     return Share(sum(part.games for part in parts), sum(part.wins for part in parts), statistics.fmean(rates), interval)

@@ -10,12 +10,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from aggravation_env import InputError, LoadedPlayer, Rules, load_player, load_players, make_player, player_names
+from aggravation_env.common.champion_files import V2
 from aggravation_env.common.checkpoint import HISTORY, is_checkpoint, runs_of_sweep
 from aggravation_env.common.checks import listed, whole_number
 from aggravation_env.common.files import user_path
 from aggravation_env.common.name_clashes import yields_to_path
 from aggravation_env.common.stored_rules import stored_rules
 
+from ..champions import champion_was_v1
 from ..identity import digest_of, digest_of_code
 from .matches import MAX_GAMES
 
@@ -36,7 +38,7 @@ class Entrant(NamedTuple):
     def identity(self) -> str | None:
         """Equal only for entrants that play the same. None if that cannot be told."""
         if self.is_fixed:
-            return self.digest
+            return self.digest or (V2 if champion_was_v1(self.player.name, self.player.rules) else "")
         code = digest_of_code(self.player)
         return code and f"code {code}"
 

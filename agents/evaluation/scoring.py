@@ -32,7 +32,9 @@ class Match:
 
     def play(self, numbers: range, watch: Callable[[Rolls], None]) -> PlayedGames:
         rules, players, rotations = self.lineup
-        return play_games(players, rules, numbers, self.seed, rotations=rotations, watch=watch)
+        # Published results rest on these dice: deal `i` takes `seed + i`.
+        deals = range(self.seed + numbers.start // rotations, self.seed + (numbers.stop - 1) // rotations + 1)
+        return play_games(players, rules, numbers, deals, rotations=rotations, watch=watch)
 
 
 class Chunk(NamedTuple):

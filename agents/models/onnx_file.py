@@ -32,9 +32,11 @@ def load(path: Path, rules: Rules, options: LoadOptions) -> Model | Checkpoint |
             return checkpoint
     session = Session(model.SerializeToString(), str(path))
     if not described or described.kind == POLICY:
-        observation = described.observation if described else None
-        return Model([session], session.input_size, observation=observation, thread_safe=True)
-    return ValuePlayer(Chances(session, described.observation), rules, name=str(path), thread_safe=True)
+        observation, run = (described.observation, described.training_run) if described else (None, None)
+        return Model([session], session.input_size, observation=observation, thread_safe=True, training_run=run)
+    player = ValuePlayer(Chances(session, described.observation), rules, name=str(path), thread_safe=True)
+    player.training_run = described.training_run
+    return player
 
 
 def _read(path: Path) -> tuple[Any, Checkpoint | None]:

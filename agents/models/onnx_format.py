@@ -15,10 +15,10 @@ from aggravation_env.common.files import parse_json, require_version
 from aggravation_env.common.stored_rules import stored_rules
 
 FORMAT = 1
-_VERSION_KEY = "aggravation_format"
+_VERSION_KEY, _RUN_KEY = "aggravation_format", "training_run"
 
 
-def describe(model: onnx.ModelProto, checkpoint: Checkpoint) -> None:
+def describe(model: onnx.ModelProto, checkpoint: Checkpoint, training_run: str | None) -> None:
     model.producer_name = "aggravation-env"
     about = {
         _VERSION_KEY: str(FORMAT),
@@ -30,7 +30,7 @@ def describe(model: onnx.ModelProto, checkpoint: Checkpoint) -> None:
         "steps": str(checkpoint.steps),
         "crc32": _checksum(model),
     }
-    helper.set_model_props(model, about)
+    helper.set_model_props(model, about | ({_RUN_KEY: training_run} if training_run else {}))
 
 
 def description_of(model: onnx.ModelProto) -> Checkpoint | None:
@@ -45,7 +45,8 @@ def description_of(model: onnx.ModelProto) -> Checkpoint | None:
         raise InputError("its weights are damaged. If you changed them on purpose, remove crc32 from its metadata")
     kind, form = one_of("kind", about["kind"], (POLICY, VALUE)), one_of("form of network", about["form"], FORMS)
     steps = whole_number("steps", parse_json(about["steps"]), 0)
-    return Checkpoint(kind, Rules(**parse_json(about["rules"])), observation, {"form": form}, {}, steps, {})
+    rules = Rules(**parse_json(about["rules"]))
+    return Checkpoint(kind, rules, observation, {"form": form}, {}, steps, {}, exported_run=about.get(_RUN_KEY))
 
 
 def _checksum(model: onnx.ModelProto) -> str:

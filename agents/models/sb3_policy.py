@@ -15,7 +15,7 @@ from stable_baselines3.common.save_util import load_from_zip_file
 from aggravation_env import InputError
 from aggravation_env.common.checks import USER_FAULTS, raised
 from aggravation_env.common.imports import imported_modules, search_working_folder
-from aggravation_env.common.models import LoadOptions, Model
+from aggravation_env.common.models import LoadOptions, Model, training_run
 
 from .sb3_zip import MASKED_HERE
 from .torch_module import TensorCall, evaluating
@@ -29,7 +29,9 @@ def wrap_model(model: Any, name: str, options: LoadOptions) -> Model:
     last = [vars(model).get(key) for key in ("_last_obs", "_last_original_obs")]
     last = [one.get(OBSERVATION) if isinstance(one, dict) else one for one in last]
     training = Training(hasattr(model, "buffer_size"), *(one if isinstance(one, np.ndarray) else None for one in last))
-    policy = dataclasses.replace(wrap_policy(model.policy, name, options), training_steps=model.num_timesteps)
+    run = training_run(model.seed, model.start_time)
+    policy = wrap_policy(model.policy, name, options)
+    policy = dataclasses.replace(policy, training_steps=model.num_timesteps, training_run=run)
     return as_trained(policy, name, id(model), training, options, model.get_vec_normalize_env())
 
 

@@ -15,7 +15,7 @@ from aggravation_env import InputError, Network, Rules
 from aggravation_env.common.checkpoint import MAX_BYTES, Layer, layer_widths
 from aggravation_env.common.extras import require_extra
 from aggravation_env.common.files import parse_json, require_file
-from aggravation_env.common.models import Call, LoadOptions, Model, WithoutMasks
+from aggravation_env.common.models import Call, LoadOptions, Model, WithoutMasks, training_run
 from aggravation_env.common.tensor_file import Tensors
 
 from .pickles import UNREADABLE, as_array, fold, read_member, read_state_dict
@@ -80,8 +80,8 @@ def load(path: Path, rules: Rules, options: LoadOptions) -> Model:
             thread_safe=activation in _COMPILED_ACTIVATIONS,
             notes=() if policy == _MASKABLE else (MASKED_HERE,),
         )
-    steps = about.get("num_timesteps")
-    model = dataclasses.replace(model, training_steps=steps if isinstance(steps, int) else None)
+    steps, run = about.get("num_timesteps"), training_run(about.get("seed"), about.get("start_time"))
+    model = dataclasses.replace(model, training_steps=steps if isinstance(steps, int) else None, training_run=run)
     return as_trained(model, str(path), path.resolve(), training, options)
 
 

@@ -66,16 +66,19 @@ class PolicySettings(AlgorithmSettings):
     """The settings of an algorithm that learns a policy. The trainer loads its opponents, and keeps its pool.
 
     Attributes:
-        opponents: Players and their weights. "self" is the pool of earlier checkpoints.
-        pool_size: How many of the latest checkpoints "self" keeps.
+        opponents: Players and their weights. "self" is a pool of the learner's earlier weights.
+        pool_size: How many of the latest "self" keeps.
+        pool_renewals: How often the learner's weights join "self", evenly over the run.
         hidden: The layers of a shipped network's policy.
         value_hidden: The layers of its critic.
     """
 
     opponents: WeightedOpponents = [Opponent(player="expert")]
-    """Players and their weights; each other seat draws one for each game. "self" is the pool of earlier checkpoints."""
+    """Players and their weights; each other seat draws one for each game. "self" is a pool of earlier weights."""
     pool_size: int = Field(default=4, ge=1, le=16)
-    """How many of the latest checkpoints "self" keeps."""
+    """How many of the latest "self" keeps."""
+    pool_renewals: int = Field(default=10, ge=1, le=1000)
+    """How often the learner's weights join "self", evenly over the run."""
     hidden: Widths = [64, 32]
     """The layers of a shipped network's policy."""
     value_hidden: Widths = [64, 32]

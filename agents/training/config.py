@@ -24,7 +24,7 @@ from .opponents import OneOpponent, Opponent, SomeOpponents, as_text
 from .rule_weights import rule_value
 from .typed import Section, plain_key, word
 
-FORMAT = 1
+FORMAT = 2  # `in_format` says what 1 means to a run that began in it
 ALGORITHMS = tuple(module.name for module in pkgutil.iter_modules(algorithms.__path__))
 # With what each learns and the observation that it needs; "mlp" fits all.
 NETWORKS = {"move-scorer": (POLICY, "moves"), "track": (POLICY, "board"), POOLED: (VALUE, "marbles"), "mlp": None}
@@ -126,7 +126,7 @@ class Config(Section):
     @classmethod
     def _known_format(cls, found: int) -> int:
         require_version(found, FORMAT)
-        return found
+        return FORMAT  # a new run is in today's format, whatever file it is made from
 
     @field_validator("task")
     @classmethod
@@ -187,6 +187,20 @@ class Config(Section):
         found = {"learning": learning, "varied_rules": varied, "observation": observation, "network": network}
         return self.model_copy(update={"algorithm_class": algorithm, **found})
 
+    def in_format(self, stored: int) -> Self:
+        """This config for a run that began in the `stored` format, and so keeps it.
+
+        In format 1, "self" was renewed at each checkpoint, and `champion_was_v1` under more rules.
+        """
+        learning = self.learning
+        if stored == 1 and self.plays_itself and "pool_renewals" not in learning.model_fields_set:
+            learning = learning.model_copy(update={"pool_renewals": self.evaluation.checkpoints})
+        return self.model_copy(update={"format": stored, "learning": learning})
+
+    @property
+    def plays_itself(self) -> bool:
+        return any(opponent.is_self for opponent in self.training_opponents)
+
     @property
     def board_follows_players(self) -> bool:
         """Whether the run plays on another board than that of its rules, although it does not vary `arms`."""
@@ -208,7 +222,7 @@ class Config(Section):
 
     def resolved(self) -> dict[str, Any]:
         """Every setting that the run uses, as a config file has them."""
-        unused = WIDTHS if self.has_users_network else None
+        unused = (WIDTHS if self.has_users_network else set()) | (set() if self.plays_itself else {"pool_renewals"})
         section = self.learning.model_dump(mode="json", exclude=unused, exclude_none=True)
         common = self.model_dump(mode="json", exclude=None if self.task else {"task"})
         if self.board_follows_players:

@@ -30,9 +30,10 @@ class Job:
     first_weights: Tensors | None  # from `start_from`, or those of the run that is resumed
 
     @classmethod
-    def load(cls, config: Config, latest: Checkpoint | None = None) -> Job:
-        """`latest` is the checkpoint that the run goes on from."""
-        _require_device(config.device)
+    def load(cls, config: Config, latest: Checkpoint | None = None, on_ray: bool = False) -> Job:
+        """`latest` is the checkpoint that the run goes on from. For a run `on_ray`, this machine needs no GPU."""
+        if not (on_ray and gpus_on_ray(config.device)):
+            require_device(config.device)
         before = latest.resume.get("players") if latest and latest.resume else None
         weights = latest.weights_only().tensors if latest else None
         blueprint = in_first_folder(cls.first_folder(latest) or os.getcwd(), lambda: _blueprint(config, weights))
@@ -55,11 +56,21 @@ class Job:
         return with_weights(self.blueprint, checkpoint.tensors)
 
 
-def _require_device(name: str) -> None:
+def require_device(name: str) -> None:
     try:
         torch.zeros(1, device=name).cpu()
     except Exception as error:  # torch raises a different kind for each missing backend
         raise InputError(f'device = "{name}" is not available here ({str(error)[:200]}). Use "cpu".') from None
+
+
+def gpus_on_ray(name: str) -> int:
+    """How many GPUs a run on this device must ask Ray for."""
+    kind, _, index = name.partition(":")
+    if kind not in ("cuda", "xpu"):
+        return 0
+    if index not in ("", "0"):
+        raise InputError(f'Ray chooses a GPU for each run, so device cannot be "{name}". Use "{kind}".')
+    return 1
 
 
 def _blueprint(config: Config, resumed: Tensors | None) -> Blueprint:

@@ -38,7 +38,8 @@ class Judge:
         """The luck-adjusted win rate. Every checkpoint gets the same dice."""
         match = self._match(checkpoint, Purpose.VALIDATION)
         result = self._play(match, self._settings.games)
-        low, high = result.adjusted_interval or result.interval
+        assert result.adjusted_interval is not None
+        low, high = result.adjusted_interval
         metrics = {"games": result.games, "win_rate": result.adjusted_win_rate, "low": low, "high": high}
         if self._settings.regret:
             metrics["regret"] = _mean_regret(match, self._values, self._settings.games)

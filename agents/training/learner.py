@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -102,7 +103,9 @@ class Learner:
 
     def _reseed(self) -> None:
         seed = derive_seed(self.config.seed, Purpose.LEARNING, self.steps)
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)  # `torch.manual_seed` would also reseed every other device
+        if (device := self.algorithm.device).type != "cpu":
+            getattr(torch, device.type).set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
         self.algorithm.rng = np.random.default_rng(seed)
 
     def iterate(self) -> Update:
@@ -135,10 +138,10 @@ class Learner:
     def checkpoint(self) -> Checkpoint:
         return checkpoint_of(self._blueprint, self.network, self.steps, self._stored_config)
 
-    def add_to_pool(self, checkpoint: Checkpoint) -> None:
-        if self._pool:
-            self._earlier = [*self._earlier, checkpoint.tensors][-len(self._pool) :]
-            self._fill_pool(self._earlier)
+    def renew_pool(self) -> None:
+        """The present weights join the opponent "self", in place of the oldest."""
+        self._earlier = [*self._earlier, self.checkpoint().tensors][-len(self._pool) :]
+        self._fill_pool(self._earlier)
 
     def _fill_pool(self, weights: list[Tensors]) -> None:
         for index, place in enumerate(self._pool):
@@ -177,14 +180,15 @@ class Learner:
 
 
 @contextlib.contextmanager
-def own_torch_state(threads: int) -> Iterator[None]:
+def own_torch_state(threads: int, device_name: str) -> Iterator[None]:
     """Leave torch's threads, random numbers and gradient mode as the calling program had them."""
     # Once it has freed a block this large, glibc keeps smaller ones. Otherwise each minibatch pays for fresh pages.
     np.empty(31 << 20, np.uint8)
-    before = torch.get_num_threads()
+    before, device = torch.get_num_threads(), torch.device(device_name)
     torch.set_num_threads(threads)
     try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        others: Any = {"devices": []} if device.type == "cpu" else {"devices": [device], "device_type": device.type}
+        with torch.random.fork_rng(**others), torch.enable_grad():
             yield
     finally:
         torch.set_num_threads(before)

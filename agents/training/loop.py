@@ -74,6 +74,7 @@ class Trainer:
         """Train to the last step. Returns False if the callback ended the run."""
         learner, steps, history = self._learner, self._config.steps, self._state.history
         while True:
+            self._renew_pool_if_due()
             if not history or self._has_passed(history[-1]["steps"], self._config.evaluation.checkpoints):
                 checkpoint = self._take_checkpoint()
                 with contextlib.chdir(os.curdir):  # the run's path may be relative, so undo any change of folder
@@ -94,6 +95,12 @@ class Trainer:
             if self._has_passed(before, LOGGED_UPDATES):
                 self._log_updates()
                 show(min(1.0, learner.steps / steps), f"{learner.steps / 1e6:.2f}M steps, {self._rate.text()}")
+
+    def _renew_pool_if_due(self) -> None:
+        config, last = self._config, self._state.renewed_at
+        if config.plays_itself and (last is None or self._has_passed(last, config.learning.pool_renewals)):
+            self._learner.renew_pool()
+            self._state.renewed_at = self._learner.steps
 
     def _stopped(self, signal_number: int) -> Stopped:
         """The curve is left as it is, since drawing it can take longer than Ctrl-C may."""
@@ -132,7 +139,6 @@ class Trainer:
             if state.history:  # when the run goes on, it takes this checkpoint again
                 self._save()
             raise
-        self._learner.add_to_pool(checkpoint)
         row |= {"loss": statistics.fmean(losses) if losses else None}
         state.history.append(row | {"seconds": round(time.monotonic() - self._began, 1), "time": round(time.time())})
         state.offer(checkpoint)

@@ -8,12 +8,14 @@ import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from aggravation_env import InputError, LoadedPlayer, load_player
+from aggravation_env import InputError, LoadedPlayer, OpponentPool, load_player
+from aggravation_env.common.champion_files import V1
 from aggravation_env.common.files import user_path
 from aggravation_env.common.imports import require_named
 from aggravation_env.common.models import REWARDS_ONLY
 from aggravation_env.common.name_clashes import warn_if_hidden
 
+from ..champions import champion_was_v1
 from ..identity import digest_of, repeatable_moves
 from .config import Config
 from .opponents import SELF, Opponent, as_text, player_key
@@ -23,7 +25,7 @@ T = TypeVar("T")
 
 @dataclasses.dataclass(frozen=True)
 class Players:
-    training: list[LoadedPlayer | None]  # None for the pool of earlier checkpoints
+    training: list[LoadedPlayer | None]  # None for the pool of earlier weights
     validation: LoadedPlayer
     report: list[LoadedPlayer]
     perfect: LoadedPlayer | None  # if the run loads it anyway, or needs it for regret
@@ -48,8 +50,10 @@ class Players:
                 loaded[key], digests[name] = in_first_folder(folder, lambda: _unchanged(opponent, config, known))
             return loaded[key]
 
-        if any(opponent.is_self for opponent in config.opponents):
+        if config.plays_itself:
             warn_if_hidden(SELF, "the run's own earlier checkpoints")
+        for opponent in config.training_opponents if config.format > 1 else ():
+            _require_own_options(opponent, config)
         training = [None if opponent.is_self else load(opponent) for opponent in config.training_opponents]
         validation, report = load(evaluation.opponent), [load(opponent) for opponent in evaluation.report]
         perfect = load(Opponent(player="perfect")) if evaluation.regret else loaded.get(("perfect",))
@@ -76,7 +80,7 @@ def _unchanged(opponent: Opponent, config: Config, known: str | None) -> tuple[L
     for given in (opponent.player, opponent.network, opponent.vec_normalize):
         require_named(given if isinstance(given, str) else "", "Repeat the call of train() with resume=.")
     options = {name: getattr(opponent, name) for name in opponent.options()}
-    player = load_player(opponent.player, config.rules, **options)
+    player = load_player(_as_begun(opponent.player, config), config.rules, **options)
     digest = _digest(opponent, player)
     if known not in (None, digest):
         raise InputError(
@@ -84,6 +88,25 @@ def _unchanged(opponent: Opponent, config: Config, known: str | None) -> tuple[L
             "or changed. Put the earlier one back, or begin a new run from this one's weights with start_from."
         )
     return player, digest
+
+
+def _require_own_options(opponent: Opponent, config: Config) -> None:
+    """No setting under [evaluation] may change the weights, so training takes no option from there."""
+    twins = (other for other in config.opponents if player_key(other.player) == player_key(opponent.player))
+    if not opponent.options() and (options := next(filter(None, map(Opponent.options, twins)), None)):
+        raise InputError(
+            f"The opponent {as_text(opponent.player)} has its {' and '.join(options)} only under [evaluation]. Give "
+            f"that under {config.algorithm_class.name}.opponents, from where the evaluation takes it too."
+        )
+
+
+def _as_begun(player: Any, config: Config) -> Any:
+    """A run in format 1 keeps the champion that it began with."""
+    if config.format == 1 and isinstance(player, OpponentPool):
+        return OpponentPool([_as_begun(member, config) for member in player.players], player.weights)
+    if config.format == 1 and isinstance(player, str) and champion_was_v1(name := player.strip().lower(), config.rules):
+        return name.replace("champion", V1)
+    return player
 
 
 def _digest(opponent: Opponent, player: LoadedPlayer) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from aggravation_env import LoadedPlayer, Rules
-from aggravation_env.common.checkpoint import Checkpoint
+from aggravation_env.common.checkpoint import Checkpoint, Unfinished
 
 if TYPE_CHECKING:
     import torch
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class _WithWeights:
+    _unfinished: Unfinished | None = None
+
     def __init__(self, folder: Path, steps: int, state: RunState, job: Job, checkpoint: Checkpoint) -> None:
         self.folder, self.steps, self.updates = folder, steps, [dict(row) for row in state.updates]
         self._job, self._checkpoint = job, checkpoint
@@ -26,7 +28,10 @@ class _WithWeights:
 
         If it was trained for many rules, `rules` chooses among them.
         """
-        return self._job.player(self._checkpoint, str(self.folder), sample, rules)
+        player = self._job.player(self._checkpoint, str(self.folder), sample, rules)
+        if self._unfinished:
+            player.unfinished, player.notes = self._unfinished, (self._unfinished.note,)
+        return player
 
     def network(self) -> torch.nn.Module:
         """A new module with the checkpoint's weights, on the CPU and in evaluation mode."""
@@ -69,3 +74,4 @@ class Run(_WithWeights):
         super().__init__(folder, steps, state, job, state.best)
         self.metrics: list[dict[str, Any]] = copy.deepcopy(state.history)
         self.report, self.finished = report, report is not None
+        self._unfinished = None if self.finished else Unfinished(steps, job.config.steps)

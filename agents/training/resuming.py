@@ -65,11 +65,12 @@ class Saved:
         return config
 
     def same_experiment(self, config: Config) -> Config:
-        """`config`, if the run may go on with it."""
+        """`config` in the run's own format, if the run may go on with it."""
         path = self.folder.path
         if not self.latest and not (path / CONFIG).is_file():
             return config
         stored = self.latest.config if self.latest else read_settings(path / CONFIG)
+        config = config.in_format(stored.get("format", 1))
         if changed := _differences(stored, config, path):
             raise OtherSettingsError(
                 f"{path} was begun with other settings for {', '.join(changed)}. Resume it with its own, or begin "
@@ -100,7 +101,7 @@ def _differences(stored: dict[str, Any], config: Config, path: Path) -> list[str
     same = stored.get("algorithm", "ppo") == config.algorithm if shipped else config.algorithm_class.name in stored
     if not same:
         return ["algorithm"]
-    before = config_from({**stored, "algorithm": config.algorithm}, path)
+    before = config_from({**stored, "algorithm": config.algorithm}, path).in_format(config.format)
     free = [*MAY_CHANGE, *(["network"] if before.has_users_network and config.has_users_network else [])]
     old, new = (dict(_each_setting(one.resolved())) for one in (before, config))
     return [key for key in new | old if key not in free and new.get(key) != old.get(key)]

@@ -103,7 +103,7 @@ def run_job(
     from .learner import Learner, own_torch_state
     from .loop import Trainer
 
-    with own_torch_state(job.config.threads):
+    with own_torch_state(job.config.threads, job.config.device):
         learner, state = Learner(job), RunState()
         if saved and saved.latest:
             state = saved.folder.state_of(saved.latest)

@@ -37,6 +37,7 @@ class RunState:
     seconds: float = 0.0
     finalists: dict[int, Checkpoint] = dataclasses.field(default_factory=dict)  # by their steps
     playoff: Metrics | None = None  # the last one: after how many "steps" it was held, and its "winner"
+    renewed_at: int | None = None  # the steps at which the opponent "self" was last renewed
 
     def contenders(self) -> list[int]:
         """The steps of the checkpoints that did best in validation, best first. Those that lost a playoff are out."""
@@ -69,6 +70,7 @@ class RunState:
         for steps, finalist in self.finalists.items():
             tensors |= with_prefix(f"{_FINALIST}{steps}.", finalist.tensors)
         resume = {"history": self.history, "updates": self.updates, "seconds": self.seconds, "playoff": self.playoff}
+        resume |= {"renewed_at": self.renewed_at}
         return dataclasses.replace(checkpoint, tensors=tensors, resume=resume | {"players": players})
 
     @classmethod
@@ -76,6 +78,8 @@ class RunState:
         """A checkpoint of format 1 has only the history and the seconds."""
         resume = latest.resume or {}
         state = cls(resume["history"], resume.get("updates", []), resume["seconds"], playoff=resume.get("playoff"))
+        # A run that does not say renewed its pool at each checkpoint.
+        state.renewed_at = resume.get("renewed_at", state.history[-1]["steps"] if state.history else None)
         for steps, tensors in numbered_parts(_FINALIST, latest.tensors).items():
             state.offer(dataclasses.replace(latest, tensors=tensors, steps=steps, resume=None))
         return state

@@ -16,7 +16,7 @@ from aggravation_env.common.files import user_path, write_atomically
 from ..folders import claimed, new_numbered
 from .config_file import editions_of, find_config
 from .grid import cells_of
-from .job import Job
+from .job import Job, gpus_on_ray, require_device
 from .overrides import overrides_from
 from .resuming import Saved
 from .run import claimed_as_found, require_unused, run_job
@@ -50,7 +50,7 @@ def sweep(
     else:
         require_unused(out, "Add --resume, or choose")
         runs = plan_runs(editions[0], cells, None)
-    jobs, out = jobs_of(runs), out or new_numbered(path.stem)
+    jobs, out = jobs_of(runs, bool(ray)), out or new_numbered(path.stem)
     with claimed(out):
         if not resume:
             require_unused(out, "Add --resume, or choose")
@@ -79,6 +79,7 @@ def _train_here(runs: list[Planned], jobs: list[Job], out: Path) -> Iterator[Out
 
 def _train_elsewhere(jobs: list[Job], task: tuple[int, Path, Files]) -> tuple[Outcome, Files]:
     index, name, files = task
+    require_device(jobs[index].config.device)
     with tempfile.TemporaryDirectory() as scratch:
         _write_files(Path(scratch), files)
         outcome = _train_one(jobs[index], Saved.read(Path(scratch)), Path(scratch), name, False)
@@ -88,11 +89,13 @@ def _train_elsewhere(jobs: list[Job], task: tuple[int, Path, Files]) -> tuple[Ou
 def _train_on_ray(runs: list[Planned], jobs: list[Job], out: Path, address: str) -> Iterator[Outcome]:
     from ..ray_workers import ray_workers
 
-    finished = [bool(run.saved and run.saved.is_finished(run.config)) for run in runs]
+    cores, gpus = max(run.config.threads for run in runs), max(gpus_on_ray(run.config.device) for run in runs)
+    # A finished run is read here, unless that takes a GPU.
+    finished = [bool(run.saved and run.saved.is_finished(run.config) and not gpus) for run in runs]
     with ray_workers(address) as workers:
         folders = [(index, out / run.folder) for index, run in enumerate(runs) if not finished[index]]
         tasks = ((index, folder, _files_in(folder)) for index, folder in folders)
-        results = workers.map(_train_elsewhere, jobs, tasks, max(run.config.threads for run in runs))
+        results = workers.map(_train_elsewhere, jobs, tasks, cores, gpus)
         for run, job, is_finished in zip(runs, jobs, finished, strict=True):
             if is_finished:
                 yield from _train_here([run], [job], out)

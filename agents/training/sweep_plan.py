@@ -40,11 +40,13 @@ def plan_runs(path: Path, cells: list[Cell], resumed: Path | None) -> list[Plann
         folder, saved = cell.folder / f"seed-{config.seed}", None
         if resumed and RunFolder(resumed / folder).is_run():
             saved = Saved.read(resumed / folder)
-            saved.same_experiment(config)
+            config = saved.same_experiment(config)
         elif resumed:
             require_unused(resumed / folder)
         runs.append(Planned(cell.settings, folder, config, saved))
-    return runs
+    # Runs that are added to a sweep must mean by their settings what its first ones did.
+    first = min(run.config.format for run in runs)
+    return [run if run.saved else run._replace(config=run.config.in_format(first)) for run in runs]
 
 
 def sweep_to_resume(
@@ -91,16 +93,17 @@ def _left_out(folder: Path, runs: list[Planned]) -> list[str]:
     return sorted(map(str, _run_folders(folder) - {run.folder for run in runs}))
 
 
-def jobs_of(runs: list[Planned]) -> list[Job]:
+def jobs_of(runs: list[Planned], on_ray: bool) -> list[Job]:
     """The runs that have not begun find their files where the others did."""
     latest = [run.saved.latest if run.saved else None for run in runs]
     folder = next(filter(None, map(Job.first_folder, latest)), os.getcwd())
-    return [_job(run, saved, folder) for run, saved in zip(runs, latest, strict=True)]
+    return [_job(run, saved, folder, on_ray) for run, saved in zip(runs, latest, strict=True)]
 
 
-def _job(run: Planned, latest: Checkpoint | None, folder: str) -> Job:
+def _job(run: Planned, latest: Checkpoint | None, folder: str, on_ray: bool) -> Job:
+    load = functools.partial(Job.load, run.config, latest, on_ray)
     try:
-        return Job.load(run.config, latest) if latest else in_first_folder(folder, lambda: Job.load(run.config))
+        return load() if latest else in_first_folder(folder, load)
     except InputError as error:
         if not run.settings:
             raise

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..rules import RULE_OPTIONS, Rules
 from .checks import InputError, one_of, whole_number
-from .files import PathLike, require_file, require_version
+from .files import PathLike, parse_json, require_file, require_version
+from .models import training_run
 from .pooled import SHARED, count_layers, part_name, parts_for
 from .stored_rules import stored_rules
-from .tensor_file import CHECKPOINT, TensorFile, Tensors, is_of_kind, read_tensor_file, write_tensor_file
+from .tensor_file import CHECKPOINT, TensorFile, Tensors, read_tensor_file, stated_in, write_tensor_file
 from .varied_rules import Varied, misfits
 
 FORMAT = 2
@@ -59,6 +61,11 @@ class Checkpoint:
     steps: int
     config: dict[str, Any]  # what made it, the seed included
     resume: dict[str, Any] | None = None  # in a run's latest checkpoint: what training needs to go on
+    exported_run: str | None = None  # in an export, which has no config: the `training_run` of its player
+
+    @property
+    def training_run(self) -> str | None:
+        return self.exported_run or training_run(self.config.get("seed"))
 
     @property
     def has_users_network(self) -> bool:
@@ -141,7 +148,8 @@ def _about_layers(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 def is_checkpoint(path: Path) -> bool:
-    return path.is_file() and is_of_kind(path, CHECKPOINT)
+    """By its metadata, whatever the file is called."""
+    return path.is_file() and stated_in(path, CHECKPOINT) is not None
 
 
 def checkpoint_in(path: Path) -> Path:
@@ -152,6 +160,34 @@ def checkpoint_in(path: Path) -> Path:
         if (path / name).is_file():
             return path / name
     raise InputError(f"{path} has no {BEST} or {LATEST}. Name a run folder of `aggravation train`, or a file.")
+
+
+class Unfinished(NamedTuple):
+    """How far a run got that was cut off, or is still under way."""
+
+    steps: int
+    planned_steps: int
+
+    @property
+    def note(self) -> str:
+        if self.steps >= self.planned_steps:
+            return f"Its run is not finished: after all {self.steps:,} steps, it has yet to choose its best checkpoint."
+        return f"Its run is not finished: it has done {self.steps:,} of {self.planned_steps:,} steps."
+
+
+def unfinished_run(path: Path, checkpoint: Checkpoint) -> Unfinished | None:
+    """For a run's latest or best checkpoint, read from `path`. Any other is of the step that it was asked for."""
+    with contextlib.suppress(OSError, InputError, KeyError, TypeError):  # nothing tells how the run went
+        if checkpoint.resume:
+            found, has_ended = Unfinished(checkpoint.steps, checkpoint.config["steps"]), True
+        elif path.name == BEST:
+            latest = parse_json(stated_in(path.with_name(LATEST), CHECKPOINT) or "")
+            found, playoff = Unfinished(latest["steps"], latest["config"]["steps"]), latest["resume"].get("playoff")
+            has_ended = path.with_name(REPORT).exists() or bool(playoff and playoff["steps"] == found.steps)
+        else:
+            return None
+        return None if found.steps >= found.planned_steps and has_ended else found
+    return None
 
 
 def runs_of_sweep(folder: Path) -> list[Path]:

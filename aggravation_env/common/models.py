@@ -12,7 +12,12 @@ from .checks import InputError
 
 REWARDS_ONLY = "rewards-only"
 
-Call = Callable[[np.ndarray, np.ndarray], Any]  # from observations and int8 masks to actions or scores
+Call = Callable[[np.ndarray, np.ndarray], Any]  # from observations and boolean masks to actions or scores
+
+
+def training_run(seed: object, began: object = None) -> str | None:
+    """A player's `training_run`: from the seed of its training or, without one, from the time at which that began."""
+    return f"seed {seed}" if isinstance(seed, int) else f"begun at {began}" if began else None
 
 
 @dataclasses.dataclass
@@ -60,6 +65,7 @@ class Model:
     thread_safe: bool = False
     notes: tuple[str, ...] = ()
     training_steps: int | None = None
+    training_run: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)

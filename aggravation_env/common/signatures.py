@@ -7,7 +7,23 @@ import textwrap
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
+from .checks import InputError, nearest, shown
+
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class UnknownOptionError(InputError, TypeError):
+    """Also Python's own error, in its words: TorchRL tries keywords on an environment and drops those so refused."""
+
+
+def known_options(given: Collection[str], function: Any) -> None:
+    """For a function that `takes_options_of` others."""
+    known = [name for name in inspect.signature(function).parameters if name != "options"]
+    for name in given:
+        if name not in known:
+            raise UnknownOptionError(
+                f"{function.__name__} got an unexpected keyword argument {shown(name)}. {nearest(name, known)}"
+            )
 
 
 def signature_of(function: Any) -> inspect.Signature | None:

@@ -46,13 +46,13 @@ def write_tensor_file(path: PathLike, kind: str, about: dict[str, Any], tensors:
     write_atomically(path, safetensors.numpy.save(tensors, _metadata(kind, about, tensors)))
 
 
-def is_of_kind(path: Path, kind: str) -> bool:
-    """By its metadata, as `read_tensor_file` tells it, whatever the file is called."""
+def stated_in(path: Path, kind: str) -> str | None:
+    """A file's description, unchecked and without reading its tensors. None if it is of another kind."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            return kind in (file.metadata() or {})
+            return (file.metadata() or {}).get(kind)
     except safetensors.SafetensorError:
-        return False
+        return None
 
 
 def read_tensor_file(path: Path, kind: str) -> TensorFile:

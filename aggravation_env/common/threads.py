@@ -1,4 +1,7 @@
-"""Run kernels on plain threads. Numba's own parallel runtime does not survive a fork."""
+"""Run kernels on plain threads, and let one thread at a time at the same games.
+
+Numba's own parallel runtime does not survive a fork.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +15,27 @@ from typing import Any, TypeVar
 from .checks import whole_number
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 MAX_THREADS = 1024
 _current = threading.local()
+
+
+class GamesLock(type(threading.RLock())):  # type: ignore[misc]
+    """Kernels release the GIL, so games that threads may share need a lock. A copy of the games gets a new one."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GamesLock, ()
+
+
+def exclusive(method: F) -> F:
+    """Make a method wait for its object's `_lock`."""
+
+    @functools.wraps(method)
+    def waiting(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with self._lock:
+            return method(self, *args, **kwargs)
+
+    return waiting  # type: ignore[return-value]
 
 
 class Unwanted(BaseException):

@@ -7,17 +7,15 @@ player's dice do not depend on what anyone does with theirs.
 from __future__ import annotations
 
 import hashlib
-import secrets
 from typing import Any
 
 import numpy as np
 
-from ..common.checks import whole_number
+from ..common.seeds import one_seed
 from .jit import helper
 from .layout import GameRecord, copy_of
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
-_WORD = 1 << 64
 
 # Streams of a game. Those below 6 are the players' dice.
 FIRST_PLAYER, CHOICES, NEXT_GAME, SEATING, CHILDREN = 6, 7, 8, 9, 10
@@ -55,20 +53,24 @@ def choice_bits(game: GameRecord) -> Any:
     return mix(game.choices)
 
 
-def keys_for(seed: Any, size: int = 1) -> np.ndarray:
-    """The keys of the games `seed`, `seed + 1`, ... Without a seed they are unpredictable."""
-    first = secrets.randbits(63) if seed is None else whole_number("seed", seed, 0)
-    if first + size < _WORD:
-        seeds = np.arange(size, dtype=np.uint64) + np.uint64(first)
-    else:
-        seeds = np.array([_fold(first + index) for index in range(size)], np.uint64)
+def keys_of(seeds: np.ndarray) -> np.ndarray:
+    """The key of each game that has one of these uint64 `seeds`."""
     return mix(seeds * _STEP + _STEP)
 
 
-def _fold(seed: int) -> int:
-    if seed < _WORD:
-        return seed
-    return int.from_bytes(hashlib.blake2b(hex(seed).encode(), digest_size=8).digest())
+def keys_for(seed: Any) -> np.ndarray:
+    """One game's key, in an array. Without a seed it is unpredictable."""
+    return keys_of(np.array([one_seed(seed)], np.uint64))
+
+
+def with_other_dice(game: np.ndarray, number: int) -> np.ndarray:
+    """A copy of an array of one game, with dice of its own for each `number`. They repeat with the game's seed.
+
+    `mix` can be undone, so they come from a real hash: nothing in the copy leads back to the game's dice.
+    """
+    copy, known = copy_of(game), game["key"].tobytes() + game["rolled"].tobytes() + number.to_bytes(8)
+    copy["key"], copy["choices"] = np.frombuffer(hashlib.blake2b(known, digest_size=16).digest(), "<u8")
+    return copy
 
 
 def without_dice(games: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -30,24 +30,22 @@ SETTINGS = np.dtype(
         ("discount", "f8"),
         ("replace_illegal", "?"),
         ("same_step", "?"),
-        ("mask_at_end", "?"),
     ],
     align=True,
 )
 
-# What a step did to each game. An episode that only runs out of steps is TRUNCATED and not GAME_OVER.
-TERMINATED, TRUNCATED, ILLEGAL, GAME_OVER, FIRST_WINNER = range(5)
+# What a step did to each game.
+TERMINATED, TRUNCATED, ILLEGAL, FIRST_WINNER = range(4)
 
 # UNSEATED: just begun. OPENING: on the way to the learner's first move. READY: waits for the learner.
 # PLAYING: on the way to its next move. OVER: ended, and replaced at the next step. Stored runs hold these numbers.
+# A game that was won in its OPENING is READY too: its one step pays the result, so that every game is counted.
 UNSEATED, OPENING, READY, PLAYING, OVER = range(5)
 
 
 @helper
-def _mask_bits(game: GameRecord, over: bool, mask_at_end: bool) -> int:
-    if mask_at_end:
-        return int64(game.legal) if game.legal else 1 << IDLE_ACTION
-    return 0 if over else int64(game.legal)
+def _mask_bits(game: GameRecord) -> int:
+    return int64(game.legal) if game.legal else 1 << IDLE_ACTION
 
 
 @kernel
@@ -78,10 +76,11 @@ def run_episodes(
         if game.phase == READY:
             game.phase, action = PLAYING, actions[row]
             game.steps += 1
-            if not is_legal(game, action):
-                events[ILLEGAL, row], action = True, random_action(game)
-                forfeiter = NOBODY if settings.replace_illegal else int64(tables.side[game.seat])
-            hand_in(game, action)
+            if game.winner == NOBODY:
+                if not is_legal(game, action):
+                    events[ILLEGAL, row], action = True, random_action(game)
+                    forfeiter = NOBODY if settings.replace_illegal else int64(tables.side[game.seat])
+                hand_in(game, action)
         while True:
             if restart:
                 start_next_game(tables, game)
@@ -93,33 +92,32 @@ def run_episodes(
                 seat_players(tables, game, lineups[lineup_of[0, row]])
                 game.phase, game.steps = OPENING, 0
             if forfeiter == NOBODY:
-                limit = int64(NO_LIMIT) if game.phase == OPENING or settings.mask_at_end else settings.max_turns
+                limit = int64(NO_LIMIT)  # truncation waits for the learner's decision
                 stop = play_until_asked(tables, game, False, settings.asked_about, limit, scripted_action, None)
                 if stop == ASK_PYTHON_PLAYER:
                     rows[waiting] = row
                     waiting += 1
                     break
-            ended = over = terminated = forfeiter != NOBODY or game.winner != NOBODY
+            ended = False
             if game.phase == PLAYING:
-                over, out_of_steps = terminated or game.turns >= settings.max_turns, game.steps >= settings.max_steps
-                ended = over or out_of_steps
+                terminated = forfeiter != NOBODY or game.winner != NOBODY
+                # As Gymnasium's TimeLimit has it, the last allowed step truncates even a game that it ends.
+                truncated = game.steps >= settings.max_steps or (game.turns >= settings.max_turns and not terminated)
+                ended = terminated or truncated
                 side, winner, before = int64(tables.side[game.seat]), int64(game.winner), game.potential
                 game.potential = potential(tables, game, side, forfeiter) if settings.shaping != 0 else 0.0
                 rewards[row] = reward(
                     tables, side, winner, forfeiter, settings.shaping, settings.discount, before, game.potential
                 )
-                events[TERMINATED, row], events[GAME_OVER, row] = terminated, over
-                events[TRUNCATED, row] = out_of_steps or (over and not terminated)  # as Gymnasium's TimeLimit has it
+                events[TERMINATED, row], events[TRUNCATED, row] = terminated, truncated
                 if winner != NOBODY:
                     events[FIRST_WINNER + winner, row] = True
                 if ended and settings.same_step:
                     final_games[row] = game
-                    write_mask(_mask_bits(game, over, settings.mask_at_end), final_masks[row])
-            # A game that ends before the learner has moved is no episode: another begins.
-            restart = ended and (settings.same_step or game.phase == OPENING)
-            forfeiter = NOBODY
+                    write_mask(_mask_bits(game), final_masks[row])
+            restart, forfeiter = ended and settings.same_step, NOBODY
             if not restart:
-                write_mask(_mask_bits(game, over, settings.mask_at_end), masks[row])
+                write_mask(_mask_bits(game), masks[row])
                 game.phase = OVER if ended else READY
                 break
     return waiting
@@ -135,6 +133,6 @@ def seat_again(tables: np.ndarray, games: np.ndarray, lineups: np.ndarray, lineu
 def first_refused(games: np.ndarray, actions: np.ndarray) -> int:
     """The first game that waits for the learner and does not allow its action, or -1."""
     for row in range(len(games)):
-        if games[row].phase == READY and not is_legal(games[row], actions[row]):
+        if games[row].phase == READY and games[row].winner == NOBODY and not is_legal(games[row], actions[row]):
             return row
     return -1

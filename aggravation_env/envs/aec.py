@@ -12,8 +12,9 @@ from pettingzoo import AECEnv
 from ..common.checks import flag, one_of, whole_number
 from ..common.pickling import OwnsArrays
 from ..common.signatures import takes_options_of
+from ..common.threads import GamesLock, exclusive
 from ..engine.games import choose_randomly, move_to_positions, start_games
-from ..engine.layout import NOBODY, PASS, copy_of
+from ..engine.layout import GAME, NOBODY, PASS, copy_of
 from ..engine.loop import MOVES, NO_LIMIT
 from ..engine.tables import tables_for
 from ..game import Game
@@ -42,6 +43,9 @@ class AggravationAEC(OwnsArrays, AECEnv):
     It casts the die and passes unusable rolls, so the agent to move always has a legal action. It checks the
     order of calls and the actions itself, and needs none of PettingZoo's wrappers.
 
+    A pickled or deep-copied environment keeps the game under way, with its dice. From its first `reset` without a
+    seed, its games are its own.
+
     Attributes:
         rules: The rules.
         illegal_action: What an illegal action does: "forfeit", "raise" or "random".
@@ -54,6 +58,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
         "is_parallelizable": False,
     }
     _calls = 0  # of `step` and `reset`, even refused ones: `agent_iter` watches it, and it is no part of the game
+    _leads_on = False  # whether the next game follows from this one, as it does in all but a copy
 
     @takes_options_of(*OPTION_SOURCES)
     def __init__(self, mask_in_info: bool = False, **options: Any) -> None:
@@ -80,7 +85,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
         self.state_space = observation_space(rules, "board")
         self._screen = Screen(self.render_mode, RENDER_FPS)
         self._game: Game | None = None
-        self._over, self._has_warned = True, False
+        self._over, self._has_warned, self._lock = True, False, GamesLock()
 
     def observation_space(self, agent: str) -> spaces.Space:
         """The observation space of `agent`. All agents' are alike."""
@@ -92,11 +97,12 @@ class AggravationAEC(OwnsArrays, AECEnv):
 
     @property
     def game(self) -> Game:
-        """The live game. Read it, or search from it with `child` or `copy`."""
+        """The live game. Read it, or search from it with `child` or `copy`. No copy of it knows its dice."""
         if self._game is None:
             raise RuntimeError("Call reset() before using the environment.")
         return self._game
 
+    @exclusive
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Begin a game.
 
@@ -107,8 +113,8 @@ class AggravationAEC(OwnsArrays, AECEnv):
         """
         self._calls += 1
         states = starting_states(self.rules, options)
-        if seed is None and self._game is not None:
-            game = Game._from_record(self.rules, self._game._record)
+        if seed is None and self._leads_on:
+            game = Game._from_record(self.rules, self.game._record)
             start_games(tables_for(self.rules), game._record, True)
         else:
             game = Game(self.rules, seed)
@@ -116,7 +122,8 @@ class AggravationAEC(OwnsArrays, AECEnv):
             move_to_positions(self.rules, game._record, states._games)
         if not game._legal:
             game._advance(PASS, MOVES, NO_LIMIT)
-        self._game, self._over, self._rewarded = game, False, False
+        self._take(game)
+        self._over, self._rewarded, self._leads_on = False, False, True
         self.agents = self.possible_agents.copy()
         self.agent_selection = self.agents[game.player]
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -127,6 +134,9 @@ class AggravationAEC(OwnsArrays, AECEnv):
         self._screen.show(game)
         if self._mask_in_info:
             self._put_masks_in_info()
+
+    def _take(self, game: Game) -> None:
+        self._game, game._copies = game, 0
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
         """The agent to act, again and again until all have left, and at most `max_iter` times.
@@ -149,11 +159,12 @@ class AggravationAEC(OwnsArrays, AECEnv):
 
     def observe(self, agent: str) -> Any:
         """What `agent` sees. Its mask is all zeros unless it is to move."""
-        game, observer = self.game, self._players.get(agent)
+        observer = self._players.get(agent)
         if observer is None:
             observer = self._players[one_of("agent", agent, self.possible_agents)]
-        observation = game._observe(observer, self._options.observation)
-        return observation if self._mask_in_info else {"observation": observation, "action_mask": self._mask(agent)}
+        with self._lock:  # here and in `step`, `exclusive` would cost a twentieth of the time
+            seen = self.game._observe(observer, self._options.observation)
+            return seen if self._mask_in_info else {"observation": seen, "action_mask": self._mask(agent)}
 
     def _mask(self, agent: str) -> np.ndarray:
         to_move = agent == self.agent_selection and not self._over
@@ -162,6 +173,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
     def _put_masks_in_info(self) -> None:
         self.infos = {agent: {**info, "action_mask": self._mask(agent)} for agent, info in self.infos.items()}
 
+    @exclusive
     def state(self) -> np.ndarray:
         """The "board" observation of `player_0`."""
         return self.game._observe(0, "board")
@@ -172,10 +184,11 @@ class AggravationAEC(OwnsArrays, AECEnv):
         Raises:
             InputError: `action` is not in the action space, or is illegal under `illegal_action="raise"`.
         """
-        self._calls += 1
-        self._step(action)
-        if self._mask_in_info:
-            self._put_masks_in_info()
+        with self._lock:
+            self._calls += 1
+            self._step(action)
+            if self._mask_in_info:
+                self._put_masks_in_info()
 
     def _step(self, action: Any) -> None:
         game, options = self.game, self._options
@@ -227,6 +240,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
             flags[agent] = True
             self.infos[agent] = {**self.infos[agent], "winners": self.game.winners}
 
+    @exclusive
     def render(self) -> np.ndarray | str | None:
         """The game as `render_mode` says: text, or an array [560, 512, 3]."""
         return self._screen.render(self.game)
@@ -235,5 +249,12 @@ class AggravationAEC(OwnsArrays, AECEnv):
         """Close the window, if one is open."""
         self._screen.close()
 
+    @exclusive
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_calls"}
+        state = {name: value for name, value in vars(self).items() if name not in ("_calls", "_leads_on")}
+        return state | {"_game": self._game and bytes(self._game._bytes)}  # a copied Game would get other dice
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state["_game"]:
+            self._take(Game._from_record(self.rules, np.frombuffer(state["_game"], GAME)))

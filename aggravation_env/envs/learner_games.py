@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.checks import InputError, whole_number
+from ..common.checks import whole_number
 from ..common.pickling import OwnsArrays
-from ..common.threads import in_slices, thread_count
+from ..common.threads import GamesLock, exclusive, in_slices, thread_count
 from ..engine.buffers import Buffers
 from ..engine.episodes import (
     DRAWN,
@@ -25,7 +25,7 @@ from ..engine.episodes import (
     run_episodes,
 )
 from ..engine.games import move_to_positions, start_games
-from ..engine.layout import GAME, copy_of
+from ..engine.layout import GAME, NOBODY, copy_of
 from ..engine.loop import NO_LIMIT
 from ..engine.observations import SEAT
 from ..engine.positions import positions_of
@@ -36,9 +36,7 @@ from ..saved_games import require_all, restored, saved
 from ..states import States, illegal_action_error
 from .opponents import NEXT, PLAYING, Opponents
 from .options import FORFEIT, RAISE, REPLACE, EnvOptions, warn_of_forfeit
-from .versions import Version
 
-_TRIES = 200
 _WHERE_MASKS_ARE = (
     'info["action_mask"], or env.unwrapped.action_masks(). With Stable-Baselines3, use MaskablePPO, '
     "MaskableEvalCallback and evaluate_policy from sb3_contrib, and pass action_masks to predict."
@@ -50,13 +48,14 @@ class Step(NamedTuple):
     observations: np.ndarray
     masks: np.ndarray
     rewards: np.ndarray
-    events: np.ndarray  # rows TERMINATED, TRUNCATED, ILLEGAL, GAME_OVER, and from FIRST_WINNER one for each side
+    events: np.ndarray  # rows TERMINATED, TRUNCATED, ILLEGAL, and from FIRST_WINNER one for each side
 
 
 class LearnerGames(OwnsArrays):
+    """The environment around these games holds their `_lock` in each of its calls."""
+
     def __init__(
         self,
-        version: Version,
         options: EnvOptions,
         size: int,
         opponents: Any,
@@ -65,7 +64,7 @@ class LearnerGames(OwnsArrays):
         threads: int = 1,
         max_steps: int | None = None,
     ) -> None:
-        self.version, self.options, self.rules = version, options, options.rules
+        self.options, self.rules = options, options.rules
         self.size = whole_number("num_envs", size, 1, max_games(self.rules, options.observation))
         self._threads = thread_count(threads)
         self._seat = DRAWN if seat is None else whole_number("seat", seat, 0, self.rules.players - 1)
@@ -78,39 +77,36 @@ class LearnerGames(OwnsArrays):
             )
         self._settings = np.zeros(1, SETTINGS)
         own = {"seat": self._seat, "same_step": same_step, "replace_illegal": options.illegal_action == REPLACE}
-        own |= {"mask_at_end": version.mask_at_end, "max_steps": max_steps or NO_LIMIT}
+        own |= {"max_steps": max_steps or NO_LIMIT}
         for name, value in (vars(options.stepping) | own).items():
             self._settings[name] = value
         self.opponents = Opponents(opponents, self.rules, self.size)
         self._games = np.zeros(self.size, GAME)
         self._final_games = np.zeros(self.size if same_step else 0, GAME)
         self.final_masks = np.zeros((len(self._final_games), self.rules.num_actions), np.int8)
-        self.winners_by_side = version.winners_by_side(self.rules)
-        self._buffers = Buffers()
-        self._started, self._warns_of_forfeit = False, options.illegal_action == FORFEIT
+        # The entry "winners" for each winning side. The last one, at NOBODY, is all false.
+        sides = self.rules.sides
+        self.winners_by_side = np.arange(self.rules.players) % sides == np.arange(sides + 1)[:, None]
+        self._buffers, self._lock, self._handed_out = Buffers(), GamesLock(), 0
+        self.started, self._warns_of_forfeit = False, options.illegal_action == FORFEIT
         self._masks = np.zeros((self.size, self.rules.num_actions), bool)
 
-    def reset(
-        self, rows: np.ndarray, keys: np.ndarray, seeded: np.ndarray, states: States | None, retry: bool = False
-    ) -> Step:
-        """Begin games in `rows`: from `keys` where `seeded` or never begun, and else the game that follows.
+    def reset(self, rows: np.ndarray, keys: np.ndarray, seeded: np.ndarray, states: States | None) -> Step:
+        """Begin games in `rows`: from `keys` where `seeded`, as all must be at first, and else the game that follows.
 
-        A game that ends before the learner has moved gives way to one from the opening or, with `retry`, to one from
-        the same position. If that fails, or an opponent does, no game changes.
+        If an opponent fails, no game changes.
         """
         before, games = self._snapshot(), self._games.take(rows)
-        if self._started:
+        if self.started:
             start_games(tables_for(self.rules), games, True)
-        games["key"] = np.where(seeded | (not self._started), keys, games["key"])
+        games["key"] = np.where(seeded, keys, games["key"])
         masks = self._masks.astype(np.int8)  # the other games keep theirs
         try:
             rewards, events = self._begin(rows, games, states, masks)
-            if retry:
-                self._retry(rows, games, states, masks)
         except BaseException:
             self._games, self._masks, self.opponents.lineup_of = before
             raise
-        self._started = True
+        self.started = True
         return Step(self.observations(), masks, rewards, events)
 
     def _snapshot(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -126,18 +122,6 @@ class LearnerGames(OwnsArrays):
                 games["seat"] = games["player"]
         self._games.put(rows, games)
         return self._run(rows.copy(), np.zeros(self.size, np.int64), masks)
-
-    def _retry(self, rows: np.ndarray, begun: np.ndarray, states: States | None, masks: np.ndarray) -> None:
-        """Begin again, with the key that it has now, each game in `rows` that is no longer the one `begun`."""
-        for _ in range(_TRIES):
-            rows = rows[self._games["key"][rows] != begun["key"]]
-            if not len(rows):
-                return
-            self._begin(rows, begun := self._games.take(rows), states, masks)
-        raise InputError(
-            f"From the position for game {rows[0]}, the game ended before the learner's first move in {_TRIES} "
-            "tries. Begin from a position in which the learner still gets to move."
-        )
 
     def step(self, actions: np.ndarray) -> Step:
         """Play checked actions. If one is refused or an opponent fails, no game changes."""
@@ -173,7 +157,7 @@ class LearnerGames(OwnsArrays):
         while waiting:
             self.opponents.ask(self._games, rows[:waiting])
             waiting = run_episodes(*inputs, rows[:waiting], actions, *outputs)
-        self._masks = masks.astype(bool)
+        self._masks, self._handed_out = masks.astype(bool), 0
         return rewards, events
 
     def observations(self) -> np.ndarray:
@@ -196,9 +180,19 @@ class LearnerGames(OwnsArrays):
     def ended(self) -> np.ndarray:
         return self._games["phase"] == OVER
 
+    def without_move(self) -> np.ndarray:
+        """Whether each game takes no action at its next step: its episode has ended, or it was won before its first."""
+        return self.ended() | (self._games["winner"] != NOBODY)
+
     def game(self, row: int) -> Game:
+        """With the real dice, and so never for a user."""
         self.require_started()
         return Game._from_record(self.rules, self._games[row])
+
+    def hand_out(self, row: int) -> Game:
+        self.require_started()
+        self._handed_out += 1
+        return Game._handed_out(self.rules, self._games, row, self._handed_out)
 
     def states(self) -> States:
         self.require_started()
@@ -211,17 +205,19 @@ class LearnerGames(OwnsArrays):
 
     def load_state_dict(self, arrays: Mapping[str, Any]) -> None:
         games, players = restored(self.rules, self.size, arrays), self.rules.players
-        ready = (games["phase"] == READY) & (games["player"] == games["seat"]) & (games["legal"] != 0)
+        to_move = (games["player"] == games["seat"]) & (games["legal"] != 0)
+        ready = (games["phase"] == READY) & (to_move | (games["winner"] != NOBODY))
         require_all((ready | (games["phase"] == OVER)) & (games["seat"] >= 0) & (games["seat"] < players))
         require_all(self.opponents.fit(games))
-        self._games, self._started = games, True
+        self._games, self.started, self._handed_out = games, True, 0
         self.opponents.lineup_of[PLAYING] = self.opponents.lineup_of[NEXT]
         self._masks = masks_of(self.rules, games).view(bool)
-        if self.version.mask_at_end:
-            self._masks[:, IDLE_ACTION] |= games["legal"] == 0
-        else:
-            self._masks &= ready[:, None]
+        self._masks[:, IDLE_ACTION] |= games["legal"] == 0
 
     def require_started(self) -> None:
-        if not self._started:
+        if not self.started:
             raise RuntimeError("Call reset() before using the environment.")
+
+    @exclusive
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_games": copy_of(self._games)}  # pickle reads them only after the lock is released

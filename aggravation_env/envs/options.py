@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..common.checks import InputError, known_keys, nearest, one_of, shown
+from ..common.signatures import known_options
 from ..observations import DEFAULT_OBSERVATION, observation_name
 from ..positions import checked_position
 from ..rules import RULE_OPTIONS, Rules, rules_or_default
@@ -68,7 +69,7 @@ def parse_options(given: Mapping[str, Any], environment: type) -> EnvOptions:
     def options_of(names: Any) -> dict[str, Any]:
         return {name: given[name] for name in names if name in given}
 
-    known_keys("option", given, [name for name in inspect.signature(environment).parameters if name != "options"])
+    known_options(given, environment)
     rules, *own = _own_options(**options_of(inspect.signature(_own_options).parameters))
     rules = rules.replace(**options_of(RULE_OPTIONS))
     stepping = stepping_for(rules, **options_of(inspect.signature(stepping_for).parameters.keys() - {"rules"}))
@@ -95,7 +96,7 @@ def starting_states(
         raise InputError(f'The options of reset must be a dict, such as {{"states": states}}, not {shown(options)}.')
     for key in options:
         if key not in known:  # no error, since wrappers and PettingZoo's tests pass options of their own
-            warnings.warn(f"reset ignores the unknown option {shown(key)}. {nearest(key, known)}", stacklevel=3)
+            warnings.warn(f"reset ignores the unknown option {shown(key)}. {nearest(key, known)}", stacklevel=4)
     position, states = options.get("position"), options.get("states")
     if position is not None:
         if states is not None:
@@ -107,11 +108,6 @@ def starting_states(
         each = f", or {games:,}: one for each game" if games > 1 else ""
         raise InputError(f'"states" must hold 1 position{each}. It holds {len(states):,}.')
     return states
-
-
-def retries_start(options: Mapping[str, Any] | None) -> bool:
-    """Whether a game that ends before the learner moves is tried again. From a "position", v0 never did that."""
-    return bool(options and options.get("states") is not None)
 
 
 def _states_of_position(rules: Rules, position: Any) -> States:

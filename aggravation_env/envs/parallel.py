@@ -12,6 +12,7 @@ from pettingzoo import ParallelEnv
 from ..common.checks import InputError, known_keys, shown
 from ..common.pickling import OwnsArrays
 from ..common.signatures import takes_options_of
+from ..common.threads import exclusive
 from ..engine.episodes import IDLE_ACTION
 from ..game import Game
 from .aec import AggravationAEC
@@ -41,6 +42,7 @@ class AggravationParallel(OwnsArrays, ParallelEnv):
             **options
         """
         self._turns = turns = AggravationAEC(**options)
+        self._lock = turns._lock
         self.rules, self.render_mode, self.state_space = turns.rules, turns.render_mode, turns.state_space
         self.observation_spaces, self.action_spaces = turns.observation_spaces, turns.action_spaces
         self.possible_agents, self.agents = turns.possible_agents.copy(), list[str]()
@@ -55,15 +57,17 @@ class AggravationParallel(OwnsArrays, ParallelEnv):
 
     @property
     def game(self) -> Game:
-        """The live game. Read it, or search from it with `child` or `copy`."""
+        """The live game. Read it, or search from it with `child` or `copy`. No copy of it knows its dice."""
         return self._turns.game
 
+    @exclusive
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[_ByAgent, _ByAgent]:
         """Begin a game, and return each agent's observation and info. `seed` and `options` are as for the AEC form."""
         self._turns.reset(seed, options)
         self.agents = self.possible_agents.copy()
         return self._observations_and_infos()
 
+    @exclusive
     def step(self, actions: Mapping[str, Any]) -> tuple[_ByAgent, _ByAgent, _ByAgent, _ByAgent, _ByAgent]:
         """Play the mover's entry of `actions`, a dict by agent. Those who wait may be left out.
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..common.pickling import OwnsArrays
-from ..engine.layout import PASS
+from ..engine.layout import NOBODY, PASS
 from ..render.screen import Screen
 from ..states import States
 from .learner_games import LearnerGames
@@ -25,7 +25,7 @@ class Screens(OwnsArrays):
         self._actions = np.full(games.size, PASS)  # the learners' last moves, which a frame marks
 
     def show_step(self, before: States, actions: np.ndarray, illegal: np.ndarray, begun: np.ndarray) -> None:
-        self._before, self._actions = before, np.where(illegal, PASS, actions)
+        self._before, self._actions = before, np.where(illegal | (before.winner != NOBODY), PASS, actions)
         self.show(np.flatnonzero(begun), np.arange(self._games.size))
 
     def show(self, begun: np.ndarray, changed: np.ndarray) -> None:

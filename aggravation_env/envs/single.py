@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 import gymnasium
@@ -10,10 +9,12 @@ import numpy as np
 
 from ..common.checks import flag, whole_number
 from ..common.pickling import OwnsArrays
+from ..common.seeds import one_seed
 from ..common.signatures import takes_options_of
+from ..common.threads import exclusive
 from ..engine.dice import keys_for
 from ..engine.episodes import ILLEGAL, TERMINATED, TRUNCATED
-from ..engine.layout import NOBODY
+from ..engine.layout import NOBODY, PASS
 from ..game import Game
 from ..render.screen import Screen
 from .learner_games import LearnerGames, Step
@@ -22,12 +23,10 @@ from .options import (
     RENDER_FPS,
     RENDER_MODES,
     parse_options,
-    retries_start,
     starting_states,
 )
 from .spaces import observation_space
 from .specs import PlainSpec
-from .versions import V0
 
 
 class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
@@ -36,13 +35,11 @@ class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
     It casts the die and passes unusable rolls, so the learner always has a legal action. A win is worth 1, and
     the losers share the opposite. `info` has "action_mask", "seat", "illegal_action", "is_success" and "winners".
 
-    In v1, "winners" is a bool for each player, and the mask is never empty: a won game allows the action 0, and a
-    truncated one stops at the learner's next decision. In v0, "is_success" and "winners" come only when the game
-    is over, "winners" is a tuple of player numbers, and the last mask is all zeros.
-    Calling this class itself makes v0, and v1 is a subclass.
+    "winners" is a bool for each player. The mask is never empty: a won game allows the action 0, and a truncated one
+    stops at the learner's next decision. A game that is won before the learner has moved still counts. Its episode
+    begins at its last position, and the first step ends it with its result, whatever the action.
     """
 
-    _version = V0
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS}  # noqa: RUF012
 
     @takes_options_of(*OPTION_SOURCES)
@@ -64,14 +61,16 @@ class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
         self._mask_in_observation = flag("mask_in_observation", mask_in_observation)
         self.observation_space = observation_space(self.rules, parsed.observation, self._mask_in_observation)
         self.action_space = gymnasium.spaces.Discrete(self.rules.num_actions)
-        self._games = LearnerGames(self._version, parsed, 1, opponents, seat)
+        self._games = LearnerGames(parsed, 1, opponents, seat)
+        self._lock = self._games._lock
         self._screen = Screen(self.render_mode, RENDER_FPS)
-        self._over = False
+        self._over = self._began_won = False
 
     @property
+    @exclusive
     def game(self) -> Game:
-        """A copy of the game as it stands, dice included."""
-        return self._games.game(0)
+        """A copy of the game as it stands. Its dice to come are its own, and differ each time that it is read."""
+        return self._games.hand_out(0)
 
     @property
     def opponents(self) -> Any:
@@ -82,6 +81,7 @@ class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
     def opponents(self, opponents: Any) -> None:
         self.set_opponents(opponents)
 
+    @exclusive
     def set_opponents(self, opponents: Any) -> None:
         """Play against other `opponents` from the next `reset` on. They are given as when the environment is made.
 
@@ -90,33 +90,36 @@ class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
         """
         self._games.opponents.replace([(opponents, 0)])
 
+    @exclusive
     def action_masks(self) -> np.ndarray:
         """bool [actions]: the legal actions. `MaskablePPO` looks for this method."""
         return self._games.action_masks(0)
 
+    @exclusive
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Begin an episode, and return its first observation and info.
 
         Args:
             seed: Fixes the dice, the seating and the opponents' random choices, of this game and those that follow.
             options: `{"states": states}` begins at the one position in a `States`, and `{"position": {"marbles":
-                ..., "player": ..., "roll": ...}}` at that one. Unless `seat` is set, the learner is its mover. If
-                the game ends before the learner has moved, another begins: from "states" at the same position, and
-                from "position" at the opening. Any other key is ignored with a warning.
+                ..., "player": ..., "roll": ...}}` at that one. Unless `seat` is set, the learner is its mover. Any
+                other key is ignored with a warning.
 
         Raises:
             InputError: The position cannot be used.
             PlayerError: An opponent failed. After either error, the game is unchanged.
         """
-        states, keys = starting_states(self.rules, options), keys_for(seed)
-        rows, seeded = np.zeros(1, np.int64), np.array([seed is not None])
-        step = self._games.reset(rows, keys, seeded, states, retries_start(options))
+        states = starting_states(self.rules, options)
+        if seed is None and not self._games.started:
+            seed = one_seed(None)  # so that `np_random_seed` tells it
+        step = self._games.reset(np.zeros(1, np.int64), keys_for(seed), np.array([seed is not None]), states)
         super().reset(seed=None if seed is None else int(seed))
-        self._over = False
+        self._over, self._began_won = False, bool(self._games.without_move()[0])
         if self.render_mode:
-            self._screen.show(self.game)
+            self._screen.show(self._games.game(0))
         return self._observation(step), self._info(step)
 
+    @exclusive
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Play `action`, and the opponents' rolls up to the learner's next move.
 
@@ -129,14 +132,15 @@ class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
         """
         if self._over:
             raise RuntimeError("The episode is over. Call reset().")
-        action = whole_number("An action", action, 0, self.rules.num_actions - 1)
-        before = self.game if self.render_mode else None
+        action = whole_number("An action", action, PASS if self._began_won else 0, self.rules.num_actions - 1)
+        before = self._games.game(0) if self.render_mode else None
         step = self._games.step(np.array([action], np.int64))
         terminated, truncated = bool(step.events[TERMINATED, 0]), bool(step.events[TRUNCATED, 0])
         self._over = terminated or truncated
         info = self._info(step)
         if before:
-            self._screen.show(self.game, None if info["illegal_action"] else before._move(action))
+            moved = not (info["illegal_action"] or self._began_won)
+            self._screen.show(self._games.game(0), before._move(action) if moved else None)
         return self._observation(step), float(step.rewards[0]), terminated, truncated, info
 
     def _observation(self, step: Step) -> Any:
@@ -145,17 +149,19 @@ class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
         return step.observations[0]
 
     def _info(self, step: Step) -> dict[str, Any]:
-        seat = self._games.seat(0)
-        info = {"action_mask": step.masks[0], "seat": seat, "illegal_action": bool(step.events[ILLEGAL, 0])}
-        if self._over or self._version.always_results:
-            winners = self.game.winners if self._over else ()
-            info["winners"] = copy.copy(self._games.winners_by_side[winners[0] if winners else NOBODY])
-            info["is_success"] = seat in winners
-        return info
+        seat, winners = self._games.seat(0), self._games.game(0).winners if self._over else ()
+        return {
+            "action_mask": step.masks[0],
+            "seat": seat,
+            "illegal_action": bool(step.events[ILLEGAL, 0]),
+            "winners": self._games.winners_by_side[winners[0] if winners else NOBODY].copy(),
+            "is_success": seat in winners,
+        }
 
+    @exclusive
     def render(self) -> Any:
         """The game as `render_mode` says: text, or an array [560, 512, 3]."""
-        return self._screen.render(self.game)
+        return self._screen.render(self._games.game(0))
 
     def close(self) -> None:
         """Close the window, if one is open."""

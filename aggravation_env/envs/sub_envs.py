@@ -31,7 +31,7 @@ class SubEnv:
     observation_space, action_space = _shared("single_observation_space"), _shared("single_action_space")
     rules, render_mode, metadata = _shared("rules"), _shared("render_mode"), _shared("metadata")
     task = _shared("task")  # if the vector has one
-    np_random, np_random_seed = _shared("np_random"), _shared("np_random_seed")
+    np_random = _shared("np_random")
 
     def __init__(self, vector: AggravationVectorEnv, index: int) -> None:
         self._vector, self._index = vector, index
@@ -46,6 +46,10 @@ class SubEnv:
             return None
         options = {name: option for name, option in spec.kwargs.items() if name in (*_OPTIONS, "task")}
         return dataclasses.replace(spec, kwargs=options, max_episode_steps=self._vector._max_episode_steps)
+
+    @property
+    def np_random_seed(self) -> int:
+        return self._vector._seeds[self._index]
 
     @property
     def game(self) -> Game:

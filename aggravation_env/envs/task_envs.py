@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from ..common.checks import InputError, shown
+from ..common.seeds import is_seed_list, one_seed
 from ..tasks import get_task
 from .learner_games import LearnerGames
 from .options import RESET_OPTIONS
-from .v1 import AggravationEnvV1, AggravationVectorEnvV1
+from .single import AggravationEnv
+from .vector import AggravationVectorEnv
 
 
 class _OfTask:
@@ -35,8 +37,9 @@ class _OfTask:
         """As in `Aggravation-v1`, but games always begin from the opening, and never with the evaluation's dice."""
         if isinstance(options, Mapping) and any(options.get(key) is not None for key in RESET_OPTIONS):
             raise InputError(self._refusal("begins every game from the opening"))
-        if _has_any_of(self.task.evaluation_seeds, seed, self._games.size):
-            raise InputError(f"The seed {shown(seed)} gives dice that are kept for scoring. Use one below 2**63.")
+        for one in seed if is_seed_list(seed) else [seed]:  # what a single seed is spread to lies below 2**63
+            if one_seed(one) in self.task.evaluation_seeds:
+                raise InputError(f"The seed {one} gives dice that are kept for scoring. Use one below 2**63.")
         return super().reset(seed=seed, options=options)  # type: ignore[misc]
 
 
@@ -46,18 +49,10 @@ def _is_same(given: Any, fixed: Any) -> bool:
     return given == vars(fixed) if is_spec else not isinstance(given, np.ndarray) and given == fixed
 
 
-def _has_any_of(kept: range, seed: Any, games: int) -> bool:
-    """One seed stands for those of all `games`, and a list has one for each."""
-    if isinstance(seed, np.ndarray):
-        seed = seed.tolist()
-    if isinstance(seed, list | tuple):
-        return any(_has_any_of(kept, one, 1) for one in seed)
-    return isinstance(seed, numbers.Integral) and kept.start - games < int(seed) < kept.stop
+# skrl knows an environment by its direct bases alone, so Gymnasium's are named again.
+class TaskEnv(_OfTask, AggravationEnv, gymnasium.Env):
+    """One game of a benchmark task. It is `AggravationEnv` with the options of its attribute `task`."""
 
 
-class TaskEnv(_OfTask, AggravationEnvV1):
-    """One game of a benchmark task. It is `AggravationEnv` in v1, with the options of its attribute `task`."""
-
-
-class TaskVectorEnv(_OfTask, AggravationVectorEnvV1):
-    """Many games of a benchmark task. It is `AggravationVectorEnv` in v1, with the options of its attribute `task`."""
+class TaskVectorEnv(_OfTask, AggravationVectorEnv, gymnasium.vector.VectorEnv):
+    """Many games of a benchmark task. It is `AggravationVectorEnv` with the options of its attribute `task`."""

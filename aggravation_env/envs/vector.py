@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,10 @@ from gymnasium.vector import VectorEnv
 
 from ..common.checks import InputError, action_array, flag, one_of, shown, whole_number, whole_numbers
 from ..common.pickling import OwnsArrays
+from ..common.seeds import Seeds, game_seeds, is_seed_list
 from ..common.signatures import takes_options_of
-from ..engine.dice import keys_for
+from ..common.threads import exclusive
+from ..engine.dice import keys_of
 from ..engine.episodes import IDLE_ACTION, ILLEGAL, TERMINATED, TRUNCATED
 from ..engine.layout import PASS
 from ..game import Game
@@ -26,28 +28,29 @@ from .options import (
     RENDER_MODES,
     RESET_OPTIONS,
     parse_options,
-    retries_start,
     starting_states,
 )
 from .screens import EVERY_FRAME, Screens
 from .spaces import batched, observation_space
 from .specs import PlainSpec
 from .sub_envs import SubEnv
-from .vector_info import final_info, results, results_under_way, step_info
-from .versions import V0
+from .vector_info import final_info, results, step_info
 
 _NO_STEP_LIMIT = -1  # as `gymnasium.make` has it
 _MAX_STEPS = 2**31 - 1
+_UNKNOWN_SEED = -1  # as Gymnasium has it
 
 
 class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
     """Many games with one learner each: what `gymnasium.make_vec("aggravation_env:Aggravation-v1", n)` makes.
 
-    Each game is played as in `AggravationEnv`, and `info` has the same keys in Gymnasium's vector form. In v1 all of
-    them are arrays of numbers or bools, "final_obs" included. Calling this class itself makes v0, and v1 is a subclass.
+    Each game is played as in `AggravationEnv`, and `info` has the same keys in Gymnasium's vector form. All of them
+    are arrays of numbers or bools, "final_obs" included. Threads that share it wait for each other's calls.
+
+    Attributes:
+        autoreset_mode: Gymnasium's `AutoresetMode`, as in its own vector environments.
     """
 
-    _version = V0
     metadata: dict[str, Any] = {  # noqa: RUF012
         "render_modes": RENDER_MODES,
         "render_fps": RENDER_FPS,
@@ -96,16 +99,15 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         one_of("observation_mode", observation_mode, ("same", "different"))
         flag("disable_env_checker", disable_env_checker or False)
         self._mask_in_observation = flag("mask_in_observation", mask_in_observation)
-        self._mode = mode_named(autoreset_mode)
-        self.metadata = {**self.metadata, "autoreset_mode": self._mode}
+        self.autoreset_mode = mode_named(autoreset_mode)
+        self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
         self._max_episode_steps = None
         if max_episode_steps not in (None, _NO_STEP_LIMIT):
             self._max_episode_steps = whole_number("max_episode_steps", max_episode_steps, 1, _MAX_STEPS)
-        same_step = self._mode == AutoresetMode.SAME_STEP
-        self._games = LearnerGames(
-            self._version, parsed, num_envs, opponents, seat, same_step, threads, self._max_episode_steps
-        )
-        self.num_envs = self._games.size
+        same_step = self.autoreset_mode == AutoresetMode.SAME_STEP
+        self._games = LearnerGames(parsed, num_envs, opponents, seat, same_step, threads, self._max_episode_steps)
+        self.num_envs, self._lock = self._games.size, self._games._lock
+        self._seeds = np.full(self.num_envs, _UNKNOWN_SEED, object)
         self.single_observation_space = observation_space(self.rules, parsed.observation, self._mask_in_observation)
         self.single_action_space = spaces.Discrete(self.rules.num_actions)
         self.observation_space = batched(self.single_observation_space, self.num_envs)
@@ -114,18 +116,30 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         self._seats, self._everywhere = np.zeros(self.num_envs, np.int64), np.ones(self.num_envs, bool)
 
     @property
+    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
+        """The seed that each game was last given, or drew at its first `reset`. It is -1 for a saved game.
+
+        Given to `reset`, here or in Gymnasium's own vector environments, they bring the same games again.
+        """
+        return tuple(self._seeds)
+
+    @property
+    @exclusive
     def states(self) -> States:
         """The positions as they stand. In a game that is not over, the learner is to move and its die is cast."""
         return self._games.states()
 
+    @exclusive
     def game(self, index: int) -> Game:
-        """A copy of the game at `index` as it stands, dice included."""
-        return self._games.game(whole_number("index", index, 0, self.num_envs - 1))
+        """A copy of the game at `index` as it stands. Its dice to come are its own, and differ with each call."""
+        return self._games.hand_out(whole_number("index", index, 0, self.num_envs - 1))
 
+    @exclusive
     def action_masks(self) -> np.ndarray:
         """bool [n, actions]: the legal actions, as in `info["action_mask"]`."""
         return self._games.action_masks()
 
+    @exclusive
     def set_opponents(self, opponents: Any, games: Any = None) -> None:
         """Play against other opponents, each game from its next beginning on. Games under way keep theirs.
 
@@ -139,6 +153,7 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         rows = slice(None) if games is None else whole_numbers("games", games, 0, self.num_envs - 1, "entry")
         self._games.opponents.replace([(opponents, rows)])
 
+    @exclusive
     def state_dict(self) -> dict[str, np.ndarray]:
         """The games under way, dice included, as arrays [n, ...] to save with a checkpoint. It needs no pickle.
 
@@ -146,6 +161,7 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         """
         return self._games.state_dict()
 
+    @exclusive
     def load_state_dict(self, arrays: Mapping[str, Any]) -> Any:
         """Go on with saved games, in place of a `reset`, and return their observations.
 
@@ -156,58 +172,56 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
             InputError: They do not fit this environment. No game changes.
         """
         self._games.load_state_dict(arrays)
-        self._seats = self._games.seats()
+        self._seats, self._seeds[:] = self._games.seats(), _UNKNOWN_SEED
         self._screens.show(rows := np.arange(self.num_envs), rows)
         return self._observations(self._games.observations())
 
-    def reset(
-        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    @exclusive
+    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Begin new games, and return the observations [n, size] and the info.
 
         Args:
-            seed: Game `i` takes `seed + i`, or its entry of a list.
+            seed: One seed, or a list with one for each game. One seed is spread over the games, so that no two seeds
+                share a game: game 0 takes it as it is, and `np_random_seed` tells those of the others. That differs
+                from Gymnasium's own vector environments, in which game `i` takes `seed + i`.
             options: `{"states": states}` begins each game at its row of a `States`, or all at a single position.
                 A game casts the die if that is still to do. Unless `seat` is set, the learner is the mover there.
-                One that ends before the learner has moved is tried again with other dice. The games that follow
-                these begin from the opening.
+                The games that follow these begin from the opening.
                 "position" is as in `AggravationEnv`. "reset_mask", bool [n], resets only some of the games.
                 Any other key is ignored with a warning.
 
         Raises:
-            InputError: The states have other rules or another length, or a game in them is finished or gives the
-                learner no move.
+            InputError: The states have other rules or another length, or a game in them is finished.
             PlayerError: An opponent failed. After either error, no game has changed.
         """
         states = starting_states(self.rules, options, self.num_envs, (*RESET_OPTIONS, "reset_mask"))
-        rows = self._rows_to_reset(options)
-        if isinstance(seed, list | tuple) or (isinstance(seed, np.ndarray) and seed.ndim):
-            if len(seed) != self.num_envs:
-                raise InputError(f"A list of seeds needs {self.num_envs}, one for each game, not {len(seed)}.")
-            keys = np.concatenate([keys_for(one) for one in seed])
-            seeded = np.array([one is not None for one in seed])
-        else:
-            keys, seeded = keys_for(seed, self.num_envs), np.full(self.num_envs, seed is not None)
-            super().reset(seed=None if seed is None else whole_number("seed", seed, 0))
-        step = self._games.reset(rows, keys[rows], seeded[rows], states, retries_start(options))
+        where, seeds = self._games_to_reset(options), game_seeds(seed, self.num_envs)
+        given: Any = seed if is_seed_list(seed) else [seed]
+        seeded = where & (np.array([one is not None for one in given]) | (not self._games.started))
+        rows = np.flatnonzero(where)
+        step = self._games.reset(rows, keys_of(seeds[rows]), seeded[rows], states)
+        self._seeds[seeded] = seeds[seeded]
+        if seeded[0]:
+            super().reset(seed=self._seeds[0])
         self._screens.show(rows, rows)
-        return self._observations(step.observations), self._info(step, step.events[ILLEGAL])
+        return self._observations(step.observations), self._info(step, step.events[ILLEGAL], where)
 
-    def _rows_to_reset(self, options: dict[str, Any] | None) -> np.ndarray:
+    def _games_to_reset(self, options: dict[str, Any] | None) -> np.ndarray:
         mask = options.get("reset_mask") if options else None
         if mask is None:
-            return np.arange(self.num_envs)
+            return self._everywhere
         if not isinstance(mask, np.ndarray) or mask.dtype != bool or mask.shape != (self.num_envs,):
             raise InputError(f"reset_mask must be a bool array of shape ({self.num_envs},), not {shown(mask)}.")
         if not mask.all():
             self._games.require_started()
-        return np.flatnonzero(mask)
+        return mask
 
+    @exclusive
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         """Play `actions`, integers [n], and the opponents' rolls up to each learner's next move.
 
-        A game that ended at the last step only begins anew, whatever its action. That may also be `PASS`, so
-        `player.act(env.states)` can be given as it is.
+        A game that ended at the last step only begins anew, whatever its action, and one that was won before the
+        learner's first move only ends. Those may also be given `PASS`, so `player.act(env.states)` fits as it is.
 
         Returns:
             The observations [n, size], the rewards [n], terminated [n], truncated [n] and the info.
@@ -217,13 +231,13 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
             PlayerError: An opponent failed. After either error, no game has changed.
         """
         checked = self._checked(actions)
-        if self._mode == AutoresetMode.DISABLED and self._games.ended().any():
+        if self.autoreset_mode == AutoresetMode.DISABLED and self._games.ended().any():
             raise RuntimeError('A game is over and autoreset is off. Call reset(options={"reset_mask": done}).')
         seats, before = self._seats, (self.states, self._games.ended()) if self.render_mode else None
         step = self._games.step(checked)
         terminated, truncated, illegal = step.events[TERMINATED], step.events[TRUNCATED], step.events[ILLEGAL]
-        ended, same_step = terminated | truncated, self._mode == AutoresetMode.SAME_STEP
-        info = self._info(step, illegal & ~ended if same_step else illegal)
+        ended, same_step = terminated | truncated, self.autoreset_mode == AutoresetMode.SAME_STEP
+        info = self._info(step, illegal & ~ended if same_step else illegal, self._everywhere)
         if same_step and ended.any():
             info |= final_info(self._games, step, seats, ended, self._mask_in_observation)
         if before:
@@ -235,23 +249,23 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         try:
             return action_array(actions, *shape)
         except InputError:  # only now are the games looked at, which keeps the usual step quick
-            if not (ended := self._games.ended()).any():
+            if not (idle := self._games.without_move()).any():
                 raise
         given = action_array(actions, *shape, PASS)
-        return action_array(np.where(ended & (given == PASS), IDLE_ACTION, given), *shape)
+        return action_array(np.where(idle & (given == PASS), IDLE_ACTION, given), *shape)
 
     def _observations(self, plain: np.ndarray) -> Any:
         if self._mask_in_observation:
             return {"observation": plain, "action_mask": self._games.action_masks().view(np.int8)}
         return plain
 
-    def _info(self, step: Step, illegal: np.ndarray) -> dict[str, Any]:
+    def _info(self, step: Step, illegal: np.ndarray, where: np.ndarray) -> dict[str, Any]:
         self._seats = self._games.seats()
-        info = step_info(step.masks, self._seats.copy(), illegal, self._everywhere)
-        if self._mode == AutoresetMode.SAME_STEP:  # a game that is over has given way to the next
-            return info | results_under_way(self._games, self._everywhere)
-        return info | results(self._games, step, self._seats, self._everywhere)
+        ending = None if self.autoreset_mode == AutoresetMode.SAME_STEP else step  # or it is in final_info
+        info = step_info(step.masks, self._seats.copy(), illegal, where)
+        return info | results(self._games, ending, self._seats, where)
 
+    @exclusive
     def render(self) -> tuple[Any, ...]:
         """Each game as `render_mode` says: text, or an array [560, 512, 3].
 
@@ -269,6 +283,7 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         """A view of each game, with the attributes and methods of `AggravationEnv` but for `reset` and `step`."""
         return [SubEnv(self, index) for index in range(self.num_envs)]
 
+    @exclusive
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """For each of `envs`, the attribute `name`, or what that method returns for `args` and `kwargs`."""
         if name == "set_opponents":  # so that they are loaded once
@@ -281,6 +296,7 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         """The attribute `name` of each of `envs`, as `call` gives it."""
         return self.call(name)
 
+    @exclusive
     def set_attr(self, name: str, values: Any) -> None:
         """Set the attribute `name` of each of `envs`. `values` is one value, or a list or tuple with one for each game.
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from ..common.checkpoint import Unfinished
 from ..common.checks import IllegalMoveError, InputError
 from ..common.pickling import OwnsArrays
 from ..engine.dice import keys_for, with_keys_from
@@ -46,6 +47,8 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
         thread_safe: Whether several threads may ask it at once.
         source: The file, or the sweep folder, that it was loaded from, or None.
         training_steps: How long it was trained, if it comes from a checkpoint or a Stable-Baselines3 model; else None.
+        training_run: Text that the checkpoints of one run share, as do runs with one seed. None if nothing records it.
+        unfinished: If it stands for a run that has not ended, that run's `steps` and `planned_steps`; else None.
         notes: What a reader of its results should know, such as that it is masked and was not in training.
     """
 
@@ -56,6 +59,8 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
     thread_safe = True
     source: Path | None = None
     training_steps: int | None = None
+    training_run: str | None = None
+    unfinished: Unfinished | None = None
     notes: tuple[str, ...] = ()
     _script: int | None = None  # a scripted player's number, with which the game loop runs it by itself
 
@@ -146,8 +151,9 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """How it is set up, as results report it: its name, observation, sample and depth, and any notes."""
-        settings = {"name": self.name, "observation": self.observation, "sample": self.sample, "depth": self.depth}
+        """How it is set up, as results report it: name, observation, sample, depth, and any unfinished and notes."""
+        settings = {key: getattr(self, key) for key in ("name", "observation", "sample", "depth")}
+        settings |= {"unfinished": self.unfinished._asdict()} if self.unfinished else {}
         return settings | ({"notes": list(self.notes)} if self.notes else {})
 
     @property

@@ -7,18 +7,12 @@ from __future__ import annotations
 
 import functools
 
-from ..common.champion_files import V1, V2, champion_checkpoint
+from ..common.champion_files import V1, V1_FILES, V2, champion_checkpoint
 from ..common.checks import InputError
 from ..rules import Rules, stated_options
 from .networks import Network, ValueNetwork
 from .pooled import PooledNetwork
 
-_V1_FILES = {
-    Rules(players=2): f"{V1}-two",
-    Rules(players=4): f"{V1}-four",
-    Rules(players=6): f"{V1}-six",
-    Rules(players=4, teams=2): f"{V1}-teams",
-}
 # v1 was not trained for these options, but has been measured under them. Any other must match.
 _V1_TOLERATES = ("star_exit", "center_exit", "shortcuts", "safe_stars", "unused_six_rolls_again")
 # v2 was trained for all values of these. An option that is added later must be at its default.
@@ -27,7 +21,7 @@ _V2_OPTIONS = ("players", "arms", "teams", "marbles", *_V1_TOLERATES)
 
 def _v1_file(rules: Rules) -> str | None:
     table = {name: value for name, value in stated_options(rules).items() if name not in _V1_TOLERATES}
-    return _V1_FILES.get(Rules(**table))
+    return V1_FILES.get(Rules(**table))
 
 
 def v1_plays(rules: Rules) -> bool:
@@ -63,8 +57,8 @@ def make_v2(rules: Rules, name: str = V2) -> PooledNetwork:
 
 
 def make_champion(rules: Rules) -> ValueNetwork | PooledNetwork:
-    """The first champion that could play these rules, so that results against the name stay as they were."""
-    if v1_plays(rules):
+    """The quicker v1 under exactly the rules that it was trained for, and else v2."""
+    if rules in V1_FILES:
         return make_v1(rules, "champion")
     champion = make_v2(rules, "champion")
     champion.notes = (f"Under these rules it is {V2}.",)

@@ -26,7 +26,7 @@ def checkpoint_player(
     """`networks` are the user's functions, one of which may build the checkpoint's module."""
     checkpoint.require_rules(name, rules)
     player = _player(checkpoint, name, rules, sample, networks)
-    player.training_steps = checkpoint.steps
+    player.training_steps, player.training_run = checkpoint.steps, checkpoint.training_run
     return player
 
 

@@ -14,7 +14,6 @@ from ..rules import Rules
 from .base import LoadedPlayer, PlayerError
 from .functions import FunctionPlayer
 from .networks import Network
-from .user_code import MASK_ADVICE
 
 _STATES_ADVICE = (
     "\nA function is called with NumPy observations, and masks if it takes two arguments. If it takes tensors, pass "
@@ -26,7 +25,7 @@ _STATES_ADVICE = (
 def function_player(function: Any, takes_masks: bool, name: str, rules: Rules, options: LoadOptions) -> LoadedPlayer:
     """It is shown the default observation, unless it takes no masks and can take only one other."""
     default = options.default_observation or DEFAULT_OBSERVATION
-    call, advice = (function, MASK_ADVICE) if takes_masks else (WithoutMasks(function), _STATES_ADVICE)
+    call, advice = (function, "") if takes_masks else (WithoutMasks(function), _STATES_ADVICE)
     player = FunctionPlayer(name, rules, call, options.observation or default, advice)
     if not takes_masks and not options.observation:
         player = _fitting(_with_each_observation(name, rules, call, advice), default, []) or player
@@ -62,7 +61,7 @@ def model_player(model: Model, name: str, rules: Rules, options: LoadOptions) ->
     else:
         raise _most_telling(name, faults, misfit)
     player.thread_safe, player.notes, player._can_sample = model.thread_safe, model.notes, model.can_sample
-    player.training_steps = model.training_steps
+    player.training_steps, player.training_run = model.training_steps, model.training_run
     if options.sample:
         player._sample_if_it_can()
     return player

@@ -16,7 +16,7 @@ from ..rules import Rules
 from ..states import States
 from .base import LoadedPlayer, PlayerError
 from .policies import best_or_sampled
-from .user_code import MASK_ADVICE, answer_of, attempt, checked_actions, masked_scores, position_text, require_rows
+from .user_code import answer_of, attempt, checked_actions, masked_scores, position_text, require_rows
 
 _TRIED = 3  # positions; no number of actions, so that a transposed answer shows
 _SCORES_ADVICE = "\nA model that does not mask must return its logits or Q-values, so that they can be masked for it."
@@ -38,7 +38,7 @@ class FunctionPlayer(LoadedPlayer):
         )
 
     def _ask(self, states: States) -> Any:
-        answer = self._call(states.observe(self.observation), states.action_masks())
+        answer = self._call(states.observe(self.observation), states.action_masks().view(bool))
         # A tuple of single numbers is the actions themselves.
         if isinstance(answer, tuple) and answer and (np.ndim(answer[0]) or len(answer) != len(states)):
             return answer[0]
@@ -52,8 +52,7 @@ class FunctionPlayer(LoadedPlayer):
         count, actions = len(states), self.rules.num_actions
         squeezed = count == 1 and answer.ndim < 2
         if answer.dtype.kind in "iu" and (answer.shape in ((count,), (count, 1)) or (squeezed and answer.size == 1)):
-            advice = self._advice if self._advice == MASK_ADVICE else ""
-            return checked_actions(self.name, answer.reshape(count), states, _SCORES_ADVICE + advice)
+            return checked_actions(self.name, answer.reshape(count), states, _SCORES_ADVICE)
         if answer.dtype.kind in "biuf" and (answer.shape == (count, actions) or (squeezed and answer.size == actions)):
             return self._masked(answer.reshape(count, actions), states)
         is_object = answer.dtype == object and not answer.ndim
@@ -67,10 +66,7 @@ class FunctionPlayer(LoadedPlayer):
         if self._gives_probabilities:
             require_rows(self.name, ~(scores < 0) | (states.action_masks() == 0), states, "a negative probability")
             scores = np.log(np.maximum(scores, 1e-300, dtype=np.float64))
-        masked = masked_scores(self.name, scores, states, self._advice)
-        if self._advice == MASK_ADVICE and not self.sample and len(scores) > _TRIED and (scores == scores[0, 0]).all():
-            warnings.warn(f"{self.name} gives every action the same score.{MASK_ADVICE}", stacklevel=2)
-        return masked
+        return masked_scores(self.name, scores, states, self._advice)
 
     def _act(self, states: States) -> np.ndarray:
         answer = self._answer(states)

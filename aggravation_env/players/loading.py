@@ -35,11 +35,11 @@ def load_player(
     - A path: a run folder, a checkpoint, an `.onnx` file, or a Stable-Baselines3 `.zip`. A sweep folder is a pool of
       its runs, which `evaluate` takes as seeds.
     - "module:name" of an object, a class or a function of the kinds below.
-    - A function of NumPy observations [n, size] and, if it takes a second argument, masks [n, actions]. It returns
-      integer actions [n], or logits or Q-values [n, actions], alone or first in a tuple. Scores are masked for it.
-      The masks are int8, so write `scores[masks == 0]`: `scores[~masks]` picks whole rows.
-    - A `torch.nn.Module` whose `forward` does the same with tensors, and boolean masks. It plays in evaluation mode,
-      and is left in the mode in which it was found.
+    - A function of NumPy observations [n, size] and, if it takes a second argument, boolean masks [n, actions]. It
+      returns integer actions [n], or logits or Q-values [n, actions], alone or first in a tuple. Scores are masked
+      for it.
+    - A `torch.nn.Module` whose `forward` does the same with tensors. It plays in evaluation mode, and is
+      left in the mode in which it was found.
     - A Stable-Baselines3 model.
     - An `OpponentPool`, or a player that is already loaded.
     - An object with any of the following methods. It moves by the first of them that it has.

@@ -42,7 +42,7 @@ def player_names(rules: Rules | None = None) -> tuple[str, ...]:
     - "champion-v2" is a trained `PooledNetwork` for any rules.
     - "champion-v1" is a trained `ValueNetwork`, about as strong and several times as quick. It plays with four marbles
       on the default board: 2, 4 or 6 players, or two teams of two. It is far weaker without shortcuts.
-    - "champion" is "champion-v1" where that plays, and "champion-v2" under all other rules.
+    - "champion" is "champion-v1" under exactly the rules that it was trained for, and "champion-v2" under all others.
     - "perfect" is the exact `ValuePlayer` for two players with few marbles.
     """
     return tuple(name for name, named in NAMED.items() if rules is None or named.plays(require_rules(rules)))

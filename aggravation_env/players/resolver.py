@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..common.checkpoint import Checkpoint, checkpoint_in, load_checkpoint, runs_of_sweep
+from ..common.checkpoint import Checkpoint, checkpoint_in, load_checkpoint, runs_of_sweep, unfinished_run
 from ..common.checks import InputError, known_keys, nearest, whole_number
 from ..common.files import user_path
 from ..common.imports import import_object, is_import_path
@@ -72,7 +72,9 @@ class Resolver:
             player = self._from_object(loader.load(path, self._rules, self._options), name)
         else:
             path = checkpoint_in(path)
-            player = self._from_object(load_checkpoint(path), name)
+            player = self._from_object(checkpoint := load_checkpoint(path), name)
+            if unfinished := unfinished_run(path, checkpoint):
+                player.unfinished, player.notes = unfinished, (*player.notes, unfinished.note)
         player.source = path
         return player
 

@@ -11,10 +11,6 @@ from ..common.checks import USER_FAULTS, raised, shown
 from ..states import States
 from .base import PlayerError
 
-MASK_ADVICE = (
-    "\nThe masks are int8, so ~masks is -1 or -2, and scores[~masks] picks whole rows. Write masks == 0, or return the "
-    "scores unmasked."
-)
 _RULED_OUT = -1e4  # and below: what people give an action to rule it out
 
 

@@ -204,9 +204,9 @@ def test_a_sweep_on_a_task_is_scored_as_seeds(cli):
     found = cli("benchmark", "four", "four", "--games", 40, "--json").json()
     assert (found["seeds"], found["notes"], found["uses_model"]) == (2, [], False)
     assert [run["player"][-6:] for run in found["by_seed"]] == ["seed-0", "seed-1"]
-    one_run = benchmark("four", ["four/seed-0/best.safetensors", "four/seed-0/latest.safetensors"], games=8)
-    assert ["the same seed" in note for note in one_run.notes] == [True]
-    assert one_run.by_seed[1].steps == 4096
+    with pytest.raises(InputError, match="checkpoints of one run"):
+        benchmark("four", ["four/seed-0/best.safetensors", "four/seed-0/latest.safetensors"], games=8)
+    assert benchmark("four", "four/seed-0/latest.safetensors", games=8).by_seed[0].steps == 4096
     train("benchmark", settings=[*BRIEF, "task=four", "seed=2", "ppo.entropy=0.1"], out="other")
     mixed = benchmark("four", ["four", "other"], games=8)
     assert [note.endswith("their configs differ in ppo.") for note in mixed.notes] == [True]

@@ -157,7 +157,7 @@ def test_a_setting_without_effect_is_named(tmp_path):
         (PLAIN, ["ppo.opponents={racer={weight=1, observaton='board'}}"], "Did you mean 'observation'"),
         (PLAIN, ["evaluation.opponent=self"], "only an opponent in training"),
         (PLAIN, ["evaluation.opponent={racer=2}"], "a weight is only"),
-        (PLAIN, ["format=2"], "upgrade"),
+        (PLAIN, ["format=3"], "upgrade"),
         ("steps = 1\nSTEPS = 2", [], "twice"),
         ("steps = ", [], "not a valid TOML"),
         ("", [], "no settings"),

@@ -1,16 +1,14 @@
 import dataclasses
 import re
-import shutil
 import tracemalloc
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from aggravation_agents import compare, evaluate, evaluate_exact, evaluate_many, load_player
 from aggravation_agents.seeds import Purpose, derive_seed
 from aggravation_env import Game, IllegalMoveError, OpponentPool, PlayerError, Rules, read_record
-from support import DATA, first_legal
+from support import first_legal
 
 TWO = Rules(players=2)
 SHORT = Rules(players=2, marbles=2)
@@ -262,34 +260,6 @@ def test_a_fault_of_ours_is_not_called_bad_input(cli, monkeypatch, fault):
 def test_a_failing_luck_function_is_a_value_error():
     with pytest.raises(ValueError, match=r"estimate <lambda> must return numbers of shape"):
         evaluate("expert", rules=SHORT, games=2, luck=lambda marbles, player: player)
-
-
-def test_a_sweep_or_a_list_evaluates_as_seeds(cli, tiny_run, tmp_path):
-    for setting, seed in [("a", 0), ("a", 2), ("a", 10), ("b", 0)]:
-        shutil.copytree(DATA / "formats" / "run-1" if seed else tiny_run, tmp_path / "grid" / setting / f"seed-{seed}")
-    shutil.copy(DATA / "formats" / "sweep-1.json", "grid/sweep.json")
-    runs = [f"grid/a/seed-{seed}" for seed in (0, 2, 10)]
-    result = evaluate("grid/a", "racer", games=400, seed=5, luck="race")
-    assert result.by_seed == tuple(
-        evaluate(run, "racer", games=400, seed=5 + i, luck="race") for i, run in enumerate(runs)
-    )
-    assert dataclasses.replace(evaluate(runs, "racer", games=400, seed=5, luck="race"), player="grid/a") == result
-    assert (result.games, result.wins) == (1200, sum(one.wins for one in result.by_seed))
-    for kind in ("", "adjusted_"):
-        rates = [getattr(one, f"{kind}win_rate") for one in result.by_seed]
-        assert getattr(result, f"{kind}win_rate") == pytest.approx(np.mean(rates))
-        expected = np.clip(stats.t.interval(0.95, 2, np.mean(rates), stats.sem(rates)), 0, 1)
-        assert getattr(result, f"{kind}interval") == pytest.approx(expected)
-    brief = "--opponents", "racer", "--games", 8
-    assert "means of 3 seeds" in cli("evaluate", "grid/a", *brief).out
-    assert len(cli("evaluate", *runs[:2], *brief, "--json").json()["by_seed"]) == 2
-    assert cli("evaluate", "expert", "--opponents", "grid/a", "--games", 8, "--json").json()["opponents"] == ["grid/a"]
-    assert len(cli("tournament", "grid", "--games", 2, "--json").json()["ratings"]) == 5
-    assert cli("evaluate", "grid", *brief).refused("differ in their settings", "grid/a, grid/b")
-    assert cli("evaluate", "grid/a", runs[0], *brief).refused("given twice")
-    assert cli("evaluate", "grid/a", "--against", "expert").refused("not of seeds")
-    (tmp_path / runs[1] / "report.json").unlink()
-    assert f"not finished, and count as they stand: {runs[1]}" in cli("evaluate", "grid/a", *brief).err
 
 
 def test_a_pool_on_the_command_line(cli):

@@ -81,7 +81,7 @@ def test_a_traced_module():
 
 
 def test_a_module_is_a_player_everywhere(cli, write_module, tmp_path):
-    env = gymnasium.make("aggravation_env:Aggravation-v0", players=2, opponents=Linear())
+    env = gymnasium.make("aggravation_env:Aggravation-v1", players=2, opponents=Linear())
     env.step(first_legal(env.reset(seed=0)[1]["action_mask"]))
     np.save(tmp_path / "w.npy", WEIGHTS.T)
     write_module(
@@ -147,11 +147,6 @@ def test_a_second_argument_with_a_value_of_its_own_gets_no_masks():
         assert np.array_equal(load_player(function, TWO).act(STATES), first_legal(STATES.action_masks()))
 
 
-def test_scores_that_inverted_masks_have_wiped_out_give_a_warning():
-    with pytest.warns(UserWarning, match=r"(?s)same score.*masks == 0"):
-        load_player(lambda x, masks: np.where(~masks, 0, x @ WEIGHTS), TWO, observation="board").act(STATES)
-
-
 def inverted(value, pick=False):
     def agent(observations, masks):
         scores = observations @ WEIGHTS
@@ -163,12 +158,16 @@ def inverted(value, pick=False):
 
 @pytest.mark.parametrize(
     "agent",
-    [inverted(-np.inf), inverted(-1e9), inverted(-np.inf, True), lambda x, masks: np.where(~masks, -1e9, x @ WEIGHTS)],
+    [
+        inverted(-np.inf),
+        inverted(-1e9, True),
+        lambda x, masks: np.where(~masks, -1e9, x @ WEIGHTS),
+        lambda x, masks: (x @ WEIGHTS - 1e9 * ~masks).astype(np.float32),
+        lambda x, masks: x @ WEIGHTS - 1e9 * (1 - masks),
+    ],
 )
-@pytest.mark.parametrize("count", [1, 200])
-def test_inverting_the_masks_is_explained(agent, count):
-    with pytest.raises(PlayerError, match=r"masks are int8.*masks == 0"):
-        load_player(agent, TWO, observation="board").act(STATES[-count:])
+def test_a_function_may_invert_its_masks(agent):
+    assert np.array_equal(load_player(agent, TWO, observation="board").act(STATES), BEST)
 
 
 @pytest.mark.parametrize(

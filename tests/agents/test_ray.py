@@ -1,4 +1,6 @@
+import logging
 import os
+import random
 import shutil
 import signal
 
@@ -6,11 +8,12 @@ import psutil
 import pytest
 import ray
 import torch
+from ray._private import ray_constants
 from ray.cluster_utils import Cluster
 
-from aggravation_agents import evaluate, export, load_player, tournament
-from aggravation_agents.ray_workers import loopback_only, ray_workers
-from aggravation_env import PlayerError, Rules
+from aggravation_agents import evaluate, export, load_player, local_ray, tournament
+from aggravation_agents.ray_workers import RayWorkers, loopback_only, ray_workers
+from aggravation_env import InputError, PlayerError, Rules
 from aggravation_env.common.checkpoint import load_checkpoint
 from support import TINY_RUN, settings, stored_tensors
 
@@ -20,13 +23,13 @@ SHORT = Rules(players=2, marbles=2)
 
 @pytest.fixture(scope="module")
 def address():
-    """A real cluster of two nodes on loopback, with one core each."""
+    """A real cluster of two nodes on loopback, with one core each. One claims to have a GPU."""
     with loopback_only():
         node = {"num_cpus": 1, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
         cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
-        cluster.add_node(**node)
-    yield cluster.address
-    cluster.shutdown()
+        cluster.add_node(**node, num_gpus=1)
+        yield cluster.address
+        cluster.shutdown()
 
 
 def test_a_cluster_gives_exactly_the_local_results(address, tiny_run, tmp_path):
@@ -88,12 +91,6 @@ def test_a_local_ray_with_a_users_module(cli, tmp_path):
     assert cli("evaluate", "--ray", *arguments).json() == cli("evaluate", *arguments).json()
 
 
-def test_a_local_ray_has_no_dashboard_and_stays_on_loopback():
-    with ray_workers(None):
-        assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
-        assert not any("dashboard.py" in " ".join(child.cmdline()) for child in psutil.Process().children())
-
-
 def test_an_address_where_nothing_listens(cli):
     assert cli("evaluate", "expert", "--ray", "127.0.0.1:1").refused("No Ray cluster")
 
@@ -112,3 +109,30 @@ def test_a_sweep_of_a_users_network_goes_on_on_a_cluster(cli, address, write_mod
 def test_a_ray_without_the_private_parts_that_we_use_is_refused(cli, monkeypatch):
     monkeypatch.delattr("ray._private.services.start_api_server")
     assert cli("evaluate", "expert", "--ray").refused("start_api_server", "give its address")
+
+
+def test_a_local_ray_stays_on_loopback_and_leaves_the_programs_settings_alone(monkeypatch):
+    def settings_now():
+        handler, level = signal.getsignal(signal.SIGTERM), logging.getLogger("ray").level
+        return dict(os.environ), handler, level, random.getstate(), ray_constants.ENABLE_RAY_CLUSTER
+
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "the user's")
+    monkeypatch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", True)
+    before = settings_now()
+    with local_ray():
+        assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+        assert not any("dashboard.py" in " ".join(child.cmdline()) for child in psutil.Process().children())
+        with pytest.raises(InputError, match="No node of this Ray has a GPU"):
+            next(RayWorkers().map(max, 0, [1], gpus=1))
+    assert settings_now() == before
+
+
+def test_a_run_on_a_gpu_asks_ray_for_one(cli, address, monkeypatch):
+    """The cluster only claims to have one, so the task says what it was given in place of training."""
+
+    def say_what_was_given(jobs, task):
+        raise InputError(f"GPUs: {len(ray.get_gpu_ids())}")
+
+    monkeypatch.setattr("aggravation_agents.training.sweep._train_elsewhere", say_what_was_given)
+    for device, words in ("cuda", "GPUs: 1"), ("cuda:1", 'Use "cuda"'):
+        assert cli("train", "two-player", "--set", f"device={device}", "--ray", address).refused(words)

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecMonitor, VecNorma
 
 from aggravation_agents import evaluate, make_sb3_env
 from aggravation_env import InputError, Rules
-from support import V0, V1, first_legal, same
+from support import V1, first_legal, same
 
 TWO = Rules(players=2)
 
@@ -23,9 +23,9 @@ def one_thread():
 
 
 @pytest.mark.filterwarnings("ignore:An illegal action")
-@pytest.mark.parametrize(("name", "options"), [(V0, {}), (V1, {}), (V1, {"mask_in_observation": True})])
-def test_sb3s_check(name, options):
-    check_env(gymnasium.make(name, **options).unwrapped)
+@pytest.mark.parametrize("options", [{}, {"mask_in_observation": True}])
+def test_sb3s_check(options):
+    check_env(gymnasium.make(V1, **options).unwrapped)
 
 
 @pytest.mark.parametrize("workers", [False, True])
@@ -43,7 +43,8 @@ def test_stock_maskable_ppo_learns_with_no_wrapper(tmp_path, workers):
 
 
 def both(name=V1, size=5, **options):
-    return make_sb3_env(size, seed=3, env_id=name, **options), make_vec_env(name, size, 3, env_kwargs=options)
+    ours = make_sb3_env(size, seed=range(3, 3 + size), env_id=name, **options)
+    return ours, make_vec_env(name, size, 3, env_kwargs=options)
 
 
 def timeless(infos):
@@ -63,12 +64,11 @@ def step_both(ours, theirs, wrong=False):
 
 
 @pytest.mark.filterwarnings("ignore:An illegal action")
-@pytest.mark.parametrize("name", [V0, V1])
 @pytest.mark.parametrize(
     "options", [{"max_cycles": 14, "shaping": 0.5}, {"max_episode_steps": 9, "mask_in_observation": True}], ids=str
 )
-def test_the_adapter_steps_as_sb3s_own(name, options):
-    ours, theirs = both(name, marbles=1, observation="holes", **options)
+def test_the_adapter_steps_as_sb3s_own(options):
+    ours, theirs = both(V1, marbles=1, observation="holes", **options)
     endings = set()
     for _ in range(2):
         assert same(ours.reset(), theirs.reset())

@@ -20,7 +20,7 @@ from aggravation_agents import load_player, train
 from aggravation_env import InputError, Rules, load_players
 from support import V1, best_legal, damaged_copies, many_decisions, tiny
 
-ID = "aggravation_env:Aggravation-v0"
+ID = "aggravation_env:Aggravation-v1"
 OPTIONS = {"players": 2, "observation": "board"}
 TWO = Rules(players=2)
 STATES = many_decisions(TWO)

@@ -2,6 +2,8 @@ import csv
 import errno
 import json
 import os
+import pickle
+import random
 import signal
 import subprocess
 import time
@@ -284,3 +286,34 @@ def test_any_valid_setting_trains(tmp_path, config):
     run = train(config, out=tmp_path)
     assert run.finished and run.steps >= config["steps"]
     assert all(np.isfinite(list(row.values())).all() for row in run.updates)
+
+
+def test_no_setting_of_the_evaluation_changes_the_weights(tmp_path):
+    def weights(name, **changes):
+        train(tiny(ppo__opponents="self", ppo__rollout=8, **changes), out=tmp_path / name)
+        return stored_tensors(tmp_path / name, "checkpoints/step-000000004096.safetensors")
+
+    others = {"checkpoints": 5, "opponent": "champion", "games": 7, "final_games": 9, "playoff_games": 3}
+    usual = weights("usual")
+    assert weights("other", evaluation=others | {"report": ["racer"]}) == usual
+    assert weights("renewed less", ppo__pool_renewals=2) != usual
+    shown = {"player": (bot := lambda x, masks: masks.argmax(1)), "observation": "holes"}
+    with pytest.raises(InputError, match=r"observation only under \[evaluation\]"):
+        train(tiny(ppo__opponents=[bot], evaluation__opponent=shown), out=tmp_path / "refused")
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_training_leaves_the_global_generators_alone(tmp_path, monkeypatch, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("this needs a GPU")
+
+    def generators():
+        on_gpus = [state.tolist() for state in torch.cuda.get_rng_state_all()]
+        return random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().tolist(), on_gpus
+
+    reseeded, before = [], generators()
+    if not torch.cuda.is_available():  # torch would keep the seed for a GPU that is first used later
+        monkeypatch.setattr(torch.cuda, "manual_seed_all", reseeded.append)
+    for algorithm in ("ppo", "td"):
+        train(tiny(algorithm, device=device, steps=1024), out=tmp_path / algorithm)
+    assert (generators(), reseeded) == (before, [])

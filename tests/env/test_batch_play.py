@@ -5,7 +5,7 @@ import pytest
 from aggravation_env import PASS, Game, GameBatch, InputError, Rules, States, aggravation_v0
 from support import first_legal, sampled_states
 
-ID = "aggravation_env:Aggravation-v0"
+ID = "aggravation_env:Aggravation-v1"
 SHORT = Rules(players=3, marbles=1)
 
 
@@ -14,7 +14,7 @@ SHORT = Rules(players=3, marbles=1)
 )
 @pytest.mark.parametrize("rules", [SHORT, Rules(teams=2, marbles=1)], ids=repr)
 def test_a_batch_gives_what_the_environment_gives(rules, options):
-    batch, env = GameBatch(rules, 3, 5, threads=2, **options), aggravation_v0.env(rules=rules, **options)
+    batch, env = GameBatch(rules, 3, [5, 6, 7], threads=2, **options), aggravation_v0.env(rules=rules, **options)
     env.reset(seed=7)
     endings = []
     for _ in range(400):
@@ -70,7 +70,7 @@ def test_shaping_leaves_the_discounted_return_as_it_is(view):
 def test_a_batch_from_states_plays_as_their_games_do():
     states = sampled_states(SHORT, 20)
     states = States.concatenate([states[:10], states[10:].before_roll()])
-    batch = GameBatch.from_states(states, seed=4, skip_passes=False)
+    batch = GameBatch.from_states(states, seed=range(4, 24), skip_passes=False)
     games = [states.game(row, 4 + row) for row in range(20)]
     assert batch.states[:10] == states[:10]
     assert len(set(batch.roll[10:])) > 2
@@ -111,29 +111,17 @@ def test_environments_are_reset_to_states():
             env.reset(options={"states": wrong})
 
 
-def test_a_game_from_states_that_ends_before_the_learner_moves_is_tried_again():
+def test_a_game_from_states_that_ends_before_the_learner_moves_counts():
     rules = Rules(players=2)
     ending = States.from_arrays(rules, [[[0, 57, 58, 59], [55, 57, 58, 59]]], player=0)
-    env, single = gymnasium.make_vec(ID, 200, rules=rules), gymnasium.make(ID, rules=rules).unwrapped
+    env, single = gymnasium.make_vec(ID, 2000, rules=rules), gymnasium.make(ID, rules=rules).unwrapped
     observations, info = env.reset(seed=0, options={"states": ending})
     assert not info["seat"].any()
-    assert (env.states.marbles[:, 0] == ending.marbles[0, 0]).all()
-    assert np.array_equal(info["action_mask"], env.states.action_masks())
-    for seed in range(20):
-        assert np.array_equal(single.reset(seed=seed, options={"states": ending})[0], observations[seed])
-
-
-def test_a_position_that_gives_the_learner_no_move_is_refused():
-    rules = Rules(players=2, marbles=1)
-    lost, env = States.from_arrays(rules, [[[0], [55]]], 1, roll=2), gymnasium.make_vec(ID, 2, rules=rules, seat=0)
-    assert lost.successors()[2].winner.tolist() == [1]
-    env.reset(seed=0)
-    before = env.states, env.action_masks().tolist()
-    with pytest.raises(InputError, match="game 1, the game ended before the learner's first move"):
-        env.reset(seed=5, options={"states": States.concatenate([env.states[0], lost])})
-    assert (env.states, env.action_masks().tolist()) == before
-    env.reset(seed=0, options={"position": {"marbles": [[0], [55]], "player": 1, "roll": 2}})
-    assert (env.states.marbles[:, 0] == 0).all()  # as in the first release: a game from the opening
+    # The learner needs a 1 or a 6 to move. The opponent needs a 1 to win, and rolls again after a 6.
+    chance = (4 / 6 * 1 / 5) / (1 - 4 / 6 * 4 / 5)
+    assert np.mean(env.states.winner == 1) == pytest.approx(chance, abs=0.03)
+    for row, seed in enumerate(env.np_random_seed[:20]):
+        assert np.array_equal(single.reset(seed=seed, options={"states": ending})[0], observations[row])
 
 
 def test_saved_games_go_on_exactly():

@@ -46,15 +46,17 @@ def test_v2_has_learned_the_game_without_shortcuts():
     assert evaluate("champion-v2", "champion-v1", rules, games=400, luck="race").adjusted_interval[0] > 0.52
 
 
-def test_v2_plays_all_rules_and_is_the_champion_where_v1_cannot_play():
+def test_v2_plays_all_rules_and_is_the_champion_where_v1_was_not_trained():
     every = {Rules(**table, marbles=marbles, **way) for table in TABLES for marbles in (1, 2, 3, 4) for way in VARIANTS}
     assert len(every) == 1536
     assert all({"champion", "champion-v2"} <= set(player_names(rules)) for rules in every)
     for table in (Rules(**options) for options in TABLES):
-        for rules in table, table.replace(marbles=3), table.replace(star_exit="home"):
-            is_v1 = rules.replace(star_exit="any") in TABLES_OF_V1
-            meant, states = make_player("champion-v1" if is_v1 else "champion-v2", rules), sampled_states(rules, 4)
-            assert ("champion-v1" in player_names(rules)) == is_v1
+        one_change = [way for way in VARIANTS if len(way.items() - VARIANTS[0].items()) == 1]
+        ways = one_change if table in TABLES_OF_V1 else one_change[:1]
+        for rules in table, table.replace(marbles=3), *(table.replace(**way) for way in ways):
+            meant = make_player("champion-v1" if rules in TABLES_OF_V1 else "champion-v2", rules)
+            states = sampled_states(rules, 4)
+            assert ("champion-v1" in player_names(rules)) == (rules.replace(**VARIANTS[0]) in TABLES_OF_V1)
             assert np.array_equal(make_player("champion", rules).values(states), meant.values(states))
 
 
@@ -73,7 +75,7 @@ def test_the_files_are_small_and_say_what_made_them(version, files, size):
 def test_it_plays_in_every_environment_without_torch(name):
     code = """
 import sys, gymnasium, aggravation_env
-env = gymnasium.make_vec("Aggravation-v0", 8, players=2, opponents=sys.argv[1])
+env = gymnasium.make_vec("Aggravation-v1", 8, players=2, opponents=sys.argv[1])
 info, losses = env.reset(seed=0)[1], 0
 for _ in range(200):
     _, rewards, _, _, info = env.step(info["action_mask"].argmax(1))
@@ -86,7 +88,7 @@ print(losses > 10, "torch" in sys.modules)
 @pytest.mark.parametrize("name", ["champion", "champion-v2"])
 def test_a_game_does_not_depend_on_its_batch(name):
     def play(size):
-        env = gymnasium.make_vec("aggravation_env:Aggravation-v0", size, opponents=name)
+        env = gymnasium.make_vec("aggravation_env:Aggravation-v1", size, opponents=name)
         env.reset(seed=0)
         return [env.step(first_legal(env.action_masks()))[0][0] for _ in range(60)]
 

@@ -22,7 +22,7 @@ from aggravation_env import (
     solve,
 )
 from aggravation_env.envs.autoreset import AutoresetMode
-from support import DATA, V0, V1, first_legal, same, sampled_states
+from support import DATA, V1, first_legal, same, sampled_states
 
 TWO, SOLVED = Rules(players=2), Rules(players=2, marbles=1)
 RUN = DATA / "formats" / "run-1"
@@ -69,9 +69,9 @@ def decide(player):
 
 
 THINGS = {
-    "single": (lambda: begun(gymnasium.make(V0, players=2, opponents=RUN, disable_env_checker=True)), step_seat),
+    "single": (lambda: begun(gymnasium.make(V1, players=2, opponents=RUN, disable_env_checker=True)), step_seat),
     "vector": (lambda: begun(gymnasium.make_vec(V1, 4, opponents="champion", mask_in_observation=True)), step_seat),
-    "same step": (lambda: begun(gymnasium.make_vec(V0, 4, autoreset_mode="same_step", max_cycles=2)), step_seat),
+    "same step": (lambda: begun(gymnasium.make_vec(V1, 4, autoreset_mode="same_step", max_cycles=2)), step_seat),
     "drawn": (lambda: begun(gymnasium.make_vec(V1, 2, render_mode="rgb_array_list")), step_seat),
     "sb3": (sb3_env, step_sb3),
     "aec": (lambda: begun(aggravation_v0.env(mask_in_info=False)), step_aec),
@@ -125,7 +125,6 @@ OPTIONS = [
 ]
 
 
-@pytest.mark.parametrize("name", [V0, V1])
 @pytest.mark.parametrize(
     ("make", "options"),
     [
@@ -134,8 +133,8 @@ OPTIONS = [
         (gymnasium.make_vec, {"num_envs": 2, "vectorization_mode": "sync", "rules": TWO}),
     ],
 )
-def test_a_spec_survives_its_json_form(name, make, options):
-    env = make(name, **options)
+def test_a_spec_survives_its_json_form(make, options):
+    env = make(V1, **options)
     again = make(EnvSpec.from_json(env.spec.to_json()))
     assert type(again.unwrapped) is type(env.unwrapped)
     seen = env.reset(seed=1)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from aggravation_env import Game, GameBatch, IllegalMoveError, Rules, observe
+from aggravation_env import Game, GameBatch, IllegalMoveError, Rules
 from naive_rules import NaiveRules
 from support import TABLES, VARIANTS, first_legal, random_game, random_legal
 
@@ -114,17 +114,6 @@ def test_a_seats_dice_do_not_depend_on_the_play():
         return [game.roll for game in random_game(rules, 5) if game.player == 1][:30]
 
     assert own_dice(TWO) == own_dice(Rules(players=2, shortcuts=False, unused_six_rolls_again=False))
-
-
-@pytest.mark.parametrize("seed", [0, 2**63, 2**64 - 2, 2**200, np.uint64(7), np.array(7)])
-def test_game_i_of_a_batch_takes_seed_plus_i(seed):
-    batch = GameBatch(TWO, 4, seed)
-    for index in range(4):
-        game = Game(TWO, int(seed) + index)
-        while not game.legal_moves():
-            game.pass_roll()
-        assert np.array_equal(observe(game, "moves"), batch.observe("moves")[index])
-        assert dice(batch.game(index)) == dice(game)
 
 
 def test_threads_do_not_change_a_batch():

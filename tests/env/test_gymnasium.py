@@ -10,6 +10,7 @@ from gymnasium import wrappers
 from gymnasium.utils.env_checker import check_env
 
 from aggravation_env import (
+    PASS,
     Game,
     GameBatch,
     OpponentPool,
@@ -19,9 +20,9 @@ from aggravation_env import (
     make_player,
     observe,
 )
-from support import TABLES, V1, FirstMove, first_legal
+from support import TABLES, V1, FirstMove, first_legal, random_legal
 
-ID = "aggravation_env:Aggravation-v0"
+ID = "aggravation_env:Aggravation-v1"
 
 
 def episode(env, **reset):
@@ -55,7 +56,7 @@ def test_all_views_play_the_same_game():
         winner = batch.step([move.action])
     steps = episode(gymnasium.make(ID, players=3, seat=1, opponents=FirstMove()), seed=seed)
     assert np.array_equal([step[0] for step in steps[:-1]], own)
-    assert game.winners == tuple(winner) == aec.game.winners == steps[-1][4]["winners"]
+    assert game.winners == tuple(winner) == aec.game.winners == tuple(np.flatnonzero(steps[-1][4]["winners"]))
     aec.reset()
     assert np.array_equal(aec.last()[0]["observation"], batch.observe()[0])
 
@@ -68,14 +69,43 @@ def test_rewards_seats_and_winners():
     assert {info["seat"] for _, info in endings} == {0, 1, 2, 3}
     assert {info["is_success"] for _, info in endings} == {True, False}
     for total, info in endings:
-        assert total == pytest.approx(1 if info["winners"] == (info["seat"],) else -1 / 3, abs=1e-6)
+        assert total == pytest.approx(1 if info["winners"][info["seat"]] else -1 / 3, abs=1e-6)
 
 
-def test_a_game_that_ends_before_the_learner_moves_is_replaced():
-    position = {"marbles": [[55], [0]], "player": 0, "roll": 1}
-    env = gymnasium.make(ID, players=2, marbles=1, seat=1)
-    assert env.reset(seed=0, options={"position": position})[1]["action_mask"].any()
-    assert not env.unwrapped.game.winners
+LOST = {"position": {"marbles": [[55], [0]], "player": 0, "roll": 1}}  # for the learner in seat 1
+
+
+@pytest.mark.filterwarnings("error:An illegal action")
+@pytest.mark.parametrize("action", [0, 3, PASS])
+@pytest.mark.parametrize("illegal_action", ["forfeit", "raise", "random"])
+def test_a_game_that_ends_before_the_learner_moves_is_an_episode_of_one_step(illegal_action, action):
+    options = {"illegal_action": illegal_action, "render_mode": "ansi", "shaping": 0.5, "observation": "holes"}
+    options |= {"players": 2, "marbles": 1, "seat": 1}
+    single, vector, loaded = gymnasium.make(ID, **options), *(gymnasium.make_vec(ID, 1, **options) for _ in range(2))
+    seen, info = single.reset(seed=0, options=LOST)
+    assert (seen[:2].tolist(), info["action_mask"].tolist(), info["winners"].any()) == ([0, 56], [1, 0, 0, 0, 0], False)
+    vector.reset(seed=0, options=LOST)
+    loaded.load_state_dict(vector.state_dict())
+    for env, played in (single, action), (vector, [action]), (loaded, [action]):
+        last, reward, terminated, truncated, info = env.step(played)
+        assert np.array_equal(np.ravel(last), seen)
+        assert (reward, terminated, truncated, info["illegal_action"], info["is_success"]) == (-1, 1, 0, 0, 0)
+        assert np.ravel(info["winners"]).tolist() == [True, False]
+    assert vector.render() == (single.render(),)
+
+
+@pytest.mark.parametrize("mode", ["next_step", "same_step"])
+@pytest.mark.parametrize("players", [2, 4])
+def test_an_equal_player_wins_an_equal_share_of_short_games(players, mode):
+    """Each row's first 40 games are counted, since a fixed number of steps would favour the short ones."""
+    env = gymnasium.make_vec(ID, 1000, players=players, marbles=1, observation="holes", autoreset_mode=mode)
+    games, wins, generator = np.zeros(1000), 0, np.random.default_rng(0)
+    env.reset(seed=0)
+    while games.min() < 40:
+        _, rewards, ended, _, _ = env.step(random_legal(env.action_masks(), generator))
+        wins += np.count_nonzero((rewards == 1) & (games < 40))
+        games += ended
+    assert wins / 40_000 == pytest.approx(1 / players, abs=0.0075)  # three standard errors
 
 
 def test_the_learner_takes_the_seat_of_a_position():
@@ -191,7 +221,7 @@ def test_async_workers_play_the_native_games(context):
     native = gymnasium.make_vec(ID, 2, opponents="expert", threads=2)
     native.reset(seed=9)  # the parent has threads before it forks
     workers = gymnasium.make_vec(ID, 2, "async", {"context": context}, opponents="expert")
-    workers.reset(seed=9)
+    workers.reset(seed=native.np_random_seed)
     for _ in range(120):
         actions = first_legal(native.action_masks())
         assert np.array_equal(workers.step(actions)[0], native.step(actions)[0])

@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 
 from aggravation_env import AggravationVectorEnv, InputError, PlayerError, aggravation_v0
-from support import V0, V1, first_legal, same
+from support import V1, first_legal, same
 
 ILLEGAL = 3  # at the first move of any game
 VIEWS = {
     "aec": (aggravation_v0.env, lambda env: env.step(ILLEGAL)),
     "parallel": (aggravation_v0.parallel_env, lambda env: env.step(dict.fromkeys(env.agents, ILLEGAL))),
-    "v0": (lambda **options: gymnasium.make(V0, **options), lambda env: env.step(ILLEGAL)),
-    "v1": (lambda **options: gymnasium.make(V1, **options), lambda env: env.step(ILLEGAL)),
+    "single": (lambda **options: gymnasium.make(V1, **options), lambda env: env.step(ILLEGAL)),
     "vector": (lambda **options: gymnasium.make_vec(V1, 3, **options), lambda env: env.step([0, ILLEGAL, ILLEGAL])),
 }
 

@@ -15,7 +15,7 @@ from aggravation_env.render.raster import WIDTH, draw_frame
 from aggravation_env.render.scene import COLOURS, view_box
 from support import first_legal, random_game
 
-ID = "aggravation_env:Aggravation-v0"
+ID = "aggravation_env:Aggravation-v1"
 
 
 @pytest.mark.parametrize("players", [2, 4, 6])

@@ -70,7 +70,7 @@ def function(observations, masks):
 
 
 def against(opponent):
-    env = gymnasium.make_vec("aggravation_env:Aggravation-v0", 4, rules=TWO, opponents=opponent)
+    env = gymnasium.make_vec("aggravation_env:Aggravation-v1", 4, rules=TWO, opponents=opponent)
     env.reset(seed=0)
     return np.array([env.step(first_legal(env.action_masks()))[0] for _ in range(40)])
 
@@ -274,7 +274,7 @@ def test_a_watcher_sees_every_roll_in_order():
         after = own.after(actions[game == number])
         assert after[:-1] == own[1:].before_roll()
         assert (own.player[0], after.winner[-1]) == (played.beginner[number], played.winner[number])
-    assert np.array_equal(play_games([Acts(), "random"], TWO, 120, 8).winner, played.winner)
+    assert np.array_equal(play_games([Acts(), "random"], TWO, 123, 5).winner[3:], played.winner)
 
 
 def test_networks_of_ones_own():

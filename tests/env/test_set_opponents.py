@@ -9,7 +9,7 @@ import pytest
 
 from aggravation_agents import make_sb3_env
 from aggravation_env import InputError, OpponentPool, PlayerError
-from support import V0, V1, first_legal, same
+from support import V1, first_legal, same
 
 SHORT = {"players": 2, "marbles": 2, "observation": "holes"}
 
@@ -36,9 +36,8 @@ def finish(env):
     return steps
 
 
-@pytest.mark.parametrize("name", [V0, V1])
-def test_a_game_keeps_its_opponents_and_the_next_has_the_new_ones(name):
-    changed, before, after = (gymnasium.make(name, opponents=one, **SHORT) for one in ("random", "random", "expert"))
+def test_a_game_keeps_its_opponents_and_the_next_has_the_new_ones():
+    changed, before, after = (gymnasium.make(V1, opponents=one, **SHORT) for one in ("random", "random", "expert"))
     for env in (changed, before, after):
         env.reset(seed=4)
     changed.get_wrapper_attr("set_opponents")("expert")
@@ -59,8 +58,8 @@ def test_the_native_vector_changes_as_gymnasiums_own_does():
         lambda env: env.envs[2].unwrapped.set_opponents(OpponentPool(["hunter", Counting()])),
         lambda env: env.set_attr("opponents", "careful"),
     ]
-    for env in (native, reference):
-        env.reset(seed=0)
+    native.reset(seed=0)
+    reference.reset(seed=native.np_random_seed)
     for change in changes:
         for env in (native, reference):
             change(env)

@@ -52,3 +52,14 @@ def test_supersuits_vector_environment(make):
         assert not any(info.get("illegal_action") for info in infos)
         results += list(rewards[rewards != 0])
     assert set(results) == {1, -1}
+
+
+def test_supersuits_copies_of_a_used_environment_play_their_own_games():
+    parallel = aggravation_v0.parallel_env(players=2, mask_in_info=True, observation="holes")
+    parallel.reset(seed=0)
+    env = supersuit.concat_vec_envs_v1(supersuit.pettingzoo_env_to_vec_env_v1(parallel), 8, base_class="gymnasium")
+    (_, infos), seen = env.reset(), []
+    for _ in range(30):
+        observations, *_, infos = env.step(first_legal([info["action_mask"] for info in infos]))
+        seen.append(observations.reshape(8, -1))
+    assert len(np.unique(np.hstack(seen), axis=0)) == 8

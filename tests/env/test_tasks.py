@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 
 from aggravation_env import TASK_IDS, GameBatch, InputError, Rules, get_task
+from aggravation_env.common.seeds import game_seeds
 from support import V1, random_legal, same
 
 # Results on a task get cited, so none of this may change.
@@ -105,13 +106,16 @@ def test_the_opponents_and_the_opening_cannot_be_changed_later():
 
 def test_no_seed_gives_the_dice_of_the_evaluation():
     kept, envs = get_task(DUEL).evaluation_seeds, gymnasium.make_vec(DUEL, 4)
-    for seed in (kept.start - 3, kept[-1], np.uint64(kept.start), [0, None, kept.start, 1], np.full(4, kept.start)):
+    lists = [0, None, kept.start, 1], np.full(4, kept.start), range(kept.start - 3, kept.start + 1)
+    for seed in (kept[-1], np.uint64(kept.start), *lists):
         with pytest.raises(InputError, match="kept for scoring"):
             envs.reset(seed=seed)
     with pytest.raises(InputError, match="kept for scoring"):
         gymnasium.make(DUEL).reset(seed=kept.start)
-    for seed in (kept.start - 4, kept.stop, [0, None, kept.start - 1, 1]):
-        assert len(envs.reset(seed=seed)[0]) == 4
+    for seed in (kept.start - 1, kept.stop, [0, None, kept.start - 1, 1]):
+        envs.reset(seed=seed)
+        assert not any(one in kept for one in envs.np_random_seed)
+    assert game_seeds(kept.start - 1, 1000)[1:].max() < 2**63 < kept.start
     assert all(len(kept) >= (get_task(task_id).games or 0) for task_id in TASK_IDS)
 
 

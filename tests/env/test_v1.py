@@ -1,4 +1,4 @@
-"""What `Aggravation-v1` changes, and that it changes nothing else."""
+"""What `Aggravation-v1` promises of its infos, its masks and its truncation."""
 
 import gymnasium
 import numpy as np
@@ -8,8 +8,8 @@ from gymnasium import wrappers
 from gymnasium.utils.env_checker import check_env
 
 from aggravation_agents import make_sb3_env
-from aggravation_env import AggravationEnv, AggravationVectorEnv, States
-from support import V0, V1, first_legal, needs_gymnasium, random_legal
+from aggravation_env import AggravationEnv, AggravationVectorEnv, InputError, States
+from support import V1, first_legal, needs_gymnasium, random_legal
 
 SHORT = {"players": 2, "marbles": 1}
 MODES = ["next_step", "same_step"]
@@ -28,23 +28,27 @@ def test_gymnasiums_check(options):
     check_env(env)
 
 
+def test_there_is_one_version():
+    for make in (gymnasium.make, gymnasium.make_vec):
+        with pytest.raises(gymnasium.error.DeprecatedEnv, match="use `Aggravation-v1`"):
+            make("aggravation_env:Aggravation-v0")
+    with pytest.raises(InputError, match="Use Aggravation-v1"):
+        make_sb3_env(2, env_id="Aggravation-v0")
+    assert type(gymnasium.make(V1).unwrapped) is AggravationEnv
+    assert type(gymnasium.make_vec(V1)) is AggravationVectorEnv
+
+
 @pytest.mark.parametrize("mode", MODES)
-def test_both_versions_play_the_same_games(mode):
-    options = {"players": 4, "teams": 2, "marbles": 1, "shaping": 0.5, "opponents": "expert", "autoreset_mode": mode}
-    old, new = (gymnasium.make_vec(name, 16, **options) for name in (V0, V1))
-    assert isinstance(new, AggravationVectorEnv)
-    assert np.array_equal(old.reset(seed=3)[0], new.reset(seed=3)[0])
-    endings = 0
+def test_the_last_info_names_the_winners_and_allows_one_action(mode):
+    env, endings = AggravationVectorEnv(16, "expert", autoreset_mode=mode, players=4, teams=2, marbles=1), 0
+    env.reset(seed=3)
     for _ in range(200):
-        actions = first_legal(new.action_masks())
-        (*expected, old_info), (*step, info) = old.step(actions), new.step(actions)
-        assert all(map(np.array_equal, step, expected))
-        for row in np.flatnonzero(step[2]):
-            before, now = (one.get("final_info", one) for one in (old_info, info))
-            assert tuple(np.flatnonzero(now["winners"][row])) == before["winners"][row] != ()
-            assert now["is_success"][row] == before["is_success"][row] == now["winners"][row, now["seat"][row]]
-            assert (before["action_mask"][row].any(), np.flatnonzero(now["action_mask"][row]).tolist()) == (False, [0])
-            assert mode == "next_step" or np.array_equal(info["final_obs"][row], old_info["final_obs"][row])
+        _, rewards, terminated, _, info = env.step(first_legal(env.action_masks()))
+        last = info.get("final_info", info)
+        for row in np.flatnonzero(terminated):
+            assert tuple(np.flatnonzero(last["winners"][row])) in [(0, 2), (1, 3)]
+            assert last["is_success"][row] == last["winners"][row, last["seat"][row]] == (rewards[row] == 1)
+            assert np.flatnonzero(last["action_mask"][row]).tolist() == [0]
             endings += 1
     assert endings > 30
 
@@ -89,7 +93,7 @@ def test_an_episode_that_a_time_limit_ends_is_no_success():
     single = gymnasium.make(V1, max_episode_steps=1)
     *_, truncated, info = single.step(first_legal(single.reset(seed=0)[1]["action_mask"]))
     assert (truncated, info["is_success"], info["winners"].tolist()) == (True, False, [False] * 4)
-    batch = make_sb3_env(3, env_id=V1, max_episode_steps=1, seed=0)
+    batch = make_sb3_env(3, max_episode_steps=1, seed=0)
     batch.reset()
     *_, done, infos = batch.step(first_legal(batch.action_masks()))
     assert done.all() and [info["is_success"] for info in infos] == [False] * 3
@@ -111,17 +115,6 @@ def test_a_truncated_episode_is_the_beginning_of_the_whole_one(skip_forced):
         assert game.player == info["seat"]
         assert info["action_mask"].tolist() == game.action_mask().tolist() == expected[4]["action_mask"].tolist()
         assert (info["winners"].any(), info["is_success"]) == (False, False)
-
-
-def test_v0_still_truncates_in_the_middle_of_a_round():
-    env, movers = gymnasium.make(V0, max_cycles=12), []
-    for seed in range(10):
-        info = env.reset(seed=seed)[1]
-        while "winners" not in info:
-            info = env.step(first_legal(info["action_mask"]))[4]
-        assert (info["winners"], info["action_mask"].any()) == ((), False)
-        movers.append(env.unwrapped.game.player == info["seat"])
-    assert not all(movers)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -10,7 +10,7 @@ from gymnasium import wrappers
 from gymnasium.vector.utils import batch_space
 
 from aggravation_env import PASS, InputError, OpponentPool, Rules, load_player
-from support import V0, V1, FirstMove, first_legal, needs_gymnasium, random_legal, same
+from support import V1, FirstMove, first_legal, needs_gymnasium, random_legal, same
 
 SHORT = {"players": 2, "marbles": 1}
 
@@ -39,7 +39,6 @@ def assert_same_info(native, reference):
 
 
 @pytest.mark.filterwarnings("ignore:An illegal action")
-@pytest.mark.parametrize("name", [V0, V1])
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
 @pytest.mark.parametrize(
     "options",
@@ -51,11 +50,11 @@ def assert_same_info(native, reference):
     ],
     ids=["plain", "teams", "python players", "time limit"],
 )
-def test_it_plays_as_gymnasiums_own(name, mode, options):
-    native, reference = both(name, 7, mode, **options)
+def test_it_plays_as_gymnasiums_own(mode, options):
+    native, reference = both(V1, 7, mode, **options)
     assert type(native).__name__.startswith("AggravationVectorEnv")
     generator, endings = np.random.default_rng(0), 0
-    assert same(native.reset(seed=5)[0], reference.reset(seed=5)[0])
+    assert same(native.reset(seed=5)[0], reference.reset(seed=native.np_random_seed)[0])
     for _ in range(150):
         actions = np.where(generator.random(7) < 0.02, 2, random_legal(native.action_masks(), generator))
         (*step, info), (*expected, expected_info) = native.step(actions), reference.step(actions)
@@ -67,7 +66,9 @@ def test_it_plays_as_gymnasiums_own(name, mode, options):
         if mode == "Disabled" and done.any():
             with pytest.raises(RuntimeError, match="reset_mask"):
                 native.step(actions)
-            assert same(*(env.reset(options={"reset_mask": done})[0] for env in (native, reference)))
+            begun, expected = (env.reset(options={"reset_mask": done}) for env in (native, reference))
+            assert same(begun[0], expected[0])
+            assert_same_info(begun[1], expected[1])
     assert endings > 10
 
 
@@ -84,9 +85,23 @@ def test_its_spaces_and_attributes_are_those_of_gymnasiums_own():
     native, reference = both(V1, 3, **SHORT, mask_in_observation=True, max_episode_steps=50)
     native.reset(seed=np.arange(3))
     reference.reset(seed=0)
-    for name in ("observation_space", "action_space", "single_observation_space", "single_action_space"):
+    for name in (
+        "observation_space",
+        "action_space",
+        "single_observation_space",
+        "single_action_space",
+        "np_random_seed",
+    ):
         assert getattr(native, name) == getattr(reference, name)
-    for name in ("observation_space", "action_space", "rules", "render_mode", "opponents", "action_masks"):
+    for name in (
+        "observation_space",
+        "action_space",
+        "rules",
+        "render_mode",
+        "opponents",
+        "action_masks",
+        "np_random_seed",
+    ):
         assert same(native.get_attr(name), reference.get_attr(name)), name
     assert [game.key() for game in native.call("game")] == [game.key() for game in reference.call("game")]
     assert native.get_attr("spec")[0].make().spec.max_episode_steps == reference.get_attr("spec")[0].max_episode_steps
@@ -119,7 +134,7 @@ def test_the_options_of_gymnasiums_own_are_checked():
 def test_it_draws_what_gymnasiums_own_does(mode, render_mode):
     envs = both(V1, 2, mode, **SHORT, render_mode=render_mode, max_episode_steps=7)
     for env in envs:
-        env.reset(seed=0)
+        env.reset(seed=[0, 1])
     for step in range(24):
         if step % 3 == 0:
             assert same(*(env.render() for env in envs))
@@ -170,7 +185,7 @@ WRAPPERS = {
 def test_gymnasiums_vector_wrappers_give_the_same_on_both(name):
     inner = both(V1, 4, **SHORT, observation="board")
     native, reference = (getattr(wrappers.vector, name)(env, **WRAPPERS[name]) for env in inner)
-    assert same(native.reset(seed=2)[0], reference.reset(seed=2)[0])
+    assert same(native.reset(seed=2)[0], reference.reset(seed=inner[0].np_random_seed)[0])
     for _ in range(40):
         actions = first_legal(inner[0].action_masks())
         step, expected = native.step(actions), reference.step(actions)
@@ -178,10 +193,9 @@ def test_gymnasiums_vector_wrappers_give_the_same_on_both(name):
         assert name != "DictInfoToList" or same(step[4], expected[4])
 
 
-@pytest.mark.parametrize("name", [V0, V1])
 @pytest.mark.parametrize("options", [{}, {"max_cycles": 6}, {"illegal_action": "raise", "render_mode": "ansi_list"}])
-def test_a_players_actions_can_be_stepped_as_they_are(name, options):
-    given, mended = (gymnasium.make_vec(name, 16, **SHORT, **options).unwrapped for _ in range(2))
+def test_a_players_actions_can_be_stepped_as_they_are(options):
+    given, mended = (gymnasium.make_vec(V1, 16, **SHORT, **options).unwrapped for _ in range(2))
     expert, passes = load_player("expert", given.rules), 0
     given.reset(seed=0), mended.reset(seed=0)
     for _ in range(60):

@@ -9,6 +9,7 @@ from tianshou.data import Collector, VectorReplayBuffer
 from tianshou.env import DummyVectorEnv
 
 from aggravation_agents import configure_rllib, make_tianshou_env, split_tianshou_seats
+from aggravation_env import InputError
 from support import example_interval
 
 
@@ -31,10 +32,15 @@ def test_rllib_gives_each_seat_its_return(marbles, samples, seats_that_moved):
     assert {len(episode.agent_episodes) for episode in episodes} >= seats_that_moved
 
 
-def test_tianshou_gives_each_seat_its_return():
-    envs = DummyVectorEnv(
-        [lambda: make_tianshou_env(players=3, shaping=0.5, observation="holes", illegal_action="raise")] * 2
-    )
+def test_rllib_refuses_a_mask_that_its_policy_would_not_find():
+    with pytest.raises(InputError, match="Leave mask_in_info out"):
+        configure_rllib(PPOConfig(), mask_in_info=True)
+
+
+@pytest.mark.parametrize("mask_in_info", [False, True])
+def test_tianshou_gives_each_seat_its_return(mask_in_info):
+    options = {"shaping": 0.5, "observation": "holes", "illegal_action": "raise", "mask_in_info": mask_in_info}
+    envs = DummyVectorEnv([lambda: make_tianshou_env(players=3, **options)] * 2)
     envs.seed(0)
     collector = Collector(
         MARLRandomDiscreteMaskedOffPolicyAlgorithm(envs.action_space[0]), envs, VectorReplayBuffer(4000, 2)

@@ -105,7 +105,8 @@ class MixedTD(TD):
         """Go on with the games of the player's table, under its rules."""
         table = _table_of(player.rules)
         begun = States.from_arrays(player.rules, self.marbles[table], self.to_roll[table])
-        batch = GameBatch.from_states(begun, int(rng.integers(2**62)), skip_passes=False)
+        seed = int(rng.integers(2**62))
+        batch = GameBatch.from_states(begun, range(seed, seed + len(begun)), skip_passes=False)
         rolls = [self.roll(player, batch, chance) for chance in rng.random((self.settings.rollout, len(batch)))]
         self.marbles[table], self.to_roll[table] = batch.marbles.astype(np.uint8), batch.player
         positions = States.concatenate(roll.states for roll in rolls)

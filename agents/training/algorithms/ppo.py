@@ -134,7 +134,7 @@ class PPO(Algorithm):
         self.games = Games(
             make_sb3_env(
                 settings.games,
-                seed=self.seed,
+                seed=range(self.seed, self.seed + settings.games),
                 rules=self.rules,
                 observation=self.observation,
                 skip_forced=settings.skip_forced,

@@ -70,12 +70,11 @@ class TD(Algorithm):
 
     def start(self) -> None:
         self.optimizer = self.make_optimizer()
-        # Each thread plays a batch of its own. Game `i` takes `seed + i`, so the split changes no game.
+        # Each thread plays a batch of its own. Each game is given its seed, so the split changes no game.
         threads = min(self.threads, self.settings.games) if self.player().thread_safe else 1
         self.shares = np.array_split(np.arange(self.settings.games), threads)
-        self.batches = [
-            GameBatch(self.rules, len(games), self.seed + int(games[0]), skip_passes=False) for games in self.shares
-        ]
+        seeds = [[self.seed + game for game in games.tolist()] for games in self.shares]
+        self.batches = [GameBatch(self.rules, len(own), own, skip_passes=False) for own in seeds]
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         if self.settings.optimizer == "soap":
