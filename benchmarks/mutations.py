@@ -16,7 +16,7 @@ MUTATIONS = {
     "the trace runs on after exploring": (TD, " & (played == found.best[cast])", ""),
     "the dice are not averaged": (TD, 'np.einsum("gds->gs", best_values) / best_values.shape[1]', "best_values[:, 0]"),
     "targets do not begin with the side to roll": (TD, " + positions.player)", " + 0 * positions.player)"),
-    "the pool never updates": (LEARNER, "            self._fill_pool(self._earlier)\n", ""),
+    "the pool never updates": (LEARNER, "        self._fill_pool(self._earlier)\n", ""),
     "the pool keeps the oldest": (LEARNER, "[-len(self._pool) :]", "[: len(self._pool)]"),
     "the learning rate does not fall": (LEARNER, "settings.learning_rate + done *", "settings.learning_rate + 0 *"),
     "SB3 is not told the learning rate": (PPO, "lambda _: self.learning_rate", "settings.learning_rate"),

@@ -37,7 +37,8 @@ def stock_ppo(task, seed, watch):
     games = 128
     env = make_sb3_env(games, env_id=task.id)
     options = {"n_steps": 32, "batch_size": 1024, "n_epochs": 4, "gamma": 1, "gae_lambda": 0.7, "learning_rate": 2e-3}
-    model = MaskablePPO("MlpPolicy", env, seed=seed * games, **options)  # game i takes seed + i
+    model = MaskablePPO("MlpPolicy", env, seed=seed * games, **options)
+    env.seed(range(seed * games, (seed + 1) * games))  # the dice of the published scores
     watch(0, model)
     for _ in range(POINTS):
         model.learn(task.budget // POINTS, reset_num_timesteps=False)

@@ -73,7 +73,7 @@ def learn(task_id, seed, steps):
     sizes = envs.single_observation_space.shape[0], int(envs.single_action_space.n)
     network, buffer = QNetwork(*sizes), ReplayBuffer(*sizes)
     target_network, optimizer = copy.deepcopy(network), torch.optim.Adam(network.parameters())
-    observations, info = envs.reset(seed=seed * GAMES)  # game i takes seed + i, so runs share no games
+    observations, info = envs.reset(seed=range(seed * GAMES, (seed + 1) * GAMES))  # the published baseline's dice
     yield 0, network
     for step in range(steps // GAMES):
         done, masks = step * GAMES / steps, torch.from_numpy(info["action_mask"]).bool()

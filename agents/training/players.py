@@ -51,7 +51,7 @@ class Players:
             return loaded[key]
 
         if config.plays_itself:
-            warn_if_hidden(SELF, "the run's own earlier checkpoints")
+            warn_if_hidden(SELF, "the learner's own earlier versions")
         for opponent in config.training_opponents if config.format > 1 else ():
             _require_own_options(opponent, config)
         training = [None if opponent.is_self else load(opponent) for opponent in config.training_opponents]
