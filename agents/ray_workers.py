@@ -169,7 +169,8 @@ def _connected(address: str, **options: Any) -> Iterator[None]:
 @contextlib.contextmanager
 def ray_workers(address: str | None) -> Iterator[RayWorkers]:
     """Use the Ray that the program has started, connect to `address`, or start a local one."""
-    import ray
+    with _variables_restored(["RAY_CLIENT_MODE"]):  # importing Ray sets it
+        import ray
 
     if ray.is_initialized():
         yield RayWorkers()

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .board import Board
-from .common.checks import IllegalMoveError, shown, whole_number
+from .common.checks import IllegalMoveError, InputError, shown, whole_number
 from .engine import games as kernels
 from .engine.dice import keys_for, with_other_dice
 from .engine.jit import for_arguments_like
-from .engine.layout import GAME, MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, field_offset
+from .engine.layout import GAME, MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, copy_of, field_offset
 from .engine.loop import NO_LIMIT, ROLLS
 from .engine.tables import tables_for
 from .observations import DEFAULT_OBSERVATION, OBSERVATIONS, observation_name, observation_size
@@ -25,6 +25,7 @@ _MARBLES, _PLAYER, _OWNER, _ROLL, _WINNER = map(field_offset, ("marbles", "playe
 _ALL_MARBLES = slice(_MARBLES, _MARBLES + MAX_PLAYERS * MAX_MARBLES)
 _LEGAL, _TURNS = field_offset("legal") // 4, field_offset("turns") // 4
 _NO_WINNER = NOBODY & 0xFF
+_LIVE = "This is an environment's live game. Move with the environment's step(), or play on game.copy()."
 
 
 class Move(NamedTuple):
@@ -118,6 +119,7 @@ class Game:
     """
 
     _copies: int | None = None  # how many were made, if each gets dice of its own
+    _is_live = False  # whether it is an environment's own, on which only that may play
 
     def __init__(self, rules: Rules | None = None, seed: int | None = None) -> None:
         rules = rules_or_default(rules)
@@ -254,6 +256,8 @@ class Game:
         Raises:
             IllegalMoveError: It is not one of them. The game is unchanged.
         """
+        if self._is_live:
+            raise InputError(_LIVE)
         action = self._action_of(move)
         if action is None:
             fault = "cannot be played" if isinstance(move, Move) else "is not a Move, and play() takes nothing else"
@@ -266,6 +270,8 @@ class Game:
         Raises:
             IllegalMoveError: There is a legal move, or the game is over. The game is unchanged.
         """
+        if self._is_live:
+            raise InputError(_LIVE)
         if self._words[_LEGAL] or not self._bytes[_ROLL]:
             raise IllegalMoveError(f"This roll cannot be passed. {self._what_to_do()}")
         self._advance(PASS, ROLLS, NO_LIMIT)
@@ -312,12 +318,12 @@ class Game:
     def copy(self, seed: int | None = None) -> Game:
         """This position and roll with fresh dice to come, which `seed` fixes.
 
-        `copy.deepcopy` keeps the dice of a game that you made yourself.
+        They are not those of a game that began with that seed. `copy.deepcopy` keeps the dice of a game that you made
+        yourself.
         """
-        game = self._from_record(self.rules, self._record)
-        game._record["key"], game._record["rolled"] = keys_for(seed), 0
-        game._record["choices"] = ~game._record["key"]
-        return game
+        record = copy_of(self._record)
+        record["key"], record["rolled"] = keys_for(seed), 0
+        return self._from_record(self.rules, with_other_dice(record, 0))
 
     def __getstate__(self) -> tuple[Rules, bytes, int | None]:
         if self._copies is None:

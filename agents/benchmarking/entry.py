@@ -8,7 +8,7 @@ from typing import Any
 from aggravation_env import TASK_IDS, InputError, LoadedPlayer, PlayerError, Task, get_task, load_players
 from aggravation_env.common.checks import listed
 
-from ..evaluation.several_seeds import of_one_run, require_each_once, seeds_of
+from ..evaluation.several_seeds import built_in, of_one_run, require_each_once, seeds_of
 
 ALL = "all"
 
@@ -41,6 +41,8 @@ def seeds_for(task: Task, players: Any) -> list[LoadedPlayer]:
     seeds = seeds_of(load_for(task, listed(players)), task.rules)[1]
     if reason := of_one_run(seeds):
         raise InputError(f"{reason} A score is over independent seeds. Give one player for each, or score them apart.")
+    if 0 < len(names := built_in(seeds)) < len(seeds):
+        raise InputError(f"{names[0]} is a built-in player, and would count as one of your seeds. Score it apart.")
     return seeds
 
 

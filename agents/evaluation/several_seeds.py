@@ -57,30 +57,29 @@ def require_each_once(players: list[Any]) -> None:
 
 
 def _require_no_copies(seeds: Sequence[LoadedPlayer]) -> None:
-    """A copy is known by its answers, whatever file or object holds it."""
-    answers = [_answers(seed) for seed in seeds]
+    """A copy is known by its scores or, without any, by its moves, whatever file or object holds it."""
+    scores = [_scores(seed) for seed in seeds]
+    # With one marble there is so little to choose that different players can make the same moves.
+    by_moves = any(one is None for one in scores) and seeds[0].rules.marbles > 1
+    moves = [repeatable_moves(seed) if by_moves else None for seed in seeds]
     for first, second in itertools.combinations(range(len(seeds)), 2):
-        if _agree(answers[first], answers[second]) and not _are_files_of_one_run(seeds[first], seeds[second]):
+        one, other = scores[first], scores[second]
+        if one is None or other is None:
+            agree = moves[first] is not None and moves[first] == moves[second]
+        else:
+            agree = np.abs(one - other).max() <= _ROUNDING * np.abs(one).max()
+        if agree and not _are_files_of_one_run(seeds[first], seeds[second]):
             raise InputError(
                 f"Number {second + 1}, {seeds[second].name}, is a copy of number {first + 1}, {seeds[first].name}. "
                 "One player that is given twice still counts as one seed. Give each player once."
             )
 
 
-def _answers(player: LoadedPlayer) -> np.ndarray | bytes | None:
-    """Its scores in some fixed positions or, if it has none, its moves."""
+def _scores(player: LoadedPlayer) -> np.ndarray | None:
     try:
-        scores = player.action_scores(fixed_positions(player.rules)[:_SCORED])
-    except InputError:
-        # With one marble there is so little to choose that different players can make the same moves.
-        return repeatable_moves(player) if player.rules.marbles > 1 else None
-    return np.nan_to_num(scores, neginf=0)
-
-
-def _agree(one: np.ndarray | bytes | None, other: np.ndarray | bytes | None) -> bool:
-    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
-        return bool(np.abs(one - other).max() <= _ROUNDING * np.abs(one).max())
-    return isinstance(one, bytes) and isinstance(other, bytes) and one == other
+        return np.nan_to_num(player.action_scores(fixed_positions(player.rules)[:_SCORED]), neginf=0)
+    except InputError:  # it only chooses
+        return None
 
 
 def _are_files_of_one_run(one: LoadedPlayer, other: LoadedPlayer) -> bool:
@@ -98,9 +97,12 @@ def of_one_run(seeds: Sequence[LoadedPlayer]) -> str | None:
     return None
 
 
+def built_in(players: Sequence[LoadedPlayer]) -> list[str]:
+    return [one.name for one in players if one.source is None and one.name.partition("@")[0] in player_names()]
+
+
 def why_not_seeds(seeds: Sequence[LoadedPlayer]) -> str | None:
     """None, unless something shows that they are not the independent seeds of a method."""
-    for seed in seeds if len(seeds) > 1 else ():
-        if seed.source is None and seed.name.partition("@")[0] in player_names():
-            return f"{seed.name} is a built-in player, and no seed. To play against it, give it among the opponents."
+    if len(seeds) > 1 and (names := built_in(seeds)):
+        return f"{names[0]} is a built-in player, and no seed. To play against it, give it among the opponents."
     return of_one_run(seeds)

@@ -97,7 +97,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
 
     @property
     def game(self) -> Game:
-        """The live game. Read it, or search from it with `child` or `copy`. No copy of it knows its dice."""
+        """The live game, to read. To play on, take a `child` or a `copy`, none of which knows its dice."""
         if self._game is None:
             raise RuntimeError("Call reset() before using the environment.")
         return self._game
@@ -136,7 +136,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
             self._put_masks_in_info()
 
     def _take(self, game: Game) -> None:
-        self._game, game._copies = game, 0
+        self._game, game._copies, game._is_live = game, 0, True
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
         """The agent to act, again and again until all have left, and at most `max_iter` times.
@@ -162,7 +162,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
         observer = self._players.get(agent)
         if observer is None:
             observer = self._players[one_of("agent", agent, self.possible_agents)]
-        with self._lock:  # here and in `step`, `exclusive` would cost a twentieth of the time
+        with self._lock:  # here and in `step`, the extra call of `exclusive` would show
             seen = self.game._observe(observer, self._options.observation)
             return seen if self._mask_in_info else {"observation": seen, "action_mask": self._mask(agent)}
 

@@ -57,7 +57,7 @@ class AggravationParallel(OwnsArrays, ParallelEnv):
 
     @property
     def game(self) -> Game:
-        """The live game. Read it, or search from it with `child` or `copy`. No copy of it knows its dice."""
+        """The live game, to read. To play on, take a `child` or a `copy`, none of which knows its dice."""
         return self._turns.game
 
     @exclusive

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import shutil
+import types
 
 import numpy as np
 import pytest
@@ -64,6 +65,7 @@ def test_copies_are_refused_whatever_holds_them(cli, seeds):
         (best, unnamed),
         (module, copy.deepcopy(module)),
         (module, "module.onnx"),
+        (best, types.SimpleNamespace(act=unnamed.act)),
         (lambda x, masks: first_legal(masks), lambda x, masks: masks.argmax(axis=1)),
     ]:
         for score in (lambda players: evaluate(players, "racer", TWO, 8), lambda players: benchmark("duel", players)):
@@ -108,6 +110,7 @@ def test_one_run_is_known_in_every_form(cli, seeds):
     ]:
         assert "one run" in evaluate(players, "racer", TWO, 4, luck=None).no_mean
     assert "expert is a built-in player" in cli("evaluate", run, "expert", *BRIEF).out
+    assert cli("benchmark", "duel", run, "champion").refused("champion is a built-in player")
     assert evaluate([run, seeds / "seed-2", late], "racer", TWO, 4, luck=None).no_mean is None
 
 

@@ -163,18 +163,37 @@ def test_no_copy_of_a_game_knows_its_dice_and_a_seed_repeats_them_all():
     assert futures() == found
 
 
-def test_looking_at_a_game_leaves_its_dice_alone():
-    env = begun(aggravation_v0.env(rules=TWO), 3)
+def test_a_copy_with_the_environments_own_seed_does_not_know_its_dice():
+    position = {"marbles": [[0, 0, 6, 57], [0, 1, 12, 60]], "player": 0, "roll": 3}
+    env = aggravation_v0.env(rules=TWO)
+    env.reset(seed=3, options={"position": position})
+    assert dice(env.game.copy(3)) == dice(env.game.copy(3)) != dice(Game.from_position(TWO, **position, seed=3))
+
+
+def course_of(env):
+    """The positions that a PettingZoo view goes through."""
+    aec, keys = getattr(env, "_turns", env), []
+    for _ in range(24):
+        aec.step(first_legal(env.game.action_mask()))
+        keys.append(env.game.key())
+    return tuple(keys)
+
+
+def test_looking_at_a_live_game_leaves_it_alone():
+    env, twin = (begun(aggravation_v0.env(rules=TWO), 3) for _ in range(2))
     secret = GameBatch(TWO, 1, 3).state_dict()["key"].tobytes()
     assert secret in pickle.dumps(env) and secret not in pickle.dumps(env.game)
-    assert dice(copy.deepcopy(env).game) == dice(env.game) == real_dice(3)[1]
+    for meddle in (lambda: play_first(env.game), env.game.pass_roll):
+        with pytest.raises(InputError, match="live game"):
+            meddle()
+    assert course_of(copy.deepcopy(env)) == course_of(env) == course_of(twin)
 
 
 @pytest.mark.parametrize("make", [aggravation_v0.env, aggravation_v0.parallel_env])
 def test_a_copy_of_a_pettingzoo_view_keeps_its_game_and_then_plays_its_own(make):
     original, twin = begun(make(rules=TWO), 0), begun(make(rules=TWO), 0)
     envs = [original, copy.deepcopy(original), *(pickle.loads(pickle.dumps(original)) for _ in range(2))]
-    assert len({dice(env.game) for env in envs}) == 1
-    following = [dice(begun(env, None).game) for env in envs]
-    assert len(set(following)) == 4 and following[0] == dice(begun(twin, None).game)
-    assert len({dice(begun(begun(copy.deepcopy(env), 5), None).game) for env in envs}) == 1
+    assert len(set(map(course_of, envs))) == 1
+    following = [course_of(begun(env, None)) for env in envs]
+    assert len(set(following)) == 4 and following[0] == course_of(begun(twin, None))
+    assert len({course_of(begun(begun(copy.deepcopy(env), 5), None)) for env in envs}) == 1

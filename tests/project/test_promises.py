@@ -201,7 +201,7 @@ def test_a_run_with_a_config_of_format_1_keeps_its_champion_and_its_renewals(cli
     assert cli("train", "mine.toml", "--out", "run", "--resume").code == 0
     assert cli("train", "mine.toml", "--seeds", "0,1", "--out", "sweep", "--resume").code == 0
     assert cli("train", "same.toml", "--set", "seed=1", "--out", "same").code == 0
-    assert cli("train", "mine.toml", "--out", "new").code == 0
+    assert "Note on champion: Under these rules it is champion-v2." in cli("train", "mine.toml", "--out", "new").out
     last = "checkpoints/step-000000000512.safetensors"
     assert stored_tensors("sweep/seed-1", last) == stored_tensors("same", last)
     for folder, champion, kept in ("run", "champion-v1", 5), ("sweep/seed-0", "champion-v1", 5), ("new", "champion", 8):
