@@ -11,7 +11,10 @@ FOUR = Rules()
 
 def mixed_batch(size, rules=FOUR, **options):
     """Games in all their stages."""
-    batch = GameBatch(rules, size, 0, **options)
+    try:
+        batch = GameBatch(rules, size, range(size), **options)
+    except ValueError:  # the same games under an earlier commit, which takes no list
+        batch = GameBatch(rules, size, 0, **options)
     for _ in range(300):
         batch.step(batch.random_actions())
     return batch

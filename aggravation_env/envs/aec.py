@@ -162,9 +162,12 @@ class AggravationAEC(OwnsArrays, AECEnv):
         observer = self._players.get(agent)
         if observer is None:
             observer = self._players[one_of("agent", agent, self.possible_agents)]
-        with self._lock:  # here and in `step`, the extra call of `exclusive` would show
+        self._lock.acquire()  # here and in `step`, `with` would cost a twentieth of the speed
+        try:
             seen = self.game._observe(observer, self._options.observation)
             return seen if self._mask_in_info else {"observation": seen, "action_mask": self._mask(agent)}
+        finally:
+            self._lock.release()
 
     def _mask(self, agent: str) -> np.ndarray:
         to_move = agent == self.agent_selection and not self._over
@@ -184,11 +187,14 @@ class AggravationAEC(OwnsArrays, AECEnv):
         Raises:
             InputError: `action` is not in the action space, or is illegal under `illegal_action="raise"`.
         """
-        with self._lock:
+        self._lock.acquire()
+        try:
             self._calls += 1
             self._step(action)
             if self._mask_in_info:
                 self._put_masks_in_info()
+        finally:
+            self._lock.release()
 
     def _step(self, action: Any) -> None:
         game, options = self.game, self._options
