@@ -21,7 +21,7 @@ class _LastMask(BaseWrapper):
         return seen
 
     def step(self, action: Any) -> None:
-        self.env.step(action)
+        super().step(action)
         info = self.env.infos.get(self.agent_selection, {})
         if "action_mask" in info and not info["action_mask"].any():
             info["action_mask"] = self._last_mask()
