@@ -63,7 +63,7 @@ def export(player: Any, out: PathLike, rules: Rules | None = None, *, network: A
     checkpoint, name = _checkpoint_of(loaded := load_player(player, rules, network=network)), loaded.name
     is_module = checkpoint.network["form"] == MODULE
     model = _model_of_module(checkpoint, name, network, loaded.rules) if is_module else model_of_layers(checkpoint)
-    describe(model, dataclasses.replace(checkpoint, rules=loaded.rules), loaded.training_run)
+    describe(model, dataclasses.replace(checkpoint, rules=loaded.rules, exported_run=loaded.training_run))
     write_atomically(path, model.SerializeToString(), replace=False)
     return path
 

@@ -201,7 +201,8 @@ class GameBatch(OwnsArrays):
 
     def _advance(self, actions: np.ndarray, reached: np.ndarray) -> np.ndarray:
         tables, games, winners = tables_for(self.rules), self._games, np.empty(len(self), np.int8)
-        limits, self._handed_out = (self._stepping.asked_about, self._stepping.max_turns), 0
+        limits = self._stepping.asked_about, self._stepping.max_turns
+        self._copies = 0  # counted anew at each step, so that a resumed batch hands out the same dice
         in_slices(
             lambda rows: advance_batch(tables, games[rows], actions[rows], *limits, winners[rows], reached[rows]),
             len(self),
@@ -213,8 +214,8 @@ class GameBatch(OwnsArrays):
     def game(self, index: int) -> Game:
         """A copy of the game at `index` as it stands. Its dice to come are its own, and differ with each call."""
         row = whole_number("index", index, 0, len(self) - 1)
-        self._handed_out += 1
-        return Game._handed_out(self.rules, self._games, row, self._handed_out)
+        self._copies += 1
+        return Game._handed_out(self.rules, self._games, row, self._copies)
 
     @exclusive
     def state_dict(self) -> dict[str, np.ndarray]:
@@ -230,7 +231,7 @@ class GameBatch(OwnsArrays):
         """
         games = restored(self.rules, len(self), arrays)
         require_all(games["roll" if self._stepping.asked_about == ROLLS else "legal"] != 0)
-        self._games, self._handed_out = games, 0
+        self._games, self._copies = games, 0
 
     @exclusive
     def __getstate__(self) -> dict[str, Any]:

@@ -255,6 +255,7 @@ class Game:
 
         Raises:
             IllegalMoveError: It is not one of them. The game is unchanged.
+            InputError: It is the live game of a PettingZoo view.
         """
         if self._is_live:
             raise InputError(_LIVE)
@@ -269,6 +270,7 @@ class Game:
 
         Raises:
             IllegalMoveError: There is a legal move, or the game is over. The game is unchanged.
+            InputError: It is the live game of a PettingZoo view.
         """
         if self._is_live:
             raise InputError(_LIVE)

@@ -28,15 +28,17 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip())
 
 
-def print_notes(players: Iterable[Any]) -> None:
-    lines, sampling = [], []
-    for player in players:
-        lines += [f"Note on {player.name}: {note}" for note in player.notes]
-        sampling += [member.name for member in player.members if member.sample]
-    if sampling:
-        lines.append(f"These players sample their moves: {', '.join(dict.fromkeys(sampling))}.")
-    for line in dict.fromkeys(lines):
+def print_notes_in(settings: Iterable[dict[str, Any]]) -> None:
+    """From players' `settings`, as results hold them."""
+    for line in dict.fromkeys(f"Note on {one['name']}: {note}" for one in settings for note in one.get("notes", ())):
         print(printable(line))
+
+
+def print_notes(players: Iterable[Any]) -> None:
+    players = list(players)
+    print_notes_in(player.settings for player in players)
+    if sampling := [member.name for player in players for member in player.members if member.sample]:
+        print(printable(f"These players sample their moves: {', '.join(dict.fromkeys(sampling))}."))
 
 
 def rate(value: float | None, interval: Sequence[float] | None) -> str:

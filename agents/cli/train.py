@@ -6,9 +6,8 @@ import typer
 from typer import Argument, Option
 
 from ..errors import Stopped
-from ..player_text import printable
 from .options import Json, Ray, count, path_option
-from .output import only_results_on_stdout, print_json, print_table, print_win_rates, rate
+from .output import only_results_on_stdout, print_json, print_notes_in, print_table, print_win_rates, rate
 
 
 def train(
@@ -46,11 +45,7 @@ def train(
         best = f"step {report['best_steps']:,} of {report['steps']:,}"
         print(f"{report['run']}: the best checkpoint, {best}, on fresh seeds\n")
         print_win_rates(report["results"])
-        seats = [seat for result in report["results"] for seat in result.get("settings", ())]
-        for line in dict.fromkeys(
-            f"Note on {seat['name']}: {note}" for seat in seats for note in seat.get("notes", ())
-        ):
-            print(printable(line))
+        print_notes_in(seat for result in report["results"] for seat in result.get("settings", ()))
 
 
 def _print_sweep(summary: dict[str, Any]) -> None:

@@ -82,9 +82,13 @@ def _scores(player: LoadedPlayer) -> np.ndarray | None:
         return None
 
 
+def _share_a_run(one: LoadedPlayer, other: LoadedPlayer) -> bool:
+    return bool(one.training_run) and one.training_run == other.training_run
+
+
 def _are_files_of_one_run(one: LoadedPlayer, other: LoadedPlayer) -> bool:
     """A run's best and latest checkpoints may hold the same weights. They get no mean in any case."""
-    if not (one.training_run and one.training_run == other.training_run and one.source and other.source):
+    if not (_share_a_run(one, other) and one.source and other.source):
         return False
     return one.source.read_bytes() != other.source.read_bytes()
 
@@ -92,7 +96,7 @@ def _are_files_of_one_run(one: LoadedPlayer, other: LoadedPlayer) -> bool:
 def of_one_run(seeds: Sequence[LoadedPlayer]) -> str | None:
     """A sentence that names two of them, if they are known not to have been trained independently."""
     for one, other in itertools.combinations(seeds, 2):
-        if one.training_run and one.training_run == other.training_run:
+        if _share_a_run(one, other):
             return f"{one.name} and {other.name} are checkpoints of one run, or were trained with the same seed."
     return None
 

@@ -18,7 +18,7 @@ FORMAT = 1
 _VERSION_KEY, _RUN_KEY = "aggravation_format", "training_run"
 
 
-def describe(model: onnx.ModelProto, checkpoint: Checkpoint, training_run: str | None) -> None:
+def describe(model: onnx.ModelProto, checkpoint: Checkpoint) -> None:
     model.producer_name = "aggravation-env"
     about = {
         _VERSION_KEY: str(FORMAT),
@@ -30,7 +30,7 @@ def describe(model: onnx.ModelProto, checkpoint: Checkpoint, training_run: str |
         "steps": str(checkpoint.steps),
         "crc32": _checksum(model),
     }
-    helper.set_model_props(model, about | ({_RUN_KEY: training_run} if training_run else {}))
+    helper.set_model_props(model, about | ({_RUN_KEY: checkpoint.training_run} if checkpoint.training_run else {}))
 
 
 def description_of(model: onnx.ModelProto) -> Checkpoint | None:

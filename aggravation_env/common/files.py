@@ -18,7 +18,7 @@ from .checks import InputError, shown
 PathLike: TypeAlias = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
 MAX_NESTING = 20
-_PARTIAL = re.compile(r"\.[0-9a-f]{12}\.partial")
+_PARTIAL = re.compile(r"\.[0-9a-f]{12}" + re.escape(PARTIAL_SUFFIX))
 _SECONDS_FOR_READERS = 5
 _TRIES = 3
 _next_search: dict[Path, float] = {}  # for each folder, when to look for leftovers again

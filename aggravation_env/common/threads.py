@@ -1,4 +1,4 @@
-"""Run kernels on plain threads, and let one thread at a time at the same games.
+"""Run kernels on plain threads, and make threads that share games take turns.
 
 Numba's own parallel runtime does not survive a fork.
 """

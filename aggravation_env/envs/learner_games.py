@@ -87,7 +87,7 @@ class LearnerGames(OwnsArrays):
         # The entry "winners" for each winning side. The last one, at NOBODY, is all false.
         sides = self.rules.sides
         self.winners_by_side = np.arange(self.rules.players) % sides == np.arange(sides + 1)[:, None]
-        self._buffers, self._lock, self._handed_out = Buffers(), GamesLock(), 0
+        self._buffers, self._lock, self._copies = Buffers(), GamesLock(), 0
         self.started, self._warns_of_forfeit = False, options.illegal_action == FORFEIT
         self._masks = np.zeros((self.size, self.rules.num_actions), bool)
 
@@ -157,7 +157,8 @@ class LearnerGames(OwnsArrays):
         while waiting:
             self.opponents.ask(self._games, rows[:waiting])
             waiting = run_episodes(*inputs, rows[:waiting], actions, *outputs)
-        self._masks, self._handed_out = masks.astype(bool), 0
+        self._masks = masks.astype(bool)
+        self._copies = 0  # counted anew at each step, so that resumed games hand out the same dice
         return rewards, events
 
     def observations(self) -> np.ndarray:
@@ -191,8 +192,8 @@ class LearnerGames(OwnsArrays):
 
     def hand_out(self, row: int) -> Game:
         self.require_started()
-        self._handed_out += 1
-        return Game._handed_out(self.rules, self._games, row, self._handed_out)
+        self._copies += 1
+        return Game._handed_out(self.rules, self._games, row, self._copies)
 
     def states(self) -> States:
         self.require_started()
@@ -209,7 +210,7 @@ class LearnerGames(OwnsArrays):
         ready = (games["phase"] == READY) & (to_move | (games["winner"] != NOBODY))
         require_all((ready | (games["phase"] == OVER)) & (games["seat"] >= 0) & (games["seat"] < players))
         require_all(self.opponents.fit(games))
-        self._games, self.started, self._handed_out = games, True, 0
+        self._games, self.started, self._copies = games, True, 0
         self.opponents.lineup_of[PLAYING] = self.opponents.lineup_of[NEXT]
         self._masks = masks_of(self.rules, games).view(bool)
         self._masks[:, IDLE_ACTION] |= games["legal"] == 0

@@ -261,7 +261,8 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
 
     def _info(self, step: Step, illegal: np.ndarray, where: np.ndarray) -> dict[str, Any]:
         self._seats = self._games.seats()
-        ending = None if self.autoreset_mode == AutoresetMode.SAME_STEP else step  # or it is in final_info
+        # With same-step autoreset, a game that has ended has given way to the next. Its result is in final_info.
+        ending = None if self.autoreset_mode == AutoresetMode.SAME_STEP else step
         info = step_info(step.masks, self._seats.copy(), illegal, where)
         return info | results(self._games, ending, self._seats, where)
 
