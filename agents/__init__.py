@@ -22,30 +22,26 @@ if TYPE_CHECKING:
         register_openspiel,
         split_tianshou_seats,
     )
-    from .benchmarking.results import BenchmarkResult
-    from .benchmarking.scoring import benchmark
+    from .evaluation.benchmark import BenchmarkResult, benchmark
     from .evaluation.comparison import Comparison, compare
     from .evaluation.matches import evaluate, evaluate_many
     from .evaluation.results import MatchResult
     from .evaluation.tournament import TournamentResult, tournament
     from .exporting import export
-    from .training.algorithm import Algorithm, AlgorithmSettings, PolicySettings, Update
-    from .training.optimizers import make_soap
+    from .training.algorithm import Algorithm, AlgorithmSettings, PolicySettings, Update, make_soap
     from .training.results import Progress, Run
     from .training.run import train
 
 _MODULES = {
-    ".benchmarking.results": ("BenchmarkResult",),
-    ".benchmarking.scoring": ("benchmark",),
+    ".evaluation.benchmark": ("BenchmarkResult", "benchmark"),
     ".evaluation.comparison": ("Comparison", "compare"),
     ".evaluation.matches": ("evaluate", "evaluate_many"),
     ".evaluation.results": ("MatchResult",),
     ".evaluation.tournament": ("TournamentResult", "tournament"),
     ".exporting": ("export",),
-    ".training.algorithm": ("Algorithm", "AlgorithmSettings", "PolicySettings", "Update"),
+    ".training.algorithm": ("Algorithm", "AlgorithmSettings", "PolicySettings", "Update", "make_soap"),
     ".training.results": ("Progress", "Run"),
     ".training.run": ("train",),
-    ".training.optimizers": ("make_soap",),
     ".adapters": (
         "configure_rllib",
         "local_ray",

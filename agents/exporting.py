@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from aggravation_env import InputError, LoadedPlayer, PooledNetwork, Rules, ValueNetwork, load_player
-from aggravation_env.common.checkpoint import (
+from aggravation_env.formats.checkpoint import (
     LAYERS,
     MODULE,
     POLICY,
@@ -21,12 +21,12 @@ from aggravation_env.common.checkpoint import (
     load_checkpoint,
     pooled_tensors,
 )
-from aggravation_env.common.checks import listed
-from aggravation_env.common.extras import require_extra
-from aggravation_env.common.files import PathLike, require_new, user_path, write_atomically
+from aggravation_env.util.checks import listed
+from aggravation_env.util.files import PathLike, require_new, user_path, write_atomically
+from aggravation_env.util.imports import require_extra
 
 from .identity import fixed_positions
-from .models.onnx_session import Session
+from .models.onnx_file import Session
 
 _FIXED_ROWS = 64  # of a graph that cannot take batches of any size
 _CHECKED_BATCHES = slice(None), slice(-1, None), slice(-7, None)
@@ -53,8 +53,7 @@ def export(player: Any, out: PathLike, rules: Rules | None = None, *, network: A
         FileExistsError: `out` exists.
     """
     require_extra("onnx", "Exporting", "onnx", "onnxruntime")
-    from .models.onnx_format import describe
-    from .models.onnx_graphs import model_of_layers
+    from .models.onnx_format import describe, model_of_layers
 
     path = user_path(out, "out")
     if path.suffix.lower() != ".onnx":
@@ -92,9 +91,8 @@ def _checkpoint_of(player: LoadedPlayer) -> Checkpoint:
 def _model_of_module(checkpoint: Checkpoint, name: str, network: Any, rules: Rules) -> Any:
     """Only a graph that gives what the module gives. Tracing can lose a branch, or fix the size of a batch."""
     require_extra("onnx", "Exporting a torch module", "onnxscript")
-    from .networks.blueprint import agree
-    from .networks.onnx_export import TRACES, model_of_module
-    from .networks.stored import load_module
+    from .training.networks.blueprint import agree, load_module
+    from .training.networks.onnx_export import TRACES, model_of_module
 
     logits = load_module(checkpoint, name, [] if network is None else listed(network), rules)
     states = fixed_positions(rules)

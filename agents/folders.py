@@ -11,8 +11,8 @@ from pathlib import Path
 import filelock
 
 from aggravation_env import InputError
-from aggravation_env.common.checkpoint import LATEST
-from aggravation_env.common.files import PARTIAL_SUFFIX
+from aggravation_env.formats.runs import LATEST
+from aggravation_env.util.files import PARTIAL_SUFFIX
 
 RUNS = Path("runs")
 _LOCK = ".lock"

@@ -1,4 +1,7 @@
-"""The first Ctrl-C stops any work within two seconds, but never in the middle of a save."""
+"""Errors that the command line must know without importing torch.
+
+The first Ctrl-C stops any work within two seconds, but never in the middle of a save.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,19 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+
+
+class DivergedError(FloatingPointError):
+    """Training reached a loss or a weight that is not finite."""
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended a training run, after it was saved."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.exit_code = 128 + signal_number
+
 
 SECONDS_TO_FINISH = 0.8  # for an update of training, so that it can be saved
 _SECONDS_TO_EXIT = 1.6

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from aggravation_env.common.files import write_atomically
+from aggravation_env.util.files import write_atomically
 
 _INK = "#0072B2"
 

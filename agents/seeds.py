@@ -6,7 +6,7 @@ import enum
 
 import numpy as np
 
-from aggravation_env.common.checks import whole_number
+from aggravation_env.util.checks import whole_number
 
 
 class Purpose(enum.IntEnum):

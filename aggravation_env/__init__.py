@@ -17,7 +17,6 @@ import pettingzoo
 from . import aggravation_v0
 from .batch import BatchStep, GameBatch
 from .board import Board, translate_holes
-from .common.checks import IllegalMoveError, InputError
 from .engine.layout import PASS
 from .envs.aec import AggravationAEC
 from .envs.parallel import AggravationParallel
@@ -27,21 +26,19 @@ from .game import Game, Move, observe
 from .matches import PlayedGames, Rolls, play_games
 from .observations import OBSERVATION_NAMES, ObservationPart, observation_layout, observation_size
 from .players.base import LoadedPlayer, Player, PlayerError
-from .players.loading import load_player, load_players, make_player, rules_for
-from .players.names import SCRIPTED_PLAYERS, player_names
-from .players.networks import Network, ValueNetwork
+from .players.built_in import SCRIPTED_PLAYERS, player_names
+from .players.loading import fill_seats, load_player, load_players, make_player, rules_for
+from .players.networks import Network, PooledNetwork, ValueNetwork
 from .players.policies import MoveScorer, PolicyPlayer
-from .players.pooled import PooledNetwork
 from .players.pools import OpponentPool
-from .players.seating import fill_seats
 from .players.values import SuccessorValues, ValuePlayer
 from .record import Record, Turn, read_record
 from .render import board_drawing, draw_image, draw_svg, draw_text
 from .rules import Rules
-from .solver.grading import ExactResult, evaluate_exact, exact_win_rate
-from .solver.solution import Solution, solve
+from .solver import ExactResult, Solution, evaluate_exact, exact_win_rate, solve
 from .states import Moves, States
 from .tasks import TASK_IDS, Task, get_task
+from .util.checks import IllegalMoveError, InputError
 
 __all__ = [
     "OBSERVATION_NAMES",

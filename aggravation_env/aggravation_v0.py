@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .common.signatures import takes_options_of
 from .envs.aec import AggravationAEC
+from .envs.options import takes_options_of
 from .envs.parallel import AggravationParallel
 
 __all__ = ["env", "parallel_env", "raw_env"]

@@ -8,10 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .common.checks import MAX_BATCH, InputError, action_array, flag, whole_number
-from .common.pickling import OwnsArrays
-from .common.seeds import Seeds, game_seeds
-from .common.threads import GamesLock, exclusive, in_slices, thread_count
 from .engine.buffers import Buffers
 from .engine.dice import keys_of
 from .engine.games import advance_batch, choose_randomly, move_to_positions, new_games
@@ -21,10 +17,14 @@ from .engine.positions import first_illegal, positions_of
 from .engine.tables import tables_for
 from .game import Game
 from .observations import DEFAULT_OBSERVATION, masks_of, observation_name, observations_of
+from .positions import require_all, restored, saved
 from .rules import Rules, rules_or_default
-from .saved_games import require_all, restored, saved
 from .states import States, illegal_action_error, require_states, require_unfinished
 from .stepping import stepping_for
+from .util.checks import MAX_BATCH, InputError, action_array, flag, whole_number
+from .util.pickling import OwnsArrays
+from .util.seeds import Seeds, game_seeds
+from .util.threads import GamesLock, exclusive, in_slices, thread_count
 
 _NO_ACTIONS, _NO_GAMES = np.empty(0, np.int64), np.empty(0, GAME)
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .common.checks import InputError, whole_numbers
 from .rules import Rules, require_rules
+from .util.checks import InputError, whole_numbers
 
 BASE = 0
 START = 1

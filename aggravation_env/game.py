@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .board import Board
-from .common.checks import IllegalMoveError, InputError, shown, whole_number
 from .engine import games as kernels
 from .engine.dice import keys_for, with_other_dice
 from .engine.jit import for_arguments_like
@@ -20,6 +19,7 @@ from .observations import DEFAULT_OBSERVATION, OBSERVATIONS, observation_name, o
 from .positions import checked_position
 from .render import draw_svg, draw_text
 from .rules import Rules, members, rules_or_default
+from .util.checks import IllegalMoveError, InputError, shown, whole_number
 
 _MARBLES, _PLAYER, _OWNER, _ROLL, _WINNER = map(field_offset, ("marbles", "player", "owner", "roll", "winner"))
 _ALL_MARBLES = slice(_MARBLES, _MARBLES + MAX_PLAYERS * MAX_MARBLES)

@@ -8,19 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .common.checks import MAX_BATCH, InputError, shown, whole_number
-from .common.seeds import Seeds, game_seeds
-from .common.threads import stop_if_unwanted
 from .engine.dice import keys_of
+from .engine.games import play_logged, seated_games
 from .engine.layout import NOBODY
-from .engine.matches import play_logged, seated_games
-from .engine.roll_log import RollLog, empty_log, is_full
+from .engine.loop import RollLog, empty_log, is_full
 from .engine.tables import seat_spacings, tables_for
-from .players.choosers import Choosers
-from .players.loading import rules_for
-from .players.resolver import Resolver
+from .players.loading import Resolver, rules_for
+from .players.pools import Choosers
 from .rules import Rules
 from .states import Moves, States
+from .util.checks import MAX_BATCH, InputError, shown, whole_number
+from .util.seeds import Seeds, game_seeds
+from .util.threads import stop_if_unwanted
 
 
 class Rolls(NamedTuple):

@@ -14,15 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .board import Board
-from .common.checks import MAX_BATCH, InputError, one_of
-from .common.threads import in_slices
-from .engine import observations as writers
 from .engine.buffers import Buffers
-from .engine.encounters import encounter_tables
-from .engine.marble_rows import MARBLE_FEATURES, MARBLE_PLACES, PLAYER_FEATURES, PLAYER_PLACES
-from .engine.marble_sets import racing_tables
+from .engine.features import observations as writers
+from .engine.features.marble_sets import racing_tables
+from .engine.features.marbles import MARBLE_FEATURES, MARBLE_PLACES, PLAYER_FEATURES, PLAYER_PLACES, encounter_tables
 from .engine.tables import seat_spacings, tables_for
 from .rules import Rules, require_rules
+from .util.checks import MAX_BATCH, InputError, one_of
+from .util.threads import in_slices
 
 DEFAULT_OBSERVATION = "moves"
 MAX_BYTES = 8 << 30

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from .common.checks import InputError, flag, known_keys, one_of, whole_number
+from .util.checks import InputError, flag, known_keys, one_of, whole_number
 
 # The arm that each player takes, by (arms, players).
 _SEATS = {

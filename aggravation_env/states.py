@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .common.checks import IllegalMoveError, InputError, action_array, one_for_each, shown, whole_number
 from .engine import positions as kernels
+from .engine.features.observations import MOVER, SEAT
 from .engine.layout import GAME, NOBODY, PASS, copy_of, joined
-from .engine.observations import MOVER, SEAT
 from .engine.tables import tables_for
 from .game import Game
 from .observations import DEFAULT_OBSERVATION, masks_of, observation_name, observation_size, observations_of
 from .positions import checked_positions
 from .rules import Rules, require_rules
 from .stepping import PLAIN_STEPS
+from .util.checks import IllegalMoveError, InputError, action_array, one_for_each, shown, whole_number
 
 
 class Moves(NamedTuple):

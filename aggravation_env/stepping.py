@@ -6,12 +6,12 @@ import dataclasses
 
 import numpy as np
 
-from .common.checks import InputError, finite_number, flag, whole_number
 from .engine.layout import NOBODY
 from .engine.loop import CHOICES, MOVES, NO_LIMIT
 from .engine.rewards import write_rewards
 from .engine.tables import tables_for
 from .rules import Rules
+from .util.checks import InputError, finite_number, flag, whole_number
 
 
 @dataclasses.dataclass(frozen=True)

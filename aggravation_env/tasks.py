@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from .common.checks import InputError, nearest, shown
 from .rules import Rules
+from .util.checks import InputError, nearest, shown
 
 # Far above the seeds that training and `evaluate` derive, which have 63 bits.
 _EVALUATION_SEEDS = range(3 << 62, (3 << 62) + (1 << 20))

@@ -25,7 +25,7 @@ COMMANDS = [
 
 def environment_share():
     """The share of PPO's training time that goes into the environment, its adapter included."""
-    from aggravation_agents.training.config_file import find_config, load_config
+    from aggravation_agents.config.reading import find_config, load_config
     from aggravation_agents.training.job import Job
     from aggravation_agents.training.learner import Learner
 

@@ -6,11 +6,11 @@ import tracemalloc
 import numpy as np
 
 from aggravation_env import GameBatch, Rules, aggravation_v0, make_player
-from aggravation_env.common.threads import in_slices
 from aggravation_env.engine.jit import kernel
 from aggravation_env.engine.layout import NOBODY
 from aggravation_env.engine.moves import has_choice, only_action, play, random_action, start_next_game
 from aggravation_env.engine.tables import tables_for
+from aggravation_env.util.threads import in_slices
 from timing import rates, summary
 from workloads import batch_steps, gymnasium_steps
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch._dynamo  # noqa: F401  (optimizers import it; once here is quicker than once for each kill)
 
 from aggravation_agents import train
-from aggravation_env.common.checkpoint import load_checkpoint
+from aggravation_env.formats.checkpoint import load_checkpoint
 
 KILLS = 50
 # Most of such a run is spent saving, which is where a kill can do harm.

@@ -38,7 +38,7 @@ def first_failure(file, old, new):
         text = (package / file).read_text()
         assert text.count(old) == 1, (file, old)
         (package / file).write_text(text.replace(old, new))
-        command = [sys.executable, "-m", "pytest", "-qx", "tests/agents/test_learning_maths.py"]
+        command = [sys.executable, "-m", "pytest", "-qx", "tests/agents/training/test_learning_maths.py"]
         done = subprocess.run(
             command, cwd=ROOT, env={**os.environ, "PYTHONPATH": folder}, capture_output=True, text=True
         )

@@ -4,9 +4,8 @@ import time
 
 from ray.cluster_utils import Cluster
 
-from aggravation_agents.evaluation.lineup import lineup_of
-from aggravation_agents.evaluation.scoring import CHUNK, Match, play_chunk
-from aggravation_agents.ray_workers import loopback_only, ray_workers
+from aggravation_agents.evaluation.scoring import CHUNK, Match, lineup_of, play_chunk
+from aggravation_agents.workers import loopback_only, ray_workers
 from aggravation_env import Rules, make_player
 
 TASKS = 1000

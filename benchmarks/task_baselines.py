@@ -23,9 +23,9 @@ from matplotlib.ticker import EngFormatter
 from sb3_contrib import MaskablePPO
 
 from aggravation_agents import benchmark, make_sb3_env, train
-from aggravation_agents.csv_text import to_csv
+from aggravation_agents.text import to_csv
 from aggravation_env import TASK_IDS, get_task
-from aggravation_env.common.files import write_atomically
+from aggravation_env.util.files import write_atomically
 
 ROOT = Path(__file__).parent.parent
 SCORES = ROOT / "agents" / "benchmarking" / "data" / "baselines.csv"

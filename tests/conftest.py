@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from aggravation_agents.cli import main
-from aggravation_env.common.imports import imported_modules
+from aggravation_env.util.imports import imported_modules
 from support import TINY_RUN, Outcome, settings
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)

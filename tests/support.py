@@ -18,7 +18,7 @@ import pytest
 from packaging.version import Version
 
 from aggravation_env import Game, GameBatch, Record, Rules, States, Turn, make_player
-from aggravation_env.common.checkpoint import load_checkpoint
+from aggravation_env.formats.checkpoint import load_checkpoint
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -68,10 +68,9 @@ def tiny(algorithm="ppo", **changes):
 
 
 def tiny_learner(algorithm="ppo", **changes):
-    from aggravation_agents.training.config_checks import config_from
+    from aggravation_agents.config.reading import config_from, overrides_from
     from aggravation_agents.training.job import Job
     from aggravation_agents.training.learner import Learner
-    from aggravation_agents.training.overrides import overrides_from
 
     return Learner(Job.load(config_from({}, "a test", overrides_from(tiny(algorithm, **changes)))))
 

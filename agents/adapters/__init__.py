@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from aggravation_env import AggravationAEC, AggravationVectorEnv, InputError, aggravation_v0
-from aggravation_env.common.extras import require_extra
-from aggravation_env.common.seeds import Seeds
-from aggravation_env.common.signatures import known_options, takes_options_of
+from aggravation_env.envs.options import known_options, takes_options_of
+from aggravation_env.util.imports import require_extra
+from aggravation_env.util.seeds import Seeds
 
 if TYPE_CHECKING:
     from .sb3 import AggravationVecEnv
@@ -103,7 +103,7 @@ def split_tianshou_seats(buffer: Any) -> Any:
 def local_ray() -> AbstractContextManager[object]:
     """A Ray on this machine for the length of a `with` block: on loopback, without dashboard or usage statistics."""
     require_extra("ray", "local_ray", "ray")
-    from ..ray_workers import ray_workers
+    from ..workers import ray_workers
 
     return ray_workers(None)
 

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..player_text import printable
+from ..text import printable
 from .options import PLAYER_HELP, Json, Threads, number_option, with_loading_flags
 from .output import only_results_on_stdout, print_json, print_notes, print_table, rate, score
 
@@ -27,7 +27,7 @@ def benchmark(
     """Score trained players on the benchmark's tasks, beside the shipped baselines."""
     import aggravation_agents as agents
 
-    from ..benchmarking.entry import load_for
+    from ..evaluation.benchmark import load_for
 
     with only_results_on_stdout():
         entered, loaded = _players_by_task(words), {}
@@ -49,7 +49,7 @@ def benchmark(
 
 
 def _tasks_in(word: str) -> list[Any]:
-    from ..benchmarking.entry import tasks_named
+    from ..evaluation.benchmark import tasks_named
 
     return [task for name in word.split(",") for task in tasks_named(name)]
 
@@ -58,7 +58,7 @@ def _players_by_task(words: list[str]) -> dict[Any, list[str]]:
     """Players belong to the tasks that stand right before them."""
     from aggravation_env import InputError
 
-    from ..benchmarking.entry import by_task
+    from ..evaluation.benchmark import by_task
 
     groups: list[tuple[list[Any], list[str]]] = [(_tasks_in(words[0]), [])]
     for word in words[1:]:
@@ -81,7 +81,7 @@ def _players_by_task(words: list[str]) -> dict[Any, list[str]]:
 def _shared_out(statistics: list[str] | None, tasks: int) -> list[list[str] | None]:
     """The values of --vec-normalize for each task. They come in the order of the models."""
     from aggravation_env import InputError
-    from aggravation_env.common.models import REWARDS_ONLY
+    from aggravation_env.formats.model import REWARDS_ONLY
 
     if not statistics or statistics == [REWARDS_ONLY]:
         return [statistics] * tasks

@@ -29,7 +29,7 @@ def number_option(help_text: str) -> Any:
 def path(text: Any) -> Path:
     """A shell leaves the ~ in --out=~/runs as it is."""
     from aggravation_env import InputError
-    from aggravation_env.common.files import user_path
+    from aggravation_env.util.files import user_path
 
     try:
         return user_path(text, "It")

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..player_text import printable
+from ..text import printable
 
 
 def only_results_on_stdout() -> contextlib.AbstractContextManager[Any]:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ..player_text import split_players
+from ..text import split_players
 from .options import PLAYER_HELP, Judge, Sample, number_option, path_option, with_loading_flags, with_rule_flags
 from .output import print_notes
 
@@ -30,10 +30,10 @@ def play(
 ) -> None:
     """Play a game yourself, in the terminal or in the browser."""
     from aggravation_env import InputError, load_players, make_player, rules_for
-    from aggravation_env.common.extras import require_extra
+    from aggravation_env.util.imports import require_extra
 
+    from ..viewer.analysis import judge_for, strongest_judge
     from ..viewer.human_game import HumanGame
-    from ..viewer.judges import judge_for, strongest_judge
 
     if web:
         require_extra("web", "Playing in the browser", "flask", "waitress")

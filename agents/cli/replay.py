@@ -20,12 +20,10 @@ def replay(
 ) -> None:
     """Step through a recorded game, with every decision graded."""
     from aggravation_env import InputError, load_player, read_record
-    from aggravation_env.common.files import require_new, write_atomically
+    from aggravation_env.util.files import require_new, write_atomically
 
-    from ..viewer.analysis import analyse
-    from ..viewer.animation import animate
-    from ..viewer.judges import judge_for
-    from ..viewer.pages import replay_page
+    from ..viewer.analysis import analyse, judge_for
+    from ..viewer.pages import animate, replay_page
     from ..viewer.terminal import step_through
 
     written = [file for file in (html, gif) if file]

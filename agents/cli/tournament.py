@@ -36,9 +36,7 @@ def tournament(
     """Rate players in a round robin. The same command goes on where it stopped."""
     from aggravation_env import rules_for
 
-    from ..evaluation.round_robin import RoundRobin
-    from ..evaluation.tournament import play_tournament
-    from ..evaluation.tournament_files import write_results
+    from ..evaluation.tournament import RoundRobin, play_tournament, write_results
     from ..folders import RUNS
 
     with only_results_on_stdout():

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from ..errors import Stopped
+from ..interrupts import Stopped
 from .options import Json, Ray, count, path_option
 from .output import only_results_on_stdout, print_json, print_notes_in, print_table, print_win_rates, rate
 

@@ -9,18 +9,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from aggravation_env import Rules, rules_for
-from aggravation_env.common.checks import listed, whole_number
-from aggravation_env.common.progress import progress_bar
-from aggravation_env.common.reportable import Reportable
+from aggravation_env.util.checks import listed, whole_number
+from aggravation_env.util.reporting import Reportable, progress_bar
 
 from ..seeds import Purpose, derive_seed
 from ..workers import open_workers
-from .lineup import lineup_of
-from .luck import luck_judge
-from .matches import MAX_GAMES
+from .matches import MAX_GAMES, one_player
 from .results import MatchResult, Tally
-from .scoring import Chunk, Match, chunks, play_chunk
-from .several_seeds import one_player
+from .scoring import Chunk, Match, chunks, lineup_of, luck_judge, play_chunk
 from .statistics import ERROR_RATE, Interval, LuckSums, Sums, sequential_interval
 
 Verdict = Literal["better", "worse", "undecided"]

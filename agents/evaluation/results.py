@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from aggravation_env import Rules
-from aggravation_env.common.reportable import Reportable
+from aggravation_env.util.reporting import Reportable
 
 from .scoring import CENTERS, COUNTS, GIVEN, HOPS, ROLLS, TAKEN, Chunk, Match
 from .statistics import Interval, LuckSums, Sums, adjusted_interval, interval_over_seeds, rate_interval

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from aggravation_env import InputError
-from aggravation_env.common.checkpoint import MAX_BYTES
+from aggravation_env.formats.checkpoint import MAX_BYTES
 
 # What reading a damaged or foreign file can raise.
 UNREADABLE = (

@@ -13,9 +13,9 @@ import torch
 from stable_baselines3.common.save_util import load_from_zip_file
 
 from aggravation_env import InputError
-from aggravation_env.common.checks import USER_FAULTS, raised
-from aggravation_env.common.imports import imported_modules, search_working_folder
-from aggravation_env.common.models import LoadOptions, Model, training_run
+from aggravation_env.formats.model import LoadOptions, Model, training_run
+from aggravation_env.util.checks import USER_FAULTS, raised
+from aggravation_env.util.imports import imported_modules, search_working_folder
 
 from .sb3_zip import MASKED_HERE
 from .torch_module import TensorCall, evaluating

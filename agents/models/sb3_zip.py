@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from aggravation_env import InputError, Network, Rules
-from aggravation_env.common.checkpoint import MAX_BYTES, Layer, layer_widths
-from aggravation_env.common.extras import require_extra
-from aggravation_env.common.files import parse_json, require_file
-from aggravation_env.common.models import Call, LoadOptions, Model, WithoutMasks, training_run
-from aggravation_env.common.tensor_file import Tensors
+from aggravation_env.formats.checkpoint import MAX_BYTES, Layer, layer_widths
+from aggravation_env.formats.model import Call, LoadOptions, Model, WithoutMasks, training_run
+from aggravation_env.formats.tensor_file import Tensors
+from aggravation_env.util.files import parse_json, require_file
+from aggravation_env.util.imports import require_extra
 
 from .pickles import UNREADABLE, as_array, fold, read_member, read_state_dict
 from .vec_normalize import MASK, OBSERVATION, Training, as_trained

@@ -14,10 +14,10 @@ import torch
 from torch import nn
 
 from aggravation_env import InputError
-from aggravation_env.common.checkpoint import Layer
-from aggravation_env.common.models import LoadOptions, Model
-from aggravation_env.common.signatures import signature_of, takes
-from aggravation_env.common.tensor_file import Tensors
+from aggravation_env.formats.checkpoint import Layer
+from aggravation_env.formats.model import LoadOptions, Model
+from aggravation_env.formats.tensor_file import Tensors
+from aggravation_env.util.imports import signature_of, takes
 
 
 @contextlib.contextmanager

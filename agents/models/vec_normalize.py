@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aggravation_env import InputError
-from aggravation_env.common.checks import shown
-from aggravation_env.common.files import path_exists, require_file
-from aggravation_env.common.models import REWARDS_ONLY, Call, LoadOptions, Model
+from aggravation_env.formats.model import REWARDS_ONLY, Call, LoadOptions, Model
+from aggravation_env.util.checks import shown
+from aggravation_env.util.files import path_exists, require_file
 
 from .pickles import UNREADABLE, as_array, fold
 

@@ -1,22 +1,26 @@
-"""What the trainer needs of an algorithm, and what it gives one. All of it is public."""
+"""What the trainer needs of an algorithm, and what it gives one. All of it is public.
+
+Optimizers for algorithms. The module imports without torch, as every public name must.
+"""
 
 from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from aggravation_env import InputError, OpponentPool, Rules
+from aggravation_env.util.imports import require_extra
 
-from .opponents import Opponent, WeightedOpponents
-from .typed import Section
+from ..config.sections import Opponent, Section, WeightedOpponents
 
 if TYPE_CHECKING:
     import torch
+
 
 MAX_SAMPLES = 1 << 18
 Widths = Annotated[list[Annotated[int, Field(ge=1, le=2048)]], Field(min_length=1, max_length=8)]
@@ -173,3 +177,23 @@ class Algorithm(abc.ABC):
         """
         parts = min(-(-count // self.settings.batch_size), max(1, count // 2))
         return np.array_split(self.rng.permutation(count), parts)
+
+
+def make_soap(
+    params: Iterable[Any], lr: float = 0.003, betas: tuple[float, float] = (0.9, 0.99), eps: float = 1e-9
+) -> torch.optim.Optimizer:
+    """The torch optimizer SOAP, which is Adam in the eigenbasis of each weight matrix's gradients.
+
+    Our value networks learn from far fewer rolls with it. A parameter's rate rises from zero over its first 50 steps,
+    and one without a gradient is left as it is. It needs the `[train]` extra.
+
+    Args:
+        params: The parameters, or groups of them, as for any torch optimizer.
+        lr: The learning rate.
+        betas: The decay of the gradients' mean and of their mean square, as in Adam.
+        eps: Added to the divisor, as in Adam.
+    """
+    require_extra("train", "The optimizer SOAP", "torch")
+    from .soap import SOAP
+
+    return SOAP(params, {"lr": lr, "betas": betas, "eps": eps})

@@ -21,18 +21,17 @@ from aggravation_env import (
     ValuePlayer,
     load_player,
 )
-from aggravation_env.common.chances import Chances
-from aggravation_env.common.checkpoint import MODULE, POLICY, Checkpoint
-from aggravation_env.common.checks import shown
-from aggravation_env.common.tensor_file import Tensors
+from aggravation_env.formats.checkpoint import MODULE, POLICY, Chances, Checkpoint
+from aggravation_env.formats.tensor_file import Tensors
+from aggravation_env.util.checks import shown
 
-from ..errors import DivergedError
-from ..networks.stored import Logits, as_array, checkpoint_of, form_of, load_weights, weights_of
+from ..config.sections import SELF
+from ..interrupts import DivergedError
 from ..seeds import Purpose, derive_seed
 from .algorithm import Algorithm, Update
 from .job import Job
-from .opponents import SELF
-from .run_state import GAMES, OPTIMIZER, POOL, numbered_parts, part, with_prefix
+from .networks.blueprint import Logits, as_array, checkpoint_of, form_of, load_weights, weights_of
+from .run_folder import GAMES, OPTIMIZER, POOL, numbered_parts, part, with_prefix
 
 
 class Place:

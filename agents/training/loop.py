@@ -1,7 +1,13 @@
-"""The training loop."""
+"""Judge a run's checkpoints. Validation, the playoff and the report each have dice of their own.
+
+The running win rate: the share of the latest games that the network has won.
+
+The training loop.
+"""
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import json
 import os
@@ -9,25 +15,148 @@ import shlex
 import signal
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from aggravation_env.common.checkpoint import BEST, LATEST, REPORT, Checkpoint
-from aggravation_env.common.progress import Report, progress_bar
+from aggravation_env import AggravationVectorEnv, LoadedPlayer, Rolls, ValuePlayer, fill_seats, make_player
+from aggravation_env.formats.checkpoint import Checkpoint
+from aggravation_env.formats.runs import BEST, LATEST, REPORT
+from aggravation_env.util.reporting import Report, progress_bar
 
-from ..errors import Stopped
-from ..interrupts import SECONDS_TO_FINISH, noting_signals, saving
+from ..evaluation.matches import evaluate, run_match
+from ..evaluation.results import MatchResult
+from ..evaluation.scoring import Match, chunks, lineup_of, require_values
+from ..evaluation.statistics import Sums, rate_interval
+from ..interrupts import SECONDS_TO_FINISH, Stopped, noting_signals, saving
+from ..seeds import Purpose, derive_seed
+from ..workers import Threads
+from .algorithm import Update
 from .job import Job
-from .judging import Judge
-from .learner import Learner
+from .learner import Learner, Place
 from .results import Progress, Run
-from .run_folder import RunFolder, write_json
-from .run_state import Metrics, RunState
-from .running_rate import RunningRate
-from .side_files import RunLogs
+from .run_folder import Metrics, RunFolder, RunLogs, RunState, write_json
+
+
+class Judge:
+    def __init__(self, job: Job, name: str) -> None:
+        self._job, self._config, self._settings, self._name = job, job.config, job.config.evaluation, name
+        self._values = require_values(job.players.perfect or make_player("race", job.config.rules))
+
+    def _match(self, checkpoint: Checkpoint, purpose: Purpose) -> Match:
+        player = self._job.player(checkpoint, self._name)
+        lineup = lineup_of(player, self._job.players.validation, self._config.rules)
+        return Match(lineup, derive_seed(self._config.seed, purpose), self._values)
+
+    def _play(self, match: Match, games: int) -> MatchResult:
+        return run_match(match, games, self._config.seed, Threads(self._config.threads))
+
+    def validate(self, checkpoint: Checkpoint) -> Metrics:
+        """The luck-adjusted win rate. Every checkpoint gets the same dice."""
+        match = self._match(checkpoint, Purpose.VALIDATION)
+        result = self._play(match, self._settings.games)
+        assert result.adjusted_interval is not None
+        low, high = result.adjusted_interval
+        metrics = {"games": result.games, "win_rate": result.adjusted_win_rate, "low": low, "high": high}
+        if self._settings.regret:
+            metrics["regret"] = _mean_regret(match, self._values, self._settings.games)
+        return metrics
+
+    def play_off(self, finalists: Collection[Checkpoint]) -> Checkpoint:
+        """The best of the checkpoints that did best in validation, by a longer match."""
+        games = self._settings.playoff_games or self._settings.final_games
+
+        def win_rate(finalist: Checkpoint) -> float:
+            return self._play(self._match(finalist, Purpose.PLAYOFF), games).adjusted_win_rate or 0
+
+        return max(finalists, key=win_rate) if len(finalists) > 1 else next(iter(finalists))
+
+    def report(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:
+        """Each row is what `evaluate` gives for its seed, which is small enough for any reader of JSON."""
+        player, seed = self._job.player(checkpoint, self._name), derive_seed(self._config.seed, Purpose.REPORT) % 2**48
+        options = {"luck": self._job.players.perfect or "auto", "threads": self._config.threads}
+        return [
+            evaluate(player, opponent, games=self._settings.final_games, seed=seed, **options).to_dict()  # type: ignore[arg-type]
+            for opponent in self._job.players.report
+        ]
+
+
+def _mean_regret(match: Match, exact: ValuePlayer, games: int) -> float:
+    """The exact regret of each decision that the player makes in some games, averaged."""
+    sums = np.zeros(2)
+
+    def watch(rolls: Rolls) -> None:
+        own = (rolls.states.player == rolls.seat) & (rolls.states.action_masks().sum(axis=1) > 1)
+        sums[:] += exact.regrets(rolls.states[own], rolls.actions[own]).sum(), own.sum()
+
+    for numbers in chunks(games):
+        match.play(numbers, watch)
+    return float(sums[0] / max(sums[1], 1))
+
+
+_ENOUGH_GAMES = 1000
+_OLDEST = 0.05  # of the run's steps; older games no longer say how the network plays
+_SIDE_GAMES, _STEPS_FOR_EACH_SIDE_MOVE = 128, 16
+
+
+class RunningRate:
+    def __init__(self, job: Job, learner: Learner) -> None:
+        self._job, self._learner = job, learner
+        self._results = collections.deque[tuple[int, int, int]]()  # steps, wins and games
+        self._side_games: _SideGames | None = None
+
+    def add(self, update: Update) -> None:
+        won, steps = update.won, self._learner.steps
+        if won is None:
+            self._side_games = self._side_games or _SideGames(self._job, steps)
+            won = self._side_games.play(self._learner.algorithm.player(), update.steps / _STEPS_FOR_EACH_SIDE_MOVE)
+        if len(won):
+            self._results.append((steps, int(np.count_nonzero(won)), len(won)))
+        games, oldest = self._totals()[1], steps - _OLDEST * self._job.config.steps
+        while len(self._results) > 1 and (games - self._results[0][2] >= _ENOUGH_GAMES or self._results[0][0] < oldest):
+            games -= self._results.popleft()[2]
+
+    def _totals(self) -> tuple[int, int]:
+        return sum(wins for _, wins, _ in self._results), sum(games for _, _, games in self._results)
+
+    def metrics(self) -> Metrics:
+        wins, games = self._totals()
+        return {"running_win_rate": wins / games, "running_games": games} if games else {}
+
+    def text(self) -> str:
+        (wins, games), sums = self._totals(), Sums()
+        if not games:
+            return "no game has ended yet"
+        sums.add(np.array([1, 0]), np.ones(2), np.array([wins, games - wins]))
+        low, high = rate_interval(sums)
+        which = f"against {self._job.players.validation.name}" if self._side_games else "in training"
+        return f"won {wins / games:.0%} ({100 * low:.0f}-{100 * high:.0f}) of {games:,} {which}"
+
+
+class _SideGames:
+    """Self-play has no win rate of its own, so the network also plays a few games against the evaluation's opponent."""
+
+    def __init__(self, job: Job, steps: int) -> None:
+        rules, self._partner, self._moves_due = job.config.rules, Place(), 0.0
+        seats = fill_seats(job.players.validation, rules, partner=self._partner)
+        self._env = AggravationVectorEnv(
+            _SIDE_GAMES, seats, autoreset_mode="same_step", rules=rules, observation="holes", skip_forced=True
+        )
+        self._seed: int | None = derive_seed(job.config.seed, Purpose.RUNNING_RATE, steps)
+
+    def play(self, player: LoadedPlayer, moves: float) -> list[bool]:
+        self._partner.player, won = player, list[bool]()
+        if self._seed is not None:
+            self._env.reset(seed=self._seed)
+            self._seed = None
+        rounds, self._moves_due = divmod(self._moves_due + moves, _SIDE_GAMES)
+        for _ in range(int(rounds)):
+            *_, ended, _, info = self._env.step(player.act(self._env.states))
+            won += info["final_info"]["is_success"][ended].tolist() if ended.any() else []
+        return won
+
 
 Callback = Callable[[Progress], Any]
 

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from aggravation_env import LoadedPlayer, Rules
-from aggravation_env.common.checkpoint import Checkpoint, Unfinished
+from aggravation_env.formats.checkpoint import Checkpoint
+from aggravation_env.formats.runs import Unfinished
 
 if TYPE_CHECKING:
     import torch
 
     from .job import Job
-    from .run_state import RunState
+    from .run_folder import RunState
 
 
 class _WithWeights:

@@ -13,15 +13,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from aggravation_env import InputError
-from aggravation_env.common.checkpoint import LATEST, Checkpoint
-from aggravation_env.common.files import user_path
-from aggravation_env.common.imports import is_import_path
+from aggravation_env.formats.checkpoint import Checkpoint
+from aggravation_env.formats.runs import LATEST
+from aggravation_env.util.files import user_path
+from aggravation_env.util.imports import is_import_path
 
+from ..config.reading import Override, config_from, config_name, editions_of_config, overridden, read_settings
+from ..config.schema import ALGORITHMS, Config, is_shipped
 from ..folders import newest_numbered
-from .config import ALGORITHMS, Config, is_shipped
-from .config_checks import config_from
-from .config_file import config_name, editions_of_config, read_settings
-from .overrides import Override, overridden
 from .run_folder import CONFIG, RunFolder
 
 T = TypeVar("T")

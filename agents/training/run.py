@@ -10,19 +10,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from aggravation_env import InputError
-from aggravation_env.common.checks import flag, shown
-from aggravation_env.common.extras import require_extra
-from aggravation_env.common.files import PathLike, user_path
+from aggravation_env.util.checks import flag, shown
+from aggravation_env.util.files import PathLike, user_path
+from aggravation_env.util.imports import require_extra
 
+from ..config.reading import config_name, editions_of_config, overrides_from
 from ..folders import claimed, is_unused, new_numbered
-from .config_file import config_name, editions_of_config
-from .overrides import overrides_from
 from .results import Progress, Run
 from .resuming import Saved, named_folder, run_to_resume
-from .run_folder import RunFolder
-from .run_state import RunState
+from .run_folder import RunFolder, RunState
 
-if TYPE_CHECKING:  # it imports torch, which waits until the config has been checked
+if TYPE_CHECKING:
     from .job import Job
 
 

@@ -1,7 +1,11 @@
-"""The files of a training run.
+"""What a run has found so far, and how `latest.safetensors` holds that beside the weights.
+
+The files of a training run.
 
 `latest.safetensors` holds all that a run needs to go on, and is replaced in one step. The config, the best checkpoint
 and the logs can be made again from it, so a run that is killed has no gap and no repeat.
+
+The files that show how a run is going. None is needed to go on, so a failure to write one is only a warning.
 """
 
 from __future__ import annotations
@@ -12,15 +16,97 @@ import importlib.metadata
 import json
 import platform
 import sys
+import warnings
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from aggravation_env import InputError
-from aggravation_env.common.checkpoint import BEST, HISTORY, LATEST, REPORT, Checkpoint, load_checkpoint
-from aggravation_env.common.files import parse_json, read_text, require_version, write_atomically
+import numpy as np
+from torch.utils.tensorboard import SummaryWriter
 
-from .config import Config
-from .run_state import FINALISTS, RunState
+from aggravation_env import InputError
+from aggravation_env.formats.checkpoint import RESUME, Checkpoint, load_checkpoint
+from aggravation_env.formats.runs import BEST, HISTORY, LATEST, REPORT
+from aggravation_env.formats.tensor_file import Tensors
+from aggravation_env.util.files import parse_json, read_text, require_version, write_atomically
+
+from ..config.schema import Config
+from ..plots import plot_learning_curve
+from ..text import to_csv
+
+Metrics = dict[str, Any]
+
+FINALISTS = 3
+GAMES, OPTIMIZER, POOL, _FINALIST = (f"{RESUME}{name}." for name in ("games", "optimizer", "pool", "finalist"))
+
+
+def with_prefix(prefix: str, tensors: Mapping[str, Any]) -> Tensors:
+    return {prefix + name: np.asarray(tensor) for name, tensor in tensors.items()}
+
+
+def part(prefix: str, tensors: Tensors) -> Tensors:
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def numbered_parts(prefix: str, tensors: Tensors) -> dict[int, Tensors]:
+    numbers = {int(name.partition(".")[0]) for name in part(prefix, tensors)}
+    return {number: part(f"{prefix}{number}.", tensors) for number in sorted(numbers)}
+
+
+@dataclasses.dataclass
+class RunState:
+    history: list[Metrics] = dataclasses.field(default_factory=list)  # a row for each checkpoint
+    updates: list[Metrics] = dataclasses.field(default_factory=list)  # a row for each update that was logged
+    seconds: float = 0.0
+    finalists: dict[int, Checkpoint] = dataclasses.field(default_factory=dict)  # by their steps
+    playoff: Metrics | None = None  # the last one: after how many "steps" it was held, and its "winner"
+    renewed_at: int | None = None  # the steps at which the opponent "self" was last renewed
+
+    def contenders(self) -> list[int]:
+        """The steps of the checkpoints that did best in validation, best first. Those that lost a playoff are out."""
+        decided, winner = (self.playoff["steps"], self.playoff["winner"]) if self.playoff else (-1, -1)
+        rows = [row for row in self.history if row["steps"] > decided or row["steps"] == winner]
+        return [row["steps"] for row in sorted(rows, key=lambda row: (row["win_rate"], row["steps"]), reverse=True)]
+
+    def offer(self, checkpoint: Checkpoint) -> None:
+        """Keep the best three, and always the last playoff's winner, which only another playoff can put out."""
+        offered = self.finalists | {checkpoint.steps: checkpoint}
+        ranked = [steps for steps in self.contenders() if steps in offered]
+        winner = self.playoff and self.playoff["winner"]
+        self.finalists = {
+            steps: offered[steps] for rank, steps in enumerate(ranked) if rank < FINALISTS or steps == winner
+        }
+
+    def decide(self, winner: Checkpoint) -> None:
+        self.playoff = {"steps": self.history[-1]["steps"], "winner": winner.steps}
+        self.finalists = {winner.steps: winner}
+
+    def is_decided_at(self, steps: int) -> bool:
+        return self.playoff is not None and self.playoff["steps"] == steps
+
+    @property
+    def best(self) -> Checkpoint:
+        return next(iter(self.finalists.values()))
+
+    def stored_in(self, checkpoint: Checkpoint, learner_state: Tensors, players: Metrics) -> Checkpoint:
+        tensors = checkpoint.tensors | learner_state
+        for steps, finalist in self.finalists.items():
+            tensors |= with_prefix(f"{_FINALIST}{steps}.", finalist.tensors)
+        resume = {"history": self.history, "updates": self.updates, "seconds": self.seconds, "playoff": self.playoff}
+        resume |= {"renewed_at": self.renewed_at}
+        return dataclasses.replace(checkpoint, tensors=tensors, resume=resume | {"players": players})
+
+    @classmethod
+    def of(cls, latest: Checkpoint) -> RunState:
+        """A checkpoint of format 1 has only the history and the seconds."""
+        resume = latest.resume or {}
+        state = cls(resume["history"], resume.get("updates", []), resume["seconds"], playoff=resume.get("playoff"))
+        # A run that does not say renewed its pool at each checkpoint.
+        state.renewed_at = resume.get("renewed_at", state.history[-1]["steps"] if state.history else None)
+        for steps, tensors in numbered_parts(_FINALIST, latest.tensors).items():
+            state.offer(dataclasses.replace(latest, tensors=tensors, steps=steps, resume=None))
+        return state
+
 
 FORMAT = 1
 CONFIG, ABOUT = "config.toml", "run.json"
@@ -133,3 +219,80 @@ class RunFolder:
 
 def _as_bytes(checkpoint: Checkpoint) -> dict[str, bytes]:
     return {name: tensor.tobytes() for name, tensor in checkpoint.tensors.items()}
+
+
+_EVALUATION = ("win_rate", "low", "high", "regret")
+
+
+class SideFiles:
+    def __init__(self) -> None:
+        self._failing: set[Path] = set()
+
+    @contextlib.contextmanager
+    def writing(self, path: Path) -> Iterator[None]:
+        """Warns once, until the file can be written again."""
+        try:
+            yield
+        except Exception as error:  # a spreadsheet may hold the file, and the plotting library has errors of its own
+            if path not in self._failing:
+                cause = error.__cause__ or error
+                reason = getattr(cause, "strerror", None) or repr(cause)
+                warnings.warn(
+                    f"{path} could not be written ({reason}). Close any program that has it open. The run goes on, "
+                    "and --resume writes the file again.",
+                    stacklevel=3,
+                )
+            self._failing.add(path)
+        else:
+            self._failing.discard(path)
+
+
+class RunLogs(SideFiles):
+    """TensorBoard's events are appended, in a new file each time that the run is started."""
+
+    def __init__(self, folder: Path, state: RunState, steps: int) -> None:
+        super().__init__()
+        self._folder, self._state, self._writer = folder, state, None
+        with self.writing(folder / TENSORBOARD):
+            lost = not any((folder / TENSORBOARD).glob("events.*"))
+            # The purge step hides what a killed run logged after it was last saved.
+            first = 0 if lost or not state.history else steps + 1
+            self._writer = SummaryWriter(str(folder / TENSORBOARD), purge_step=first, max_queue=1000, flush_secs=1)
+            for row in state.updates if lost else ():
+                self.add_update(row)
+            for row in state.history if lost else ():
+                self.add_checkpoint(row)
+
+    def add_update(self, row: Metrics) -> None:
+        self._add({f"train/{key}": value for key, value in row.items() if key not in ("steps", "time")}, row)
+
+    def add_checkpoint(self, row: Metrics) -> None:
+        self._add({f"evaluation/{key}": row.get(key) for key in _EVALUATION} | {"train/seconds": row["seconds"]}, row)
+
+    def _add(self, scalars: Metrics, row: Metrics) -> None:
+        if self._writer:
+            with self.writing(self._folder / TENSORBOARD):
+                for tag, value in scalars.items():
+                    if value is not None:
+                        self._writer.add_scalar(tag, value, row["steps"], row["time"])
+
+    def flush(self) -> None:
+        if self._writer:
+            with self.writing(self._folder / TENSORBOARD):
+                self._writer.flush()
+
+    def write_tables(self) -> None:
+        for name, rows in ((METRICS, self._state.history), (UPDATES, self._state.updates)):
+            if rows:
+                with self.writing(self._folder / name):
+                    # A spreadsheet holds a file for long, and the next save writes it again.
+                    write_atomically(self._folder / name, to_csv(rows), patient=False)
+
+    def draw_curve(self, opponent: str, equal_share: float) -> None:
+        with self.writing(self._folder / CURVE):
+            plot_learning_curve(self._state.history, opponent, equal_share, self._folder / CURVE)
+
+    def close(self) -> None:
+        if self._writer:
+            with self.writing(self._folder / TENSORBOARD):
+                self._writer.close()

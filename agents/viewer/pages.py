@@ -1,24 +1,38 @@
-"""What the browser is given: each page as one file, and the state of a game in play."""
+"""What the browser is given: each page as one file, and the state of a game in play.
+
+A recorded game as a GIF.
+"""
 
 from __future__ import annotations
 
 import base64
 import dataclasses
 import hashlib
+import io
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from aggravation_env import Move, Record, Rules, board_drawing
-from aggravation_env.common.shipped import shipped_folder
+from PIL import Image
 
-from .analysis import Analysis
-from .game_log import game_log
-from .human_game import HumanGame
-from .notation import end_text, holes_text, move_text, turn_text
-from .review import Review, Step, points
-from .rules_text import goal, how_to_play
-from .words import Narrator, capitalized, counted, your_seat
+from aggravation_env import InputError, Move, Record, Rules, board_drawing, draw_image
+from aggravation_env.util.files import shipped_folder
+
+from .analysis import Analysis, Review, Step, points
+from .human_game import HumanGame, game_log
+from .words import (
+    Narrator,
+    capitalized,
+    counted,
+    end_text,
+    goal,
+    holes_text,
+    how_to_play,
+    move_text,
+    turn_text,
+    your_seat,
+)
 
 _FILES = Path(__file__).parent / "static"
 _ALLOWED = "style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
@@ -149,3 +163,26 @@ def play_state(human: HumanGame) -> dict[str, Any]:
             for game_id, (winners, count, time) in human.outcomes.items()
         ],
     }
+
+
+MAX_FRAMES = 3000
+_MOVE_MS, _END_MS = 450, 2500
+
+
+def animate(record: Record) -> bytes:
+    """One frame for each move: the die about to be used, and the path of the move before."""
+    moves = [(game, move) for game, move in record.positions() if move]
+    if len(moves) >= MAX_FRAMES:
+        raise InputError(f"A GIF holds at most {MAX_FRAMES:,} moves, and this game has {len(moves):,}. Use --html.")
+    games = [*(game for game, _ in moves), record.final_position()]
+    palette = draw_image(games[0]).quantize(96)
+
+    def frames() -> Iterator[Image.Image]:
+        for game, last in zip(games, [None, *(move for _, move in moves)], strict=True):
+            yield draw_image(game, last).quantize(palette=palette, dither=Image.Dither.NONE)
+
+    file, images = io.BytesIO(), frames()
+    next(images).save(
+        file, "GIF", save_all=True, append_images=images, duration=[*[_MOVE_MS] * len(moves), _END_MS], loop=0
+    )
+    return file.getvalue()

@@ -13,12 +13,11 @@ import waitress
 from werkzeug.exceptions import HTTPException
 
 from aggravation_env import InputError, PlayerError, Record
-from aggravation_env.common.checks import whole_number
+from aggravation_env.util.checks import whole_number
 
-from ..player_text import printable
-from .analysis import analyse
+from ..text import printable
+from .analysis import analyse, judge_for
 from .human_game import HumanGame
-from .judges import judge_for
 from .pages import play_page, play_state, replay_page
 
 HOST = "127.0.0.1"

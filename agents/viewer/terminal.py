@@ -9,15 +9,10 @@ from collections.abc import Iterable
 
 from aggravation_env import Game, Move, Record, draw_text
 
-from ..player_text import printable
-from .analysis import Analysis, analyse
-from .game_log import game_log
-from .human_game import HumanGame
-from .judges import Column
-from .notation import hole_text, holes_text
-from .review import Review, points
-from .rules_text import goal, how_to_play
-from .words import Narrator, capitalized, counted, your_seat
+from ..text import printable
+from .analysis import Analysis, Column, Review, analyse, points
+from .human_game import HumanGame, game_log
+from .words import Narrator, capitalized, counted, goal, hole_text, holes_text, how_to_play, your_seat
 
 _LEGEND = (
     "Digits are marbles. b Base, s Start, h Home, * star, @ center, + the last move. Each player numbers the holes "

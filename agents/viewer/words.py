@@ -1,11 +1,45 @@
-"""Players, moves and rolls in words, for the browser and the terminal alike."""
+"""Moves by the numbers of their holes. Programs read these texts in JSON, so they do not change.
+
+Players, moves and rolls in words, for the browser and the terminal alike.
+
+The rules, told to a person who is about to play.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from aggravation_env import Board, Game, Move, Record, Rules
+from aggravation_env import Board, Game, Move, Record, Rules, Turn
+
+
+def hole_text(rules: Rules, hole: int) -> str:
+    board = Board(rules)
+    if named := {0: "Base", 1: "Start", board.center: "the center"}.get(hole):
+        return named
+    return f"Home {hole}" if board.is_home(hole) else f"star {hole}" if hole in board.stars else str(hole)
+
+
+def holes_text(rules: Rules, move: Move) -> str:
+    return f"{hole_text(rules, move.source)} to {hole_text(rules, move.target)}"
+
+
+def move_text(rules: Rules, move: Move) -> str:
+    hit = "" if move.aggravates is None else f", aggravating player {move.aggravates}"
+    return holes_text(rules, move) + hit
+
+
+def turn_text(rules: Rules, turn: Turn) -> str:
+    partner = f" for player {turn.move.owner}" if turn.move and turn.move.owner != turn.player else ""
+    played = move_text(rules, turn.move) if turn.move else "no move"
+    return f"Player {turn.player} rolls {turn.roll}{partner}: {played}."
+
+
+def end_text(winners: tuple[int, ...]) -> str:
+    if not winners:
+        return "The game is unfinished."
+    return f"Players {' and '.join(map(str, winners))} win." if len(winners) > 1 else f"Player {winners[0]} wins."
+
 
 YOU = "you"  # a person's name in a record
 _BASE, _DIE = 0, range(1, 7)
@@ -142,3 +176,41 @@ class Narrator:
 
     def moving_for(self, partner: int) -> str:
         return f"All your marbles are Home, so you now move {self._whose(partner)} marbles."
+
+
+def goal(rules: Rules) -> str:
+    marbles = "all your team's marbles" if rules.teams else "all your marbles" if rules.marbles > 1 else "your marble"
+    return f"Be the first to bring {marbles} from Base, clockwise round the board, into Home."
+
+
+def how_to_play(rules: Rules) -> dict[str, str]:
+    """A few sentences under each heading. Only what holds under these rules is said."""
+    six = "even if it could not be used" if rules.unused_six_rolls_again else "but only if it moved a marble"
+    told = {
+        "A turn": f"Roll the die and move one marble that many holes. If you can move, you must. A 6 gives another "
+        f"roll, {six}.",
+        "Base and Start": "Marbles wait in Base, the pad in your colour. A 1 or a 6 puts one on Start, the track hole "
+        "in your colour.",
+        "Home": "Home is the row of four holes in your colour. A marble turns into it just before it would reach "
+        "Start again. It cannot go past the end, so the roll must fit.",
+        "Hitting": "Land on a marble of another colour, and it goes back to its Base: you aggravate it. You may jump "
+        "other colours, but never pass or land on your own. Marbles in Base and Home are safe.",
+    }
+    if rules.shortcuts:
+        leave = "may leave at any star" if rules.star_exit == "any" else "must hop on to the last star before its Home"
+        told["Stars"] = (
+            f"A marble that begins its move on a star may hop clockwise from star to star, one count for each hop. It "
+            f"{leave}, and spends the rest of the roll on the track. It never hops past its last star."
+        )
+        onto = "any star" if rules.center_exit == "any" else "the last star before its Home"
+        told["The center"] = (
+            f"The center is one step on from any star. A marble enters it by exact count, and not after a hop. It "
+            f"leaves only with a 1, onto {onto}."
+        )
+    if rules.safe_stars:
+        told["Safe stars"] = "A marble on a star cannot be landed on."
+    if rules.teams:
+        told["Teams"] = (
+            "Partners can hit each other. Once all your marbles are Home, you use your turns to move a partner's."
+        )
+    return told

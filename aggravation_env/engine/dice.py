@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.seeds import one_seed
+from ..util.seeds import one_seed
 from .jit import helper
 from .layout import GameRecord, copy_of
 

@@ -8,14 +8,13 @@ from __future__ import annotations
 import numpy as np
 
 from .dice import SEATING, below, draw
+from .features.observations import write_mask
 from .jit import helper, kernel
 from .layout import NOBODY, GameRecord
-from .loop import ASK_PYTHON_PLAYER, NO_LIMIT, hand_in, play_until_asked
+from .loop import ASK_PYTHON_PLAYER, NO_LIMIT, hand_in, play_until_asked, seat_players
 from .moves import int64, is_legal, random_action, start_next_game
-from .observations import write_mask
 from .rewards import potential, reward
 from .scripted import scripted_action
-from .seating import seat_players
 
 DRAWN = -1
 IDLE_ACTION = 0  # stands in a mask that must not be empty, where there is nothing to move

@@ -19,7 +19,7 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic, register_jitable
 
-from ..common.checks import InputError
+from ..util.checks import InputError
 from .numba_private import NO_ALLOCATION, HelperCompiler, KernelCompiler, array_data, cache_on_disk, machine_code
 
 F = TypeVar("F", bound=Callable[..., Any])

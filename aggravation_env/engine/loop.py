@@ -1,13 +1,69 @@
-"""The game loop. Every environment, batch and match plays its rolls here."""
+"""A log of the rolls that the game loop plays.
+
+Who chooses for each player of a game, drawn from a lineup.
+
+The game loop. Every environment, batch and match plays its rolls here.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from .dice import SEATING, below, draw, forget_dice
 from .jit import helper
-from .layout import NOBODY, PASS, UNDECIDED, GameRecord, Tables
+from .layout import GAME, NOBODY, PASS, UNDECIDED, GameRecord, Tables
 from .moves import has_choice, int64, only_action, play
-from .roll_log import is_full, log_roll
+from .positions import MOVE_FIELDS, describe_move
+
+LENGTH = 8192
+
+
+class RollLog(NamedTuple):
+    used: np.ndarray  # one number: how much of the other arrays is used
+    positions: np.ndarray
+    actions: np.ndarray
+    moves: np.ndarray  # [field, roll], as `describe_move` fills it
+    rows: np.ndarray
+    seats: np.ndarray
+
+
+def empty_log() -> RollLog:
+    actions, rows, seats = np.empty((3, LENGTH), np.int64)
+    moves = np.empty((MOVE_FIELDS, LENGTH), np.int16)
+    return RollLog(np.zeros(1, np.int64), np.empty(LENGTH, GAME), actions, moves, rows, seats)
+
+
+@helper
+def is_full(log: RollLog) -> bool:
+    return log.used[0] == LENGTH
+
+
+@helper
+def log_roll(tables: Tables, game: GameRecord, action: int, log: RollLog) -> None:
+    """Add all but the game's row, which the loop does not know."""
+    at = np.uint64(log.used[0])
+    log.positions[at], log.actions[at], log.seats[at] = game, action, game.seat
+    forget_dice(log.positions[at])
+    describe_move(tables, game, action, log.moves, log.used[0])
+    log.used[0] += 1
+
+
+SHARES = 1024  # a lineup has this many equally likely entries for each seat
+
+
+@helper
+def drawn_share(key: np.uint64, offset: int) -> int:
+    return below(draw(key, SEATING, offset), int64(SHARES))
+
+
+@helper
+def seat_players(tables: Tables, game: GameRecord, lineup: np.ndarray) -> None:
+    """`lineup` is [places to the left of the game's `seat`, share]."""
+    for offset in range(tables.players):
+        game.chooser[(game.seat + offset) % tables.players] = lineup[offset, drawn_share(game.key, offset)]
+
 
 NO_LIMIT = 1 << 62
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from .features.tactics import lead
 from .jit import helper, kernel
 from .layout import NOBODY, GameRecord, Tables
 from .moves import int64
-from .tactics import lead
 
 
 @helper

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from .features.tactics import damage, exposure, finishes, gain, home_gap, stake
 from .jit import helper, kernel, lowest_bit, subroutine
 from .layout import GameRecord, Tables
 from .moves import endpoints, int64, random_action
-from .tactics import damage, exposure, finishes, gain, home_gap, stake
 
 Score = Callable[[Tables, GameRecord, int, int, int], float]
 

@@ -9,28 +9,28 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
-from ..common.checks import flag, one_of, whole_number
-from ..common.pickling import OwnsArrays
-from ..common.signatures import takes_options_of
-from ..common.threads import GamesLock, exclusive
 from ..engine.games import choose_randomly, move_to_positions, start_games
 from ..engine.layout import GAME, NOBODY, PASS, copy_of
 from ..engine.loop import MOVES, NO_LIMIT
 from ..engine.tables import tables_for
 from ..game import Game
-from ..render.screen import Screen
+from ..render import Screen
 from ..states import illegal_action_error
+from ..util.checks import flag, one_of, whole_number
+from ..util.pickling import OwnsArrays
+from ..util.threads import GamesLock, exclusive
 from .options import (
     FORFEIT,
     OPTION_SOURCES,
     RAISE,
     RENDER_FPS,
     RENDER_MODES,
+    observation_space,
     parse_options,
     starting_states,
+    takes_options_of,
     warn_of_forfeit,
 )
-from .spaces import observation_space
 
 
 class _ForgottenStepError(AssertionError, RuntimeError):

@@ -1,16 +1,22 @@
-"""Games with one learner each: what the single and the vector Gymnasium environments share."""
+"""Who sits opposite the learner in each game. It can change while games are under way.
+
+Games with one learner each: what the single and the vector Gymnasium environments share.
+
+A Gymnasium spec that can be written as JSON.
+"""
 
 from __future__ import annotations
 
+import dataclasses
+import enum
+import os
 import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
-from ..common.checks import whole_number
-from ..common.pickling import OwnsArrays
-from ..common.threads import GamesLock, exclusive, in_slices, thread_count
 from ..engine.buffers import Buffers
 from ..engine.episodes import (
     DRAWN,
@@ -23,19 +29,89 @@ from ..engine.episodes import (
     UNSEATED,
     first_refused,
     run_episodes,
+    seat_again,
 )
+from ..engine.features.observations import SEAT
 from ..engine.games import move_to_positions, start_games
 from ..engine.layout import GAME, NOBODY, copy_of
 from ..engine.loop import NO_LIMIT
-from ..engine.observations import SEAT
 from ..engine.positions import positions_of
 from ..engine.tables import seat_spacings, tables_for
 from ..game import Game
 from ..observations import masks_of, max_games, observations_of
-from ..saved_games import require_all, restored, saved
+from ..players.loading import fill_seats
+from ..players.pools import Choosers, OpponentPool
+from ..positions import require_all, restored, saved
+from ..rules import Rules
 from ..states import States, illegal_action_error
-from .opponents import NEXT, PLAYING, Opponents
+from ..util.checks import InputError, whole_number
+from ..util.pickling import OwnsArrays
+from ..util.threads import GamesLock, exclusive, in_slices, thread_count
 from .options import FORFEIT, RAISE, REPLACE, EnvOptions, warn_of_forfeit
+
+PLAYING, NEXT = range(2)
+
+
+class Opponents(OwnsArrays):
+    """Each choice of opponents has a lineup, which is kept for as long as a game refers to it.
+
+    Attributes:
+        lineups: [lineup, places to the left of the learner, share].
+        lineup_of: [PLAYING or NEXT, game]: the lineup of the game under way, and that of the games after it.
+    """
+
+    _why_frozen: str | None = None
+
+    def __init__(self, opponents: Any, rules: Rules, size: int) -> None:
+        self._rules, self._choices = rules, list[tuple[Any, Choosers]]()
+        self.lineup_of = np.zeros((2, size), np.int64)
+        self.replace([(opponents, slice(None))])
+
+    def freeze(self, reason: str) -> None:
+        """Refuse every later change, with this message."""
+        self._why_frozen = reason
+
+    def replace(self, changes: list[tuple[Any, Any]]) -> None:
+        """Each change is some opponents and the rows that get them. If one cannot be loaded, none is made."""
+        if self._why_frozen:
+            raise InputError(self._why_frozen)
+        loaded = [(opponents, Choosers([None, *fill_seats(opponents, self._rules)])) for opponents, _ in changes]
+        choices = self._choices + loaded
+        for lineup, (_, rows) in enumerate(changes, start=len(self._choices)):
+            self.lineup_of[NEXT, rows] = lineup
+        in_use = np.bincount(self.lineup_of.ravel(), minlength=len(choices)) > 0
+        self.lineup_of[:] = (np.cumsum(in_use) - 1)[self.lineup_of]
+        self._choices = [choice for choice, is_used in zip(choices, in_use, strict=True) if is_used]
+        self.lineups = np.stack([choosers.lineup for _, choosers in self._choices])
+        self.can_fail = any(choosers.python_players for _, choosers in self._choices)
+
+    def given(self, row: int) -> Any:
+        return self._choices[self.lineup_of[NEXT, row]][0]
+
+    def ask(self, games: np.ndarray, rows: np.ndarray) -> None:
+        """Fill in `chosen` for the games `rows`, each of which waits for a Python player."""
+        if len(self._choices) == 1:
+            self._choices[0][1].ask(games, rows)
+            return
+        lineups = self.lineup_of[PLAYING, rows]
+        for lineup in np.unique(lineups):
+            self._choices[lineup][1].ask(games, rows[lineups == lineup])
+
+    def seat_newest(self, games: np.ndarray) -> None:
+        """Give each of `games` the opponents that it would get if it began now."""
+        if not np.array_equal(*self.lineup_of):
+            seat_again(tables_for(self._rules), games, self.lineups, self.lineup_of[NEXT])
+
+    def fit(self, games: np.ndarray) -> np.ndarray:
+        """Whether each of `games` could have drawn its choosers from its newest lineup."""
+        fits, rows = np.ones(len(games), bool), np.arange(len(games))
+        for offset in range(self._rules.players):
+            possible = np.zeros((len(self.lineups), 256), bool)
+            np.put_along_axis(possible, self.lineups[:, offset].view(np.uint8), True, axis=1)
+            seated = games["chooser"][rows, (games["seat"] + offset) % self._rules.players]
+            fits &= possible[self.lineup_of[NEXT], seated.view(np.uint8)]
+        return fits
+
 
 _WHERE_MASKS_ARE = (
     'info["action_mask"], or env.unwrapped.action_masks(). With Stable-Baselines3, use MaskablePPO, '
@@ -222,3 +298,33 @@ class LearnerGames(OwnsArrays):
     @exclusive
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_games": copy_of(self._games)}  # pickle reads them only after the lock is released
+
+
+def _plain(option: Any) -> Any:
+    """The same option in a form that `json` can write, if it has one. Gymnasium itself makes a dict of `Rules`."""
+    if isinstance(option, OpponentPool):
+        return {"players": _plain(option.players), "weights": option.weights}
+    if isinstance(option, enum.Enum):
+        return option.value
+    if isinstance(option, np.generic):
+        return option.item()
+    if isinstance(option, os.PathLike):  # "./expert" is a file, and "expert" is a built-in player
+        return os.path.join(os.curdir, option)
+    if type(option) is dict:
+        return {key: _plain(item) for key, item in option.items()}
+    return [_plain(item) for item in option] if isinstance(option, list | tuple) else option
+
+
+class PlainSpec:
+    """For an environment, which is given its `spec` by `gymnasium.make`."""
+
+    _spec: EnvSpec | None = None
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        """How Gymnasium made this environment, or None if it did not."""
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        self._spec = spec and dataclasses.replace(spec, kwargs=_plain(spec.kwargs))

@@ -9,13 +9,13 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from ..common.checks import InputError, known_keys, shown
-from ..common.pickling import OwnsArrays
-from ..common.signatures import takes_options_of
-from ..common.threads import exclusive
 from ..engine.episodes import IDLE_ACTION
 from ..game import Game
+from ..util.checks import InputError, known_keys, shown
+from ..util.pickling import OwnsArrays
+from ..util.threads import exclusive
 from .aec import AggravationAEC
+from .options import takes_options_of
 
 _ByAgent = dict[str, Any]
 

@@ -7,26 +7,25 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ..common.checks import flag, whole_number
-from ..common.pickling import OwnsArrays
-from ..common.seeds import one_seed
-from ..common.signatures import takes_options_of
-from ..common.threads import exclusive
 from ..engine.dice import keys_for
 from ..engine.episodes import ILLEGAL, TERMINATED, TRUNCATED
 from ..engine.layout import NOBODY, PASS
 from ..game import Game
-from ..render.screen import Screen
-from .learner_games import LearnerGames, Step
+from ..render import Screen
+from ..util.checks import flag, whole_number
+from ..util.pickling import OwnsArrays
+from ..util.seeds import one_seed
+from ..util.threads import exclusive
+from .learner_games import LearnerGames, PlainSpec, Step
 from .options import (
     OPTION_SOURCES,
     RENDER_FPS,
     RENDER_MODES,
+    observation_space,
     parse_options,
     starting_states,
+    takes_options_of,
 )
-from .spaces import observation_space
-from .specs import PlainSpec
 
 
 class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):

@@ -9,9 +9,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ..common.checks import InputError, shown
-from ..common.seeds import is_seed_list, one_seed
 from ..tasks import get_task
+from ..util.checks import InputError, shown
+from ..util.seeds import is_seed_list, one_seed
 from .learner_games import LearnerGames
 from .options import RESET_OPTIONS
 from .single import AggravationEnv

@@ -1,40 +1,206 @@
-"""The native Gymnasium vector environment: one compiled call steps every game."""
+"""Gymnasium's modes of autoreset, also where Gymnasium 1.0 has no name for them.
+
+The `info` of a vector environment. Beside each key, `_key` says which games have it, as in Gymnasium's own.
+
+Drawing the games of a vector environment, as `gymnasium.make` would have each one drawn.
+
+One game of a vector environment, for code that asks each environment in turn.
+
+The native Gymnasium vector environment: one compiled call steps every game.
+"""
 
 from __future__ import annotations
 
+import dataclasses
+import difflib
+import enum
 import functools
+import inspect
+import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from ..common.checks import InputError, action_array, flag, one_of, shown, whole_number, whole_numbers
-from ..common.pickling import OwnsArrays
-from ..common.seeds import Seeds, game_seeds, is_seed_list
-from ..common.signatures import takes_options_of
-from ..common.threads import exclusive
 from ..engine.dice import keys_of
-from ..engine.episodes import IDLE_ACTION, ILLEGAL, TERMINATED, TRUNCATED
-from ..engine.layout import PASS
+from ..engine.episodes import FIRST_WINNER, IDLE_ACTION, ILLEGAL, TERMINATED, TRUNCATED
+from ..engine.layout import NOBODY, PASS
 from ..game import Game
+from ..render import Screen
 from ..states import States
-from .autoreset import AutoresetMode, mode_named
-from .learner_games import LearnerGames, Step
+from ..util.checks import InputError, action_array, flag, one_of, shown, whole_number, whole_numbers
+from ..util.pickling import OwnsArrays
+from ..util.seeds import Seeds, game_seeds, is_seed_list
+from ..util.threads import exclusive
+from .learner_games import LearnerGames, PlainSpec, Step
 from .options import (
     OPTION_SOURCES,
     RENDER_FPS,
     RENDER_MODES,
     RESET_OPTIONS,
+    batched,
+    observation_space,
     parse_options,
     starting_states,
+    takes_options_of,
 )
-from .screens import EVERY_FRAME, Screens
-from .spaces import batched, observation_space
-from .specs import PlainSpec
-from .sub_envs import SubEnv
-from .vector_info import final_info, results, step_info
+from .single import AggravationEnv
+
+if TYPE_CHECKING or hasattr(gymnasium.vector, "AutoresetMode"):
+    from gymnasium.vector import AutoresetMode
+else:
+
+    class AutoresetMode(enum.Enum):
+        NEXT_STEP, SAME_STEP, DISABLED = "NextStep", "SameStep", "Disabled"
+
+
+__all__ = ["AutoresetMode", "mode_named"]
+
+_MODES = {mode.name.lower(): mode for mode in AutoresetMode}
+
+
+def mode_named(mode: AutoresetMode | str) -> AutoresetMode:
+    for name, known in _MODES.items():
+        if mode in (known, known.value, name.replace("_", "-")):
+            return known
+    return _MODES[one_of("autoreset_mode", mode, _MODES)]
+
+
+Info = dict[str, Any]
+
+
+def _present(columns: Info, where: np.ndarray) -> Info:
+    return {**columns, **{f"_{key}": where.copy() for key in columns}}
+
+
+def step_info(masks: np.ndarray, seats: np.ndarray, illegal: np.ndarray, where: np.ndarray) -> Info:
+    return _present({"action_mask": masks, "seat": seats, "illegal_action": illegal}, where)
+
+
+def results(games: LearnerGames, step: Step | None, seats: np.ndarray, where: np.ndarray) -> Info:
+    """Who has won each game that `step` ended, with the learners in `seats`. Without a step, nobody has."""
+    winners, is_success = np.zeros((games.size, games.rules.players), bool), np.zeros(games.size, bool)
+    if step and np.count_nonzero(won := step.events[FIRST_WINNER:]):
+        sides, rows = np.divmod(np.flatnonzero(won), games.size)
+        winners[rows], is_success[rows] = games.winners_by_side[sides], seats[rows] % games.rules.sides == sides
+    return _present({"winners": winners, "is_success": is_success}, where)
+
+
+def final_info(games: LearnerGames, step: Step, seats: np.ndarray, ended: np.ndarray, with_mask: bool) -> Info:
+    """The last observation and info of each episode that has `ended` and given way to another in the same step."""
+    rows, masks = np.flatnonzero(ended), step.masks.copy()
+    observations: Any = np.zeros(step.observations.shape, np.float32)
+    masks[rows], observations[rows] = games.final_masks[rows], games.final_observations(rows)
+    if with_mask:
+        observations = {"observation": observations, "action_mask": masks.copy()}
+    info = step_info(masks, seats, step.events[ILLEGAL], ended) | results(games, step, seats, ended)
+    return _present({"final_obs": observations, "final_info": info}, ended)
+
+
+EVERY_FRAME = "_list"  # Gymnasium's ending for a mode in which `render` gives all frames since its last call
+
+
+class Screens(OwnsArrays):
+    def __init__(self, games: LearnerGames, mode: str | None) -> None:
+        self._games, self._mode = games, mode or ""
+        self._screen = Screen(self._mode.removesuffix(EVERY_FRAME) or None, RENDER_FPS)
+        self._frames: dict[int, list[Any]] = {}
+        self._before: States | None = None
+        self._actions = np.full(games.size, PASS)  # the learners' last moves, which a frame marks
+
+    def show_step(self, before: States, actions: np.ndarray, illegal: np.ndarray, begun: np.ndarray) -> None:
+        self._before, self._actions = before, np.where(illegal | (before.winner != NOBODY), PASS, actions)
+        self.show(np.flatnonzero(begun), np.arange(self._games.size))
+
+    def show(self, begun: np.ndarray, changed: np.ndarray) -> None:
+        self._actions[begun] = PASS
+        if self._mode.endswith(EVERY_FRAME):
+            self._frames |= {row: [] for row in begun.tolist()}
+            for row in changed.tolist():
+                self._frames.setdefault(row, []).append(self._frame(row))
+        elif self._mode == "human":
+            for row in changed.tolist():
+                self._frame(row)
+
+    def render(self, row: int) -> Any:
+        return self._frames.pop(row, []) if self._mode.endswith(EVERY_FRAME) else self._frame(row)
+
+    def _frame(self, row: int) -> Any:
+        action = int(self._actions[row])
+        self._screen.last_move = self._before.game(row, 0)._move(action) if self._before and action != PASS else None
+        return self._screen.render(self._games.game(row))
+
+    def close(self) -> None:
+        self._screen.close()
+
+
+_OPTIONS = frozenset(inspect.signature(AggravationEnv).parameters)
+
+
+def _shared(name: str) -> Any:
+    return property(lambda self: getattr(self._vector, name))
+
+
+class SubEnv:
+    """It has the attributes and methods of `AggravationEnv`, but for `reset` and `step`."""
+
+    observation_space, action_space = _shared("single_observation_space"), _shared("single_action_space")
+    rules, render_mode, metadata = _shared("rules"), _shared("render_mode"), _shared("metadata")
+    task = _shared("task")  # if the vector has one
+    np_random = _shared("np_random")
+
+    def __init__(self, vector: AggravationVectorEnv, index: int) -> None:
+        self._vector, self._index = vector, index
+
+    @property
+    def unwrapped(self) -> SubEnv:
+        return self
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        if (spec := self._vector.spec) is None:
+            return None
+        options = {name: option for name, option in spec.kwargs.items() if name in (*_OPTIONS, "task")}
+        return dataclasses.replace(spec, kwargs=options, max_episode_steps=self._vector._max_episode_steps)
+
+    @property
+    def np_random_seed(self) -> int:
+        return self._vector._seeds[self._index]
+
+    @property
+    def game(self) -> Game:
+        return self._vector.game(self._index)
+
+    @property
+    def opponents(self) -> Any:
+        return self._vector._games.opponents.given(self._index)
+
+    def set_opponents(self, opponents: Any) -> None:
+        self._vector.set_opponents(opponents, [self._index])
+
+    def action_masks(self) -> np.ndarray:
+        return self._vector._games.action_masks(self._index)
+
+    def render(self) -> Any:
+        return self._vector._screens.render(self._index)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "opponents":
+            self.set_opponents(value)
+        elif name in _OPTIONS or name == "max_episode_steps" or hasattr(SubEnv, name):
+            raise InputError(f"{name} is fixed when the environment is made. Only the opponents can change later.")
+        else:
+            if not name.startswith("_") and difflib.get_close_matches(name, ["opponents"], cutoff=0.8):
+                warnings.warn(f"Setting {name} changes no opponents. Did you mean opponents?", stacklevel=3)
+            super().__setattr__(name, value)
+
 
 _NO_STEP_LIMIT = -1  # as `gymnasium.make` has it
 _MAX_STEPS = 2**31 - 1

@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..common.checks import InputError, flag, shown
 from ..engine.dice import uniform_numbers
-from ..engine.marble_sets import racing_tables
-from ..engine.move_scorer import write_move_inputs
-from ..engine.observations import MOVE_FEATURES, STANDINGS
+from ..engine.features.marble_sets import racing_tables
+from ..engine.features.observations import MOVE_FEATURES, STANDINGS, write_move_inputs
 from ..engine.positions import count_successors
 from ..observations import DEFAULT_OBSERVATION, observation_name, observation_size
 from ..rules import Rules
 from ..states import States
-from .base import LoadedPlayer
+from ..util.checks import InputError, flag, shown
+from .base import LoadedPlayer, answer_of, checked_numbers, masked_scores
 from .networks import Network, require_widths
-from .user_code import answer_of, checked_numbers, masked_scores
 
 
 def best_or_sampled(logits: np.ndarray, states: States, sample: bool) -> np.ndarray:

@@ -12,16 +12,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..common.checks import InputError, flag, one_for_each, shown, whole_number
-from ..common.threads import stop_if_unwanted
 from ..engine.layout import NOBODY, PASS
 from ..engine.positions import pick_best
 from ..engine.tables import tables_for
 from ..game import Game, Move
 from ..rules import Rules
 from ..states import States, require_unfinished
-from .base import LoadedPlayer
-from .user_code import answer_of, checked_numbers, require_rows
+from ..util.checks import InputError, flag, one_for_each, shown, whole_number
+from ..util.threads import stop_if_unwanted
+from .base import LoadedPlayer, answer_of, checked_numbers, require_rows
 
 MAX_DEPTH = 4
 _ROUNDING = 1e-4  # how far a user's chance may lie outside 0 to 1

@@ -9,8 +9,8 @@ import time
 import pytest
 
 from aggravation_agents import evaluate, train
-from aggravation_agents.training.judging import Judge
 from aggravation_agents.training.learner import Learner
+from aggravation_agents.training.loop import Judge
 from aggravation_env import make_player
 from support import command, stored_tensors, tiny
 

@@ -12,9 +12,9 @@ from ray._private import ray_constants
 from ray.cluster_utils import Cluster
 
 from aggravation_agents import evaluate, export, load_player, local_ray, tournament
-from aggravation_agents.ray_workers import RayWorkers, loopback_only, ray_workers
+from aggravation_agents.workers import RayWorkers, loopback_only, ray_workers
 from aggravation_env import InputError, PlayerError, Rules
-from aggravation_env.common.checkpoint import load_checkpoint
+from aggravation_env.formats.checkpoint import load_checkpoint
 from support import TINY_RUN, settings, stored_tensors
 
 pytestmark = pytest.mark.xdist_group("ray")

@@ -10,9 +10,7 @@ from pettingzoo.test import render_test
 from PIL import ImageColor
 
 from aggravation_env import Game, Rules, aggravation_v0
-from aggravation_env.render.geometry import geometry_of
-from aggravation_env.render.raster import WIDTH, draw_frame
-from aggravation_env.render.scene import COLOURS, view_box
+from aggravation_env.render import COLOURS, WIDTH, draw_frame, geometry_of, view_box
 from support import first_legal, random_game
 
 ID = "aggravation_env:Aggravation-v1"

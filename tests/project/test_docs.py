@@ -6,9 +6,8 @@ import pytest
 import typer
 
 from aggravation_agents.cli import _with_ray_address, app
-from aggravation_agents.training.config import ALGORITHMS
-from aggravation_agents.training.config_checks import config_from
-from aggravation_agents.training.config_file import load_config
+from aggravation_agents.config.reading import config_from, load_config
+from aggravation_agents.config.schema import ALGORITHMS
 from aggravation_env import Rules, observation_layout, read_record
 from support import ROOT, TINY_RUN, settings
 
@@ -90,14 +89,20 @@ def test_the_manual_names_the_features_of_a_move():
 
 
 def test_the_limits_are_those_of_the_code():
-    from aggravation_agents.evaluation import matches, round_robin
+    from aggravation_agents.config import reading as config_file
+    from aggravation_agents.config import sections as opponents
+    from aggravation_agents.evaluation import matches
+    from aggravation_agents.evaluation import tournament as round_robin
     from aggravation_agents.models import vec_normalize
-    from aggravation_agents.training import algorithm, config_file, grid, opponents
-    from aggravation_agents.viewer import animation
+    from aggravation_agents.training import algorithm
+    from aggravation_agents.training import sweep as grid
+    from aggravation_agents.viewer import pages as animation
     from aggravation_env import observations
-    from aggravation_env.common import checkpoint, checks, files
-    from aggravation_env.players import choosers, values
-    from aggravation_env.record import reading
+    from aggravation_env import record as reading
+    from aggravation_env.formats import checkpoint
+    from aggravation_env.players import pools as choosers
+    from aggravation_env.players import values
+    from aggravation_env.util import checks, files
 
     settings = algorithm.AlgorithmSettings.model_json_schema()["properties"]
     megabytes = (config_file.MAX_BYTES, reading.MAX_BYTES, checkpoint.MAX_BYTES, vec_normalize._MAX_BYTES)

@@ -55,7 +55,7 @@ def test_the_packages_work_from_a_zip(wheel, tmp_path):
     code = """
 import aggravation_env as ours
 from aggravation_agents.cli import main
-from aggravation_agents.training.config_file import find_config
+from aggravation_agents.config.reading import find_config
 print(ours.__file__, ours.load_player("champion", ours.Rules(2)).name, "players" in find_config("quick").read_text())
 main(["replay", "game.txt", "--html", "game.html"])
 """

@@ -17,11 +17,11 @@ import aggravation_agents
 import aggravation_env
 from aggravation_agents import benchmark, evaluate, load_player, tournament, train
 from aggravation_agents.cli import app
+from aggravation_agents.config.reading import SHIPPED, load_config
 from aggravation_agents.identity import fixed_positions
-from aggravation_agents.training.config_file import SHIPPED, load_config
 from aggravation_env import SCRIPTED_PLAYERS, GameBatch, Rules, read_record
-from aggravation_env.common.champion_files import WEIGHTS
-from aggravation_env.solver.solution import read_solution
+from aggravation_env.formats.checkpoint import WEIGHTS
+from aggravation_env.solver import read_solution
 from support import DATA, first_legal, settings, stop_at, stored_tensors
 
 FORMATS = DATA / "formats"

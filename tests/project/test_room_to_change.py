@@ -38,8 +38,8 @@ import pytest
 import aggravation_env as ours
 from aggravation_agents import tournament
 from aggravation_agents.cli import main
-from aggravation_env.engine.marble_sets import racing_tables
-from aggravation_env.solver.solution import read_solution
+from aggravation_env.engine.features.marble_sets import racing_tables
+from aggravation_env.solver import read_solution
 
 formats, one, two = pathlib.Path(sys.argv[1]), ours.Rules(2, marbles=1), ours.Rules(2)
 assert pathlib.Path(ours.__file__).is_relative_to(pathlib.Path.cwd())

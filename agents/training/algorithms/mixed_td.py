@@ -17,8 +17,8 @@ from pydantic import Field, model_validator
 from aggravation_agents import Update
 from aggravation_env import GameBatch, InputError, Rules, States, ValuePlayer
 
+from ...config.sections import RuleWeights
 from ..algorithm import MAX_SAMPLES
-from ..rule_weights import RuleWeights
 from .td import TD, Optimizer, TDSettings, in_turn_order, lambda_returns, metrics_of
 
 # Rules that agree in these have the same positions, so they take turns with the same games.

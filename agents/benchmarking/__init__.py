@@ -1,1 +1,0 @@
-"""The benchmark: scores on fixed tasks, beside the shipped baselines."""

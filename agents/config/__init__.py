@@ -1,0 +1,1 @@
+"""A file, a dict and `--set` become one checked `Config`."""

@@ -1,0 +1,1 @@
+"""What the observations and the scripted players are made of."""

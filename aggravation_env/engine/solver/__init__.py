@@ -1,1 +1,0 @@
-"""The compiled part of the exact solver for two players."""

@@ -1,0 +1,252 @@
+"""The weights of a pooled network for many rules. They come in parts, and those that apply to some rules are added.
+
+Checkpoints: a network's weights, with the rules and the config that made them.
+
+From a value network's outputs to each side's chance of winning.
+
+The champions' checkpoints, which ship in the package. Players are made from them, and runs start from them.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Container, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..rules import RULE_OPTIONS, Rules, stated_options
+from ..util.checks import InputError, one_of, whole_number
+from ..util.files import PathLike, require_file, require_version, shipped_folder
+from .model import training_run
+from .rules import Varied, misfits, stored_rules
+from .tensor_file import CHECKPOINT, TensorFile, Tensors, read_tensor_file, stated_in, write_tensor_file
+
+SHARED = "all"
+LEAK = 0.1  # the units' slope below zero. With none, many in the narrow layers die in training.
+FEWEST_HIDDEN = 4  # the marble, player and summary layers, and one for the context
+_SEATING = ("players", "arms", "teams")
+
+
+def parts_for(rules: Rules) -> list[str]:
+    """The names of the parts: one for all rules, one for the seating, and one for each other option that is set."""
+    seating = ",".join(f"{option}={getattr(rules, option)}" for option in _SEATING)
+    others = [f"{option}={value}" for option, value in stated_options(rules).items() if option not in _SEATING]
+    return [SHARED, seating, *others]
+
+
+def is_of_option(part: str) -> bool:
+    """Whether a part belongs to one option, and not to all rules or to a seating."""
+    return part != SHARED and part.partition("=")[0] not in _SEATING
+
+
+def part_name(part: str, layer: int) -> str:
+    """In a checkpoint. The tensor is a layer's weights, with its biases as a last column."""
+    return f"parts.{part}.{layer}"
+
+
+def count_layers(names: Container[str]) -> int:
+    """Among the names of a checkpoint's tensors."""
+    return next(layer for layer in itertools.count() if part_name(SHARED, layer) not in names)
+
+
+def pooled_inputs(marble_row: int, player_row: int, hidden: Sequence[int]) -> list[int]:
+    """How many inputs each layer has, the last included, given the `hidden` widths and the observation's."""
+    return [marble_row, player_row + hidden[0], hidden[1], *(4 * width for width in hidden[2:-1]), hidden[-1]]
+
+
+FORMAT = 2
+MAX_BYTES = 512 << 20
+MAX_WIDTH, MAX_LAYERS = 8192, 32
+POLICY, VALUE = "policy", "value"
+# The forms of a network. The first three are layers, which play without torch; a module needs the code that builds it.
+LAYERS, MOVE_SCORER, POOLED, MODULE = FORMS = "layers", "move-scorer", "pooled", "module"
+PROBE = "probe"  # the tensor of a user's network's outputs in some fixed positions, by which it is known again
+RESUME = "resume."  # begins the names of the tensors that only training needs
+_OBSERVATION_VERSIONS = {"values": 1}  # any other is 0
+_FORMAT_1 = {POLICY: ("moves", MOVE_SCORER), VALUE: ("values", LAYERS)}  # it had one network of each kind
+
+Layer = tuple[np.ndarray, np.ndarray]  # weight [output, input] and bias, as torch has them
+
+
+def layer_widths(layers: Sequence[Layer]) -> list[int]:
+    """The number of inputs and each layer's number of outputs, if the layers make a network."""
+    if not layers or any(weight.ndim != 2 or bias.shape != weight.shape[:1] for weight, bias in layers):
+        raise InputError(
+            "The layers are missing or misshapen: each is a weight [outputs, inputs] and a bias [outputs]."
+        )
+    widths = [layers[0][0].shape[1], *(len(bias) for _, bias in layers)]
+    if any(weight.shape[1] != width for (weight, _), width in zip(layers, widths, strict=False)):
+        raise InputError(f"The layers do not fit each other: their weights are {[w.shape for w, _ in layers]}.")
+    if not 0 < min(widths) <= max(widths) <= MAX_WIDTH or len(layers) > MAX_LAYERS:
+        raise InputError(f"A network may have {MAX_LAYERS} layers, each 1 to {MAX_WIDTH} wide.")
+    if not all((np.abs(array) <= np.finfo(np.float32).max).all() for layer in layers for array in layer):
+        raise InputError("The weights are not finite.")
+    return widths
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    kind: str
+    rules: Rules
+    observation: str
+    network: dict[str, Any]  # its "form", its "name", and what else is needed to build it again
+    tensors: Tensors
+    steps: int
+    config: dict[str, Any]  # what made it, the seed included
+    resume: dict[str, Any] | None = None  # in a run's latest checkpoint: what training needs to go on
+    exported_run: str | None = None  # in an export, which has no config: the `training_run` of its player
+
+    @property
+    def training_run(self) -> str | None:
+        return self.exported_run or training_run(self.config.get("seed"))
+
+    @property
+    def has_users_network(self) -> bool:
+        return PROBE in self.tensors
+
+    @property
+    def varied_rules(self) -> Varied:
+        """The values that options of its rules took in training, if they changed from game to game."""
+        return self.network.get("varied_rules", {})
+
+    def weights_only(self) -> Checkpoint:
+        """Without what only training needs."""
+        weights = {name: tensor for name, tensor in self.tensors.items() if not name.startswith(RESUME)}
+        return dataclasses.replace(self, tensors=weights, resume=None)
+
+    def layers(self) -> list[Layer]:
+        """The layers of the network that plays; none if it is a module."""
+        layers: list[Layer] = []
+        while (name := f"{self.kind}.{len(layers)}") + ".weight" in self.tensors:
+            layers.append((self.tensors[f"{name}.weight"], self.tensors.get(f"{name}.bias", np.empty(0))))
+        return layers
+
+    def pooled_layers(self, rules: Rules) -> list[Layer]:
+        """A pooled network's layers for some rules. Each is the sum of the parts that apply."""
+        layers: list[Layer] = []
+        for layer in range(count_layers(self.tensors)):
+            names = [part_name(part, layer) for part in parts_for(rules)]
+            parts = [self.tensors[name] for name in names if name in self.tensors]
+            if any(part.ndim != 2 or part.shape != parts[0].shape or not part.size for part in parts):
+                raise InputError(f"The checkpoint is damaged: the parts of its layer {layer} are misshapen.")
+            summed = sum(parts[1:], parts[0])
+            layers.append((summed[:, :-1], summed[:, -1]))
+        return layers
+
+    def require_rules(self, name: str, rules: Rules) -> None:
+        if options := misfits(rules, self.rules, self.varied_rules):
+            varied = "".join(f", with {option} in {values}" for option, values in self.varied_rules.items())
+            raise InputError(
+                f"{name} was trained for {self.rules!r}{varied}, which does not fit {rules!r}: they differ in "
+                f"{' and '.join(options)}. Use its own rules, or a checkpoint trained for these."
+            )
+
+    def save(self, path: PathLike) -> None:
+        about = {
+            "format": FORMAT,
+            "kind": self.kind,
+            "rules": stored_rules(self.rules),
+            "encoding": encoding_of(self.observation),
+            "network": self.network | _about_layers(self),
+            "steps": self.steps,
+            "config": self.config,
+            "resume": self.resume,
+        }
+        write_tensor_file(path, CHECKPOINT, about, self.tensors)
+
+
+def encoding_of(observation: str) -> str:
+    """An observation's name with its version, as files state it."""
+    return f"{observation}-v{_OBSERVATION_VERSIONS.get(observation, 0)}"
+
+
+def layer_tensors(kind: str, layers: Sequence[Layer]) -> Tensors:
+    """Layers under the names that `Checkpoint.layers` reads."""
+    return {
+        f"{kind}.{index}.{part}": array
+        for index, layer in enumerate(layers)
+        for part, array in zip(("weight", "bias"), layer, strict=True)
+    }
+
+
+def pooled_tensors(layers: Sequence[Layer]) -> Tensors:
+    """Layers as the only part of a pooled network."""
+    return {part_name(SHARED, index): np.column_stack(layer) for index, layer in enumerate(layers)}
+
+
+def _about_layers(checkpoint: Checkpoint) -> dict[str, Any]:
+    if checkpoint.network["form"] in (POOLED, MODULE):
+        return {}
+    return {"widths": layer_widths(checkpoint.layers()), "activation": "relu"}
+
+
+def is_checkpoint(path: Path) -> bool:
+    """By its metadata, whatever the file is called."""
+    return path.is_file() and stated_in(path, CHECKPOINT) is not None
+
+
+def load_checkpoint(path: PathLike, limit: int = MAX_BYTES) -> Checkpoint:
+    path = require_file(path, "checkpoint", limit)
+    try:
+        return _checked(read_tensor_file(path, CHECKPOINT))
+    except (InputError, KeyError, TypeError) as error:
+        reason = str(error).rstrip(".") if isinstance(error, InputError) else f"its metadata is damaged ({error!r})"
+        raise InputError(f"Cannot use the checkpoint {path}: {reason}.") from None
+
+
+def _checked(file: TensorFile) -> Checkpoint:
+    about = file.about
+    require_version(about.get("format"), FORMAT)
+    kind, network = one_of("kind", about["kind"], (POLICY, VALUE)), {**about["network"]}
+    observation = str(about["encoding"]).rpartition("-v")[0]
+    if about["format"] == 1:
+        observation, network["form"] = _FORMAT_1[kind]
+        network["name"] = MOVE_SCORER if kind == POLICY else "mlp"
+    one_of("encoding", about["encoding"], [encoding_of(observation)])
+    network.update(form=one_of("form of network", network["form"], FORMS), name=str(network["name"]))
+    rules, steps = Rules(**about["rules"]), whole_number("steps", about["steps"], 0)
+    checkpoint = Checkpoint(
+        kind, rules, observation, network, file.tensors, steps, {**about["config"]}, about["resume"]
+    )
+    varied = checkpoint.varied_rules
+    if not isinstance(varied, dict) or not all(key in RULE_OPTIONS and type(varied[key]) is list for key in varied):
+        raise InputError("the rules that it lists are damaged")
+    if any(network[key] != value for key, value in _about_layers(checkpoint).items()):
+        raise InputError("its layers are not those that its metadata lists")
+    if not file.intact:
+        raise InputError("it is damaged, for its checksum is wrong")
+    return checkpoint
+
+
+@dataclasses.dataclass(frozen=True)
+class Chances:
+    """A function of `States` for a `ValuePlayer`. The network's logits are in turn order from the side to roll."""
+
+    logits: Callable[[np.ndarray], np.ndarray]
+    observation: str
+
+    def __call__(self, states: Any) -> np.ndarray:
+        logits, sides = self.logits(states.observe(self.observation)), states.rules.sides
+        # Sides first, since NumPy is slow along a short last axis.
+        by_side = logits[np.arange(len(states)), (np.arange(sides)[:, None] - states.player) % sides]
+        odds = np.exp(by_side - by_side.max(axis=0))
+        return (odds / odds.sum(axis=0)).T
+
+
+WEIGHTS = Path(__file__).parent.parent / "players" / "weights"
+V1, V2 = "champion-v1", "champion-v2"
+V1_FILES = {  # by the rules that each was trained for
+    Rules(players=2): f"{V1}-two",
+    Rules(players=4): f"{V1}-four",
+    Rules(players=6): f"{V1}-six",
+    Rules(players=4, teams=2): f"{V1}-teams",
+}
+
+
+@functools.cache
+def champion_checkpoint(file: str) -> Checkpoint:
+    return load_checkpoint(shipped_folder(WEIGHTS) / f"{file}.safetensors")

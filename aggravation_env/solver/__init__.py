@@ -1,1 +1,0 @@
-"""Exact play for two players with few marbles."""

@@ -1,0 +1,185 @@
+"""Reading what users saved, and writing so that a crash never leaves half a file.
+
+The data files that ship in the packages, also where those are imported from a zip.
+"""
+
+from __future__ import annotations
+
+import atexit
+import codecs
+import contextlib
+import functools
+import json
+import os
+import re
+import secrets
+import shutil
+import sys
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+from .checks import InputError, shown
+
+PathLike: TypeAlias = str | os.PathLike[str]
+PARTIAL_SUFFIX = ".partial"
+MAX_NESTING = 20
+_PARTIAL = re.compile(r"\.[0-9a-f]{12}" + re.escape(PARTIAL_SUFFIX))
+_SECONDS_FOR_READERS = 5
+_TRIES = 3
+_next_search: dict[Path, float] = {}  # for each folder, when to look for leftovers again
+
+
+def user_path(given: Any, name: str = "A path") -> Path:
+    """The path that a user means: `~` at its start is the home folder, and `./~` a folder of that name."""
+    text = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    if not text or not isinstance(text, str):
+        raise InputError(f"{name} must be the path of a file or a folder, not {shown(given)}.")
+    path = Path(os.path.expanduser(text))
+    return path.absolute() if str(path).startswith("~") else path  # so that it is not expanded later
+
+
+def path_exists(path: PathLike) -> bool:
+    return os.path.exists(os.path.expanduser(path))
+
+
+def require_new(path: Path) -> None:
+    if path.exists():
+        raise FileExistsError(f"{path} already exists. Remove it or choose another name.")
+
+
+def write_atomically(path: PathLike, content: bytes | str, *, replace: bool = True, patient: bool = True) -> None:
+    """The file is whole or as it was. Without `replace`, an existing file is refused.
+
+    Windows replaces no file that a reader has open. A `patient` write waits some seconds for it to be closed.
+    """
+    path = user_path(path)
+    if not replace:
+        require_new(path)
+    data = content.encode() if isinstance(content, str) else content
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_leftovers(path.parent)
+        for _ in range(_TRIES - 1):
+            with contextlib.suppress(FileNotFoundError):  # another writer took the partial file for a leftover
+                return _write_and_rename(path, data, patient)
+        _write_and_rename(path, data, patient)
+    except OSError as error:
+        advice = "Free some space or use a writable folder."
+        if isinstance(error, FileExistsError | NotADirectoryError):
+            advice = "A file stands where its folder should be. Name another folder."
+        elif isinstance(error, PermissionError):
+            advice = "Close any program that has it open, or use a writable folder."
+        raise OSError(error.errno, f"Cannot write {path}: {error.strerror}. {advice}") from error
+
+
+def _write_and_rename(path: Path, data: bytes, patient: bool) -> None:
+    partial = path.with_name(f".{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("xb") as file:
+            with contextlib.suppress(OSError):  # some file systems have no locks
+                _lock(file)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        deadline = time.monotonic() + _SECONDS_FOR_READERS * patient
+        while time.monotonic() < deadline:
+            with contextlib.suppress(PermissionError):
+                partial.replace(path)
+                return
+            time.sleep(0.02)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _lock(file: IO[bytes]) -> None:
+    """Until it is closed, or its process is killed. Windows needs none, since it deletes no file that is open."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _remove_leftovers(folder: Path) -> None:
+    """The partial files of writers that were killed. In a large folder, the search gets a hundredth of the time."""
+    if (began := time.perf_counter()) < _next_search.get(folder, 0):
+        return
+    with contextlib.suppress(OSError):
+        for name in filter(_PARTIAL.fullmatch, os.listdir(folder)):
+            with contextlib.suppress(OSError):  # it is still being written, or is another user's
+                with (folder / name).open("r+b") as file:
+                    _lock(file)
+                (folder / name).unlink()
+    if (seconds := time.perf_counter() - began) > 0.001:
+        _next_search[folder] = began + 100 * seconds
+
+
+def require_file(path: PathLike, what: str, limit: int) -> Path:
+    path = user_path(path, f"The {what}")
+    if not path.is_file():
+        raise InputError(f"There is no {what} file at {path}.")
+    if path.stat().st_size > limit:
+        raise InputError(f"{path} is too large to be a {what}: the limit is {limit >> 20} MB.")
+    return path
+
+
+def read_text(path: PathLike, what: str, limit: int) -> str:
+    """A text file in UTF-8, in UTF-16 or -32 with a byte-order mark, or else in Windows-1252."""
+    data = require_file(path, what, limit).read_bytes()
+    encodings = ["utf-8-sig", "cp1252"]
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encodings = ["utf-32"]
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    for encoding in encodings:
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise InputError(f"{path} is not a {what}: it is not text. Save it as UTF-8.")
+
+
+def parse_json(text: str | bytes) -> Any:
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise InputError(f"it is nested deeper than {MAX_NESTING} levels") from None
+    except ValueError as error:
+        raise InputError(f"it is not valid JSON ({error})") from None
+    return shallow(value)
+
+
+def shallow(value: Any) -> Any:
+    """`value`, unless its lists and dicts are nested too deeply."""
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        nested = [item for item in level if isinstance(item, dict | list)]
+        if not nested:
+            return value
+        level = [inner for item in nested for inner in (item.values() if isinstance(item, dict) else item)]
+    raise InputError(f"it is nested deeper than {MAX_NESTING} levels")
+
+
+def require_version(found: object, newest: int) -> None:
+    if type(found) is not int or found < 1:
+        raise InputError("it has no format version")
+    if found > newest:
+        raise InputError(f"it is in format {found}, and this release reads up to {newest}; upgrade aggravation-env")
+
+
+@functools.cache
+def shipped_folder(path: Path) -> Path:
+    """`path` itself, or a temporary copy if it leads into a zip."""
+    archive = next((parent for parent in path.parents if parent.is_file()), None)
+    if archive is None:
+        return path
+    copy, inside = tempfile.mkdtemp(prefix="aggravation-"), path.relative_to(archive).as_posix()
+    atexit.register(shutil.rmtree, copy, ignore_errors=True)
+    with zipfile.ZipFile(archive) as files:
+        files.extractall(copy, [name for name in files.namelist() if name.startswith(f"{inside}/")])
+    return Path(copy, inside)

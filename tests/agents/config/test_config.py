@@ -1,0 +1,171 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tomli_w
+
+from aggravation_agents.config.reading import SHIPPED, find_config, load_config, overrides_from
+from aggravation_env import Rules
+
+PLAIN = 'steps = 1000000\nalgorithm = "td"\n\n[rules]\nplayers = 2\nshortcuts = false\nstar_exit = "home"\n'
+
+
+def load(tmp_path, content, *overrides):
+    path = tmp_path / "mein Lauf é.toml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_config(find_config(str(path)), overrides_from(overrides))
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.toml")), ids=lambda path: path.stem)
+def test_shipped_configs_load_by_name(path):
+    assert load_config(find_config(path.stem.upper())) == load_config(path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN.encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        ("# café\n" + PLAIN).encode("cp1252"),
+        PLAIN.replace("\n", "\r\n"),
+        PLAIN.replace("1000000", "1e6"),
+        PLAIN.replace("1000000", '"1_000_000"'),
+        PLAIN.replace("= 2", "= 2.0").replace("false", '"no"').replace("star_exit", "star-exit"),
+        PLAIN.upper(),
+        PLAIN.replace(" ", "\xa0"),
+    ],
+)
+def test_configs_as_people_save_them(tmp_path, content):
+    config = load(tmp_path, content)
+    assert (config.steps, config.algorithm) == (1_000_000, "td")
+    assert config.rules == Rules(players=2, shortcuts=False, star_exit="home")
+
+
+def test_overrides(tmp_path):
+    config = load(
+        tmp_path,
+        PLAIN,
+        "Steps=2e3",
+        "rules.players=3",
+        "td.hidden=[8, 8]",
+        "rules.shortcuts=True",
+    )
+    assert (config.steps, config.learning.hidden) == (2000, [8, 8])
+    assert config.rules == Rules(players=3, star_exit="home")
+
+
+BOARD = {"player": "bots:act", "observation": "board"}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("ppo.hidden=64,32", [64, 32]),
+        ("ppo.hidden=(64, 32)", [64, 32]),
+        ("ppo.hidden=64", [64]),
+        ("ppo.games=1,024", 1024),
+        ("ppo.games=1.5k", 1500),
+        ("ppo.opponents=racer", {"racer": 1}),
+        ("ppo.opponents=racer, hunter=3", {"racer": 1, "hunter": 3}),
+        ("ppo.opponents={racer=2, hunter=0}", {"racer": 2}),
+        ("ppo.opponents={\u201cracer\u201d=2}", {"racer": 2}),
+        ("ppo.opponents={model.zip=2, a.b.zip=1}", {"model.zip": 2, "a.b.zip": 1}),
+        ("ppo.opponents={runs/Old.v2=2, bots:act=1, champion@1=1}", {"runs/Old.v2": 2, "bots:act": 1, "champion@1": 1}),
+        (
+            "ppo.opponents={bots:act={observation='board'}, racer=2}",
+            [{**BOARD, "weight": 1}, {"player": "racer", "weight": 2}],
+        ),
+        ("evaluation.report=expert", ["expert"]),
+        ("evaluation.report=\u2018expert\u2019", ["expert"]),
+        ("evaluation.report=expert,random", ["expert", "random"]),
+        ("evaluation.report=[expert, random]", ["expert", "random"]),
+        ("evaluation.report={player='bots:act', observation='board'}", [BOARD]),
+        ("evaluation.opponent={player='bots:act', observation='board'}", BOARD),
+        ("evaluation.opponent=runs/lr=0.1", "runs/lr=0.1"),
+    ],
+)
+def test_settings_as_people_type_them(tmp_path, line, expected):
+    (section, name), text = line.partition("=")[0].split("."), line.partition("=")[2]
+    for overrides in ([line], {f"{section}.{name}": text}):
+        path = find_config("two-player")
+        config = load_config(path, overrides_from(overrides))
+        assert config.resolved()[section][name] == expected
+    # What a run stores reads back the same, in the same order.
+    assert str(load(tmp_path, tomli_w.dumps(config.resolved())).resolved()) == str(config.resolved())
+
+
+def test_a_file_as_people_type_it(tmp_path):
+    text = "algorithm = \u201cppo\u201d\n[evaluation]\nreport = 'expert'\n"
+    text += "[ppo.opponents]\nold.zip = 1\nruns/a = 2 # it's a/b = 1\nracer = 0"
+    changes = ["ppo.opponents.old.zip=3", 'ppo.opponents."new.zip"=4', "ppo.opponents.runs/a=0"]
+    assert load(tmp_path, text).resolved()["evaluation"]["report"] == ["expert"]
+    assert load(tmp_path, text).resolved()["ppo"]["opponents"] == {"old.zip": 1, "runs/a": 2}
+    assert load(tmp_path, text, *changes).resolved()["ppo"]["opponents"] == {"old.zip": 3, "new.zip": 4}
+    shown = load(tmp_path, text, "ppo.opponents.old.zip.observation=board").learning.opponents[0]
+    assert (shown.player, shown.weight, shown.observation) == ("old.zip", 1, "board")
+    assert load(tmp_path, 'start_from = "it\u2019s"').start_from == "it\u2019s"
+
+
+def test_settings_from_python():
+    given = {
+        "steps": np.int64(7),
+        "ppo": {"hidden": (3, 2)},
+        "rules": Rules(3),
+        "start_from": Path("a"),
+        "ppo.Epochs": 1.0,
+    }
+    config = load_config(find_config("two-player"), overrides_from(given))
+    assert (config.steps, config.learning.hidden, config.learning.epochs) == (7, [3, 2], 1)
+    assert (config.rules, config.start_from, len(config.learning.opponents)) == (Rules(3), "./a", 4)
+
+
+def test_a_setting_without_effect_is_named(tmp_path):
+    with pytest.warns(UserWarning, match=r"\[ppo\] has no effect"):
+        load(tmp_path, PLAIN, "ppo.epochs=1")
+    with pytest.warns(UserWarning, match=r"td\.hidden has no effect"):
+        load(tmp_path, PLAIN, "network=nets:make", "td.hidden=3")
+    with pytest.warns(UserWarning, match="will rise"):
+        load(tmp_path, PLAIN, "td.learning_rate=1e-6")
+    with pytest.warns(UserWarning, match="no die"):
+        load(tmp_path, PLAIN, "algorithm=ppo", "observation=values")
+
+
+@pytest.mark.parametrize(
+    ("content", "overrides", "words"),
+    [
+        ("stpes = 5", [], "Did you mean 'steps'"),
+        (PLAIN, ["ppo.epoks=1"], "Did you mean 'epochs'"),
+        (PLAIN, ["players=2"], "rules.players"),
+        (PLAIN, ["rules.marble=2"], "Did you mean 'marbles'"),
+        (PLAIN, ["steps"], "key=value"),
+        (PLAIN, ["steps.x=1"], "not a table"),
+        (PLAIN, ["steps=1.5"], "steps = 1.5"),
+        (PLAIN, ["steps=true"], "number"),
+        (PLAIN, ["td.learning_rate=nan"], "learning_rate"),
+        (PLAIN, ["td.games=65536", "td.rollout=4096"], "games times rollout"),
+        (PLAIN, ["algorithm=pop"], "Did you mean 'ppo'"),
+        (PLAIN, ["algorithm=json:dumps"], "not a subclass"),
+        (PLAIN, ["network=trak"], "Did you mean 'track'"),
+        (PLAIN, ["network=track"], "is a policy"),
+        (PLAIN, ["observation=bored"], "Did you mean 'board'"),
+        (PLAIN, ["td.observation=board"], "outside any section"),
+        (PLAIN, ["ppo.opponents={racer=0}"], "weight above 0"),
+        (PLAIN, ["ppo.opponents={racer=-1}"], "greater than or equal to 0"),
+        (PLAIN, ["ppo.opponents=racer=-1"], "greater than or equal to 0"),
+        (PLAIN, ["ppo.opponents={a.zip={trust_pickle=true}}"], "'trust_pickle'"),
+        (PLAIN, ["ppo.opponents={racer={weight=1, observaton='board'}}"], "Did you mean 'observation'"),
+        (PLAIN, ["evaluation.opponent=self"], "only an opponent in training"),
+        (PLAIN, ["evaluation.opponent={racer=2}"], "a weight is only"),
+        (PLAIN, ["format=3"], "upgrade"),
+        ("steps = 1\nSTEPS = 2", [], "twice"),
+        ("steps = ", [], "not a valid TOML"),
+        ("", [], "no settings"),
+        pytest.param("a = " + "[" * 5000 + "]" * 5000, [], "nested", id="deep list"),
+        pytest.param("a." * 300_000 + "a = 1", [], "nested", id="deep key"),
+        pytest.param("#" * 2_000_000, [], "too large", id="large"),
+        (b"\x00\x01\x02", [], "not text"),
+    ],
+)
+def test_bad_configs_are_explained(tmp_path, content, overrides, words):
+    with pytest.raises(ValueError, match=words):
+        load(tmp_path, content, *overrides)

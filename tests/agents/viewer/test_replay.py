@@ -1,0 +1,209 @@
+import io
+import re
+import shutil
+
+import pytest
+from PIL import Image
+
+from aggravation_agents.viewer.analysis import analyse, judge_for
+from aggravation_env import Record, Rules, States, load_player, read_record
+from support import DATA, recorded_game
+
+ONE = Rules(players=2, marbles=1)
+POLICY = str(DATA / "formats" / "run-1")
+
+
+class Keyboard(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_with_exact_values_luck_and_error_explain_the_result():
+    for seed in range(10):
+        record, judge = recorded_game(ONE, seed, player="random"), judge_for(ONE)
+        analysis = analyse(record, judge)
+        first, second = analysis.totals
+        start = 0.528965 if record.turns[0].player == 0 else 1 - 0.528965
+        explained = start + (first.luck - first.error) - (second.luck - second.error)
+        assert explained == pytest.approx(float(analysis.winners == (0,)), abs=1e-4)
+        assert analysis.judge == "perfect"
+
+
+@pytest.mark.parametrize(
+    ("rules", "judge"),
+    [
+        (Rules(), "champion-v2"),
+        (Rules(players=3), "champion-v2"),
+        (Rules(players=2), "champion"),
+        (Rules(teams=2), "champion-v2"),
+        (Rules(players=2, shortcuts=False), "champion-v2"),
+    ],
+    ids=repr,
+)
+def test_every_decision_is_graded(rules, judge):
+    record = recorded_game(rules, player="random")
+    analysis = analyse(record, judge_for(rules))
+    assert analysis.judge == judge
+    assert [grade.best is not None for grade in analysis.turns] == [
+        len(game.legal_moves()) > 1 for game, _ in record.positions()
+    ]
+    assert all(total.error > 0 for total in analysis.totals)
+    assert analysis.turns[-1].chances[analysis.winners[0]] == 1
+
+
+def test_the_champion_makes_no_error_in_its_own_eyes():
+    analysis = analyse(recorded_game(Rules(), player="champion-v2"), judge_for(Rules()))
+    assert {total.error for total in analysis.totals} == {0}
+
+
+def test_the_command(cli, tmp_path, monkeypatch):
+    record = recorded_game(ONE, names=["\x1b[31mred", "b"])
+    record.save(tmp_path / "game.txt")
+    assert len(cli("replay", "game.txt", "--json").json()["turns"]) == len(record.turns)
+    assert cli("replay", "game.txt", "--html", "a.html", "--gif", "a.gif").code == 0
+    assert Image.open(tmp_path / "a.gif").n_frames == 1 + sum(turn.move is not None for turn in record.turns)
+    assert cli("replay", "game.txt", "--html", "a.html").refused("already exists")
+    assert cli("replay", "a.gif").refused("not a game record")
+    assert cli("replay", "missing.txt").refused("no game record")
+    monkeypatch.setattr("sys.stdin", Keyboard("\n\nb\n999\n\n"))
+    out = cli("replay", "game.txt").out
+    count = len(record.turns)
+    assert [line.partition("]")[0] for line in out.splitlines() if line.startswith("[")] == [
+        f"[{at}/{count}" for at in (0, 1, 2, 1, count)
+    ]
+    assert "\x1b" not in out
+
+
+def test_the_terminal_goes_to_your_mistakes_and_nowhere_on_a_slip(cli, tmp_path, monkeypatch):
+    recorded_game(names=["champion", "you"], player="random").save(tmp_path / "game.txt")
+    grades = enumerate(cli("replay", "game.txt", "--json").json()["turns"], start=1)
+    first, second, *_ = (at for at, grade in grades if grade["player"] == 1 and grade["cost"] >= 0.001)
+    monkeypatch.setattr("sys.stdin", Keyboard("m\n?\nm\n"))
+    out = cli("replay", "game.txt").out
+    assert re.findall(r"\[(\d+)/", out) == [str(at) for at in (0, first, first, second)]
+
+
+def test_a_grader_that_played_is_said_to_grade_itself(cli, tmp_path):
+    recorded_game(names=["champion", "you"], player="champion").save(tmp_path / "game.txt")
+    *_, you, champion = cli("replay", "game.txt").out.splitlines()
+    assert (you.rpartition(". ")[2], champion.rpartition(". ")[2]) == (
+        "No mistake.",
+        "No mistake, but it grades its own moves.",
+    )
+
+
+def test_a_game_in_the_terminal(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.stdin", Keyboard("h\nr\nnonsense\n" + "1\n" * 500))
+    out = cli("play", "--opponents", "champion", "--players", 2, "--seat", 1, "--seed", 0, "--record", "games").out
+    assert re.search(r"champion: chance to win\n +[\d.]+% +1\) A marble starts \[Base to Start\]", out)
+    assert "A 1 or a 6 puts one on Start" in out
+    assert "! Blue (0) hit your marble" in out
+    assert "player " not in out.lower().replace("each player ", "")
+    assert "Type a number" in out
+    record = read_record(next((tmp_path / "games").iterdir()))
+    assert record.players == ("champion", "you")
+    assert ("Blue (0) wins.", "You win!")[record.final_position().winners[0]] in out
+    moves = sum(turn.move is not None for turn in record.turns)
+    assert len(re.findall(r"rolls? (?:again, )?a \d: ", out)) == moves
+
+
+def test_the_strongest_player_is_the_opponent_whatever_is_in_the_folder(cli, tmp_path, monkeypatch):
+    (tmp_path / "champion-v2").write_text("notes")
+    monkeypatch.setattr("sys.stdin", Keyboard("1\n"))
+    assert cli("play", "--players", 3, "--seed", 0, "--record", "games").code == 0
+    assert read_record(next((tmp_path / "games").iterdir())).players == ("you", "champion-v2", "champion-v2")
+
+
+def test_quitting_keeps_the_record(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.stdin", Keyboard("1\n1\n"))
+    assert "unfinished" in cli("play", "--players", 3, "--opponents", "racer+hunter").out
+    assert read_record(next((tmp_path / "runs" / "games").iterdir())).players == ("you", "racer", "hunter")
+
+
+def test_any_value_player_judges_and_gives_hints(cli, tmp_path, monkeypatch):
+    (tmp_path / "my_judge.py").write_text(
+        "import numpy as np\nprint('chatter')\nclass Even:\n"
+        "    def values(self, states):\n        return np.tile([0.25, 0.75], (len(states), 1))\n"
+    )
+    recorded_game(ONE).save(tmp_path / "game.txt")
+    analysis = cli("replay", "game.txt", "--judge", "my_judge:Even", "--json").json()
+    assert (analysis["judge"], analysis["turns"][0]["chances"]) == ("my_judge:Even", [0.25, 0.75])
+    assert cli("replay", "game.txt", "--judge", "race", "--depth", 1, "--json").json()["judge"] == "race@1"
+    assert cli("replay", "game.txt", "--depth", 1, "--json").json()["judge"] == "perfect@1"
+    assert cli("replay", "game.txt", "--judge", "expert").refused("expert has no values")
+    monkeypatch.setattr("sys.stdin", Keyboard("h\n"))
+    out = cli("play", "--players", 2, "--judge", "my_judge:Even", "--seed", 0).out
+    assert re.search(r"my_judge:Even: chance to win  champion: chance to win\n +25.0% +[\d.]+% +1\) A marble", out)
+
+
+@pytest.mark.parametrize(
+    ("agent", "grader", "kinds"),
+    [
+        (POLICY, "champion", {"probability": "action_probabilities", "score": "action_scores"}),
+        ("race", "race", {"chance": "action_values"}),
+    ],
+)
+def test_an_agents_numbers_stand_beside_the_champions(cli, tmp_path, agent, grader, kinds):
+    record = recorded_game()
+    record.save(tmp_path / "game.txt")
+    analysis, states = (
+        cli("replay", "game.txt", "--judge", agent, "--json").json(),
+        States.of([game for game, _ in record.positions()]),
+    )
+    columns = [*((agent, kind, method) for kind, method in kinds.items()), ("champion", "chance", "action_values")]
+    assert analysis["judge"] == grader
+    assert analysis["columns"] == [{"player": player, "kind": kind} for player, kind, _ in columns]
+    for index, (player, _, method) in enumerate(columns):
+        expected = getattr(load_player(player, record.rules), method)(states)[states.action_masks() == 1]
+        assert [move["numbers"][index] for turn in analysis["turns"] for move in turn["moves"]] == expected.tolist()
+    out = cli("replay", "game.txt", "--judge", agent).out
+    assert out.count("champion: chance to win") == sum(total["decisions"] for total in analysis["totals"])
+
+
+def test_judges_of_other_kinds(cli, tmp_path, write_module):
+    write_module(
+        "others",
+        """
+        import numpy as np
+
+        class Q:
+            def action_values(self, states):
+                return np.full((len(states), 20), -0.0001)
+
+        def never_the_first(observations, masks):
+            assert observations.shape[1] == 131
+            scores = np.where(masks == 1, np.arange(20.0), -np.inf)
+            scores[masks.sum(axis=1) > 1, 0] = -np.inf
+            return scores
+        """,
+    )
+    recorded_game().save(tmp_path / "game.txt")
+    out = cli("replay", "game.txt", "--judge", "others:Q").out
+    assert ("others:Q: score" in out, "probability" in out, " -0.0001 " in out) == (True, False, True)
+    assert "ruled out" in cli("replay", "game.txt", "--judge", "others:never_the_first", "--observation", "board").out
+    assert cli("replay", "game.txt", "--judge", "others:Q", "--depth", 1, "--json").json()["judge"] == "champion@1"
+    assert cli("replay", "game.txt", "--observation", "board").refused("--observation is for a --judge")
+    assert cli("play", "--judge", POLICY, "--sample").refused("--sample cannot apply")
+
+
+def test_a_file_with_the_champions_name_is_told_from_it(cli, tmp_path):
+    shutil.copy(DATA / "formats" / "pooled-2.safetensors", tmp_path / "champion-v2")
+    recorded_game(Rules(marbles=2)).save(tmp_path / "game.txt")
+    columns = cli("replay", "game.txt", "--judge", "champion-v2", "--json").json()["columns"]
+    assert [column["player"] for column in columns] == ["champion-v2", "champion-v2 (built in)"]
+
+
+def test_a_record_without_a_roll(cli, tmp_path):
+    Record(ONE, ["a", "b"], []).save(tmp_path / "game.txt")
+    assert cli("replay", "game.txt", "--json").json()["turns"] == []
+
+
+@pytest.mark.parametrize("folder", ["game.txt", "game.txt/games"])
+def test_a_file_in_place_of_the_records_folder(cli, tmp_path, folder):
+    (tmp_path / "game.txt").touch()
+    assert "A file stands where its folder should be" in cli("play", "--record", folder).err
+
+
+def test_a_port_without_the_browser_warns(cli):
+    assert "--port has no effect" in cli("play", "--port", 9000).err
+    assert "--port" not in cli("play").err
