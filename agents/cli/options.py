@@ -10,6 +10,19 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+Command = Callable[..., None]
+
+PLAYER_HELP = (
+    "A built-in name, such as expert or champion-v2, a run folder, a checkpoint, an .onnx, an SB3 .zip or module:name."
+)
+_JUDGE_HELP = (
+    "An agent whose values or probabilities for each move are shown beside the strongest built-in player's. "
+    "If it has values, it also grades the moves."
+)
+_METHOD_HELP = "The method by which an object of yours plays: forward, act, choose, action_values or values."
+_OUTPUT_HELP = "The output of an .onnx that holds its scores or actions: its name, or its number from 0."
+_VEC_NORMALIZE_HELP = "The statistics for a .zip that was trained under VecNormalize, once for each; or rewards-only."
+
 
 def count(text: Any) -> int:
     """A whole number as people write it: 10000, 1e4, 10_000."""
@@ -22,12 +35,8 @@ def count(text: Any) -> int:
     raise typer.BadParameter(f"{text!r} is not a whole number. Write it as 10000, 1e4 or 10_000.")
 
 
-def number_option(help_text: str) -> Any:
-    return Option(parser=count, metavar="N", help=help_text)
-
-
 def path(text: Any) -> Path:
-    """A shell leaves the ~ in --out=~/runs as it is."""
+    """A path with its ~ expanded, which a shell does not do in --out=~/runs."""
     from aggravation_env import InputError
     from aggravation_env.util.files import user_path
 
@@ -35,6 +44,14 @@ def path(text: Any) -> Path:
         return user_path(text, "It")
     except InputError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+def _name_or_number(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
+
+
+def number_option(help_text: str) -> Any:
+    return Option(parser=count, metavar="N", help=help_text)
 
 
 def path_option(help_text: str) -> Any:
@@ -46,21 +63,9 @@ Seed = Annotated[int, number_option("Fixes the dice and all other chance.")]
 Threads = Annotated[int | None, number_option("Threads to use; by default one for each core.")]
 Ray = Annotated[str | None, Option(metavar="[ADDRESS]", help="Run on Ray: a local one, or the cluster at HOST:PORT.")]
 Sample = Annotated[bool, Option("--sample", help="Policies sample their moves instead of playing the best.")]
-
+Judge = Annotated[str | None, Option(metavar="PLAYER", help=_JUDGE_HELP)]
 _NETWORK = Option(metavar="MODULE:NAME", help="Builds your own network, for a checkpoint that was trained with it.")
 Networks = Annotated[list[str] | None, _NETWORK]
-
-PLAYER_HELP = (
-    "A built-in name, such as expert or champion-v2, a run folder, a checkpoint, an .onnx, an SB3 .zip or module:name."
-)
-Judge = Annotated[
-    str | None,
-    Option(
-        metavar="PLAYER",
-        help="An agent whose values or probabilities for each move are shown beside the strongest built-in player's. "
-        "If it has values, it also grades the moves.",
-    ),
-]
 
 _RULE_FLAGS = {
     "players": (int, "2 to 6. By default 4, or what a checkpoint was trained for, as with all rules."),
@@ -73,25 +78,32 @@ _RULE_FLAGS = {
     "unused_six_rolls_again": (bool, "Whether a 6 that moved nothing earns a roll."),
     "teams": (int, "2 with four players; 2 or 3 with six."),
 }
-
-
 _LOADING_FLAGS = {
     "observation": (str, Option(help="What a function or a model is shown: holes, board, moves, values or marbles.")),
+    "method": (str, Option(help=_METHOD_HELP)),
+    "output": (str, Option(parser=_name_or_number, metavar="NAME|N", help=_OUTPUT_HELP)),
     "trust_pickle": (bool, Option("--trust-pickle", help="Unpickle a .zip if need be. That can run any code.")),
     "network": (list[str], _NETWORK),
-    "vec_normalize": (
-        list[str],
-        Option(
-            metavar="PATH",
-            help="The statistics for a .zip that was trained under VecNormalize, once for each; or rewards-only.",
-        ),
-    ),
+    "vec_normalize": (list[str], Option(metavar="PATH", help=_VEC_NORMALIZE_HELP)),
 }
-Command = Callable[..., None]
+
+
+def with_rule_flags(command: Command) -> Command:
+    """A flag for each option of `Rules`. The command gets them as `rule_options`."""
+    flags = {name: (kind, Option(help=text)) for name, (kind, text) in _RULE_FLAGS.items()}
+    return _with_flags("rule_options", flags, command)
+
+
+def with_loading_flags(command: Command) -> Command:
+    """A flag for each option of `load_player` that says how to read a model. The command gets them as `loading`."""
+    return _with_flags("loading", _LOADING_FLAGS, command)
 
 
 def _with_flags(group: str, flags: dict[str, tuple[Any, Any]], command: Command) -> Command:
-    """Put `flags` in place of a command's keyword-only parameter `group`, which gets those that were set."""
+    """Show Typer `flags` in place of the keyword-only parameter `group`, which gets a dict of those that were given.
+
+    Typer reads a command's flags from its signature, and has no way to share a group of them.
+    """
 
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> None:
@@ -108,14 +120,3 @@ def _with_flags(group: str, flags: dict[str, tuple[Any, Any]], command: Command)
     wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapped
-
-
-def with_rule_flags(command: Command) -> Command:
-    """A flag for each option of `Rules`. The command gets them as `rule_options`."""
-    flags = {name: (kind, Option(help=text)) for name, (kind, text) in _RULE_FLAGS.items()}
-    return _with_flags("rule_options", flags, command)
-
-
-def with_loading_flags(command: Command) -> Command:
-    """A flag for each option of `load_player` that says how to read a model. The command gets them as `loading`."""
-    return _with_flags("loading", _LOADING_FLAGS, command)
