@@ -19,6 +19,7 @@ from .batch import BatchStep, GameBatch
 from .board import Board, translate_holes
 from .engine.layout import PASS
 from .envs.aec import AggravationAEC
+from .envs.options import EnvOptions
 from .envs.parallel import AggravationParallel
 from .envs.single import AggravationEnv
 from .envs.vector import AggravationVectorEnv
@@ -37,6 +38,7 @@ from .render import board_drawing, draw_image, draw_svg, draw_text
 from .rules import Rules
 from .solver import ExactResult, Solution, evaluate_exact, exact_win_rate, solve
 from .states import Moves, States
+from .stepping import StepOptions
 from .tasks import TASK_IDS, Task, get_task
 from .util.checks import IllegalMoveError, InputError
 
@@ -51,6 +53,7 @@ __all__ = [
     "AggravationVectorEnv",
     "BatchStep",
     "Board",
+    "EnvOptions",
     "ExactResult",
     "Game",
     "GameBatch",
@@ -73,6 +76,7 @@ __all__ = [
     "Rules",
     "Solution",
     "States",
+    "StepOptions",
     "SuccessorValues",
     "Task",
     "Turn",

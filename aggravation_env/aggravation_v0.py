@@ -5,37 +5,24 @@ from __future__ import annotations
 from typing import Any
 
 from .envs.aec import AggravationAEC
-from .envs.options import takes_options_of
 from .envs.parallel import AggravationParallel
 
 __all__ = ["env", "parallel_env", "raw_env"]
 
 
-@takes_options_of(AggravationAEC)
 def env(**options: Any) -> AggravationAEC:
-    """The AEC environment, in which an illegal action forfeits the game. A bad option raises `InputError`.
+    """The AEC environment, in which an illegal action forfeits the game.
 
-    Args:
-        **options
+    `options` are `mask_in_info`, as in `AggravationAEC`, and the `EnvOptions`. A bad one raises `InputError`.
     """
     return AggravationAEC(**options)
 
 
-@takes_options_of(AggravationAEC, illegal_action="raise")
-def raw_env(**options: Any) -> AggravationAEC:
-    """As `env`, but an illegal action raises `IllegalMoveError` and changes nothing.
-
-    Args:
-        **options
-    """
-    return AggravationAEC(**{"illegal_action": "raise", **options})
+def raw_env(*, illegal_action: str = "raise", **options: Any) -> AggravationAEC:
+    """As `env`, with the same `EnvOptions`, but by default an `illegal_action` raises and changes nothing."""
+    return AggravationAEC(illegal_action=illegal_action, **options)
 
 
-@takes_options_of(AggravationAEC)
 def parallel_env(**options: Any) -> AggravationParallel:
-    """The game of `env` under PettingZoo's parallel API. Only the mover's action counts.
-
-    Args:
-        **options
-    """
+    """As `env`, with the same `EnvOptions`, under PettingZoo's parallel API. Only the mover's action counts."""
     return AggravationParallel(**options)

@@ -1,8 +1,9 @@
-"""What a step is and how it is rewarded: the options that `GameBatch` and every environment share."""
+"""What a step is and how it is rewarded, in `GameBatch` and in every environment."""
 
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +16,51 @@ from .util.checks import InputError, finite_number, flag, whole_number
 
 
 @dataclasses.dataclass(frozen=True)
+class StepOptions:
+    """What a step is and how it is rewarded. `GameBatch` and every environment take these options as keywords.
+
+    Args:
+        skip_forced: Play the moves that offer no choice without asking, except each player's first of a game.
+        shaping: The weight of a reward for each change in a side's lead. It leaves the best policy as it is.
+        discount: The learner's discount for each move of its own, from 0 to 1. Shaping needs it to stay
+            potential-based, and nothing else reads it.
+        max_cycles: Truncate a game after this many rounds of the table, but not before its first step.
+
+    Raises:
+        InputError: An option has a bad value.
+    """
+
+    skip_forced: bool = False
+    shaping: float = 0.0
+    discount: float = 1.0
+    max_cycles: int | None = None
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            skip_forced=flag("skip_forced", self.skip_forced),
+            shaping=finite_number("shaping", self.shaping),
+            discount=finite_number("discount", self.discount),
+            max_cycles=None if self.max_cycles is None else whole_number("max_cycles", self.max_cycles, 1, 10**12),
+        )
+        if not 0 <= self.discount <= 1:
+            raise InputError(f"discount must be from 0 to 1, not {self.discount:g}.")
+
+    def _stepping(self, rules: Rules) -> Stepping:
+        max_turns = NO_LIMIT if self.max_cycles is None else rules.players * self.max_cycles
+        return Stepping(CHOICES if self.skip_forced else MOVES, self.shaping, self.discount, max_turns)
+
+
+@dataclasses.dataclass(frozen=True)
 class Stepping:
+    """The `StepOptions` for one set of rules, as the numbers that the engine takes."""
+
     asked_about: int = MOVES
     shaping: float = 0.0
     discount: float = 1.0
     max_turns: int = NO_LIMIT
 
     def rewards(self, rules: Rules, before: np.ndarray, after: np.ndarray, forfeiter: int = NOBODY) -> np.ndarray:
-        """[game, player] for the steps between two GAME arrays. `before` is read only with shaping."""
+        """[game, player]: the rewards for the steps between two GAME arrays. `before` is read only with shaping."""
         out = np.empty((len(after), rules.players))
         write_rewards(tables_for(rules), before, after, forfeiter, self.shaping, self.discount, self.max_turns, out)
         return out
@@ -31,23 +69,6 @@ class Stepping:
 PLAIN_STEPS = Stepping()
 
 
-def stepping_for(
-    rules: Rules, skip_forced: bool = False, shaping: float = 0.0, discount: float = 1.0, max_cycles: int | None = None
-) -> Stepping:
-    """Check the options.
-
-    Args:
-        skip_forced: Play the moves that offer no choice without asking, except each player's first of a game.
-        shaping: The weight of a reward for each change in a side's lead. It leaves the best policy as it is.
-        discount: The learner's discount for each move of its own, from 0 to 1. Shaping needs it to stay
-            potential-based, and nothing else reads it.
-        max_cycles: Truncate a game after this many rounds of the table, but not before its first step.
-    """
-    if not 0 <= finite_number("discount", discount) <= 1:
-        raise InputError(f"discount must be from 0 to 1, not {discount}.")
-    return Stepping(
-        asked_about=CHOICES if flag("skip_forced", skip_forced) else MOVES,
-        shaping=finite_number("shaping", shaping),
-        discount=float(discount),
-        max_turns=NO_LIMIT if max_cycles is None else rules.players * whole_number("max_cycles", max_cycles, 1, 10**12),
-    )
+def stepping_for(rules: Rules, *arguments: Any, **options: Any) -> Stepping:
+    """Check the arguments of `StepOptions`, and apply them to `rules`."""
+    return StepOptions(*arguments, **options)._stepping(rules)

@@ -6,8 +6,7 @@ import os
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from aggravation_env import AggravationAEC, AggravationVectorEnv, InputError, aggravation_v0
-from aggravation_env.envs.options import known_options, takes_options_of
+from aggravation_env import AggravationVectorEnv, EnvOptions, InputError, aggravation_v0
 from aggravation_env.util.imports import require_extra
 from aggravation_env.util.seeds import Seeds
 
@@ -15,13 +14,13 @@ if TYPE_CHECKING:
     from .sb3 import AggravationVecEnv
 
 
-@takes_options_of(AggravationVectorEnv, without=["autoreset_mode"], render_mode="rgb_array")
 def make_sb3_env(
     num_envs: int = 512,
     *,
     seed: Seeds = None,
     env_id: str = "Aggravation-v1",
     monitor_dir: str | os.PathLike | None = None,
+    render_mode: str | None = "rgb_array",
     **options: Any,
 ) -> AggravationVecEnv:
     """What SB3's `make_vec_env` makes, at the speed of the native vector environment. A bad option raises `InputError`.
@@ -35,48 +34,45 @@ def make_sb3_env(
             The method `seed`, which SB3's algorithms call with their own, takes the same.
         env_id: "Aggravation-v1", or one of `TASK_IDS`.
         monitor_dir: A folder in which to log each episode, for SB3's `load_results`. It must hold no episodes yet.
-        **options
+        render_mode: As for any environment. The default is that of `make_vec_env`.
+        **options: `opponents` and the other arguments of `AggravationVectorEnv` but `autoreset_mode`, and the
+            `EnvOptions`.
     """
     require_extra("train", "make_sb3_env", "stable_baselines3")
     from .sb3 import AggravationVecEnv
 
     if "autoreset_mode" in options:
         raise InputError("An SB3 VecEnv always resets in the same step. Leave autoreset_mode out.")
-    known_options(options, make_sb3_env)
-    return AggravationVecEnv(env_id, num_envs, seed, monitor_dir, options)
+    EnvOptions.from_keywords(options, make_sb3_env, AggravationVectorEnv)  # so that a misspelt name may be one of ours
+    return AggravationVecEnv(env_id, num_envs, seed, monitor_dir, options | {"render_mode": render_mode})
 
 
-@takes_options_of(AggravationAEC)
 def configure_rllib(config: Any, **options: Any) -> Any:
     """Point an RLlib `PPOConfig` at the AEC environment, with one masked policy for all seats.
 
     Args:
         config: The config, which is changed and returned.
-        **options
+        **options: The `EnvOptions`.
     """
     from .rllib import configure
 
     return configure(config, options)
 
 
-@takes_options_of(AggravationAEC)
 def make_torchrl_env(**options: Any) -> Any:
     """The AEC environment for TorchRL. All seats are in the group "players", whose "mask" says who moves.
 
-    Args:
-        **options
+    `options` are `mask_in_info`, as in `AggravationAEC`, and the `EnvOptions`.
     """
     from .torchrl import make_env
 
     return make_env(options)
 
 
-@takes_options_of(AggravationAEC)
 def make_tianshou_env(**options: Any) -> Any:
     """The AEC environment for Tianshou. Pass what it collects through `split_tianshou_seats`.
 
-    Args:
-        **options
+    `options` are `mask_in_info`, as in `AggravationAEC`, and the `EnvOptions`.
     """
     from .tianshou import TianshouEnv
 

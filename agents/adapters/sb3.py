@@ -106,7 +106,7 @@ def _native(env_id: str, num_envs: int, options: dict[str, Any]) -> AggravationV
     known, name = ("Aggravation-v1", *TASK_IDS), str(env_id).removeprefix("aggravation_env:")
     if name not in known:
         raise InputError(f"Unknown env_id {shown(env_id)}. Use {known[0]}, or a task: {', '.join(TASK_IDS)}.")
-    options = {"render_mode": "rgb_array", **options, "autoreset_mode": "same_step"}
+    options = options | {"autoreset_mode": "same_step"}
     native = gymnasium.make_vec(name, num_envs, "vector_entry_point", None, None, **options)
     assert isinstance(native, AggravationVectorEnv)
     return native

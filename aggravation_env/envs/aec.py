@@ -19,22 +19,12 @@ from ..states import illegal_action_error
 from ..util.checks import flag, one_of, whole_number
 from ..util.pickling import OwnsArrays
 from ..util.threads import GamesLock, exclusive
-from .options import (
-    FORFEIT,
-    OPTION_SOURCES,
-    RAISE,
-    RENDER_FPS,
-    RENDER_MODES,
-    observation_space,
-    parse_options,
-    starting_states,
-    takes_options_of,
-    warn_of_forfeit,
-)
+from .options import FORFEIT, RAISE, RENDER_FPS, RENDER_MODES, EnvOptions, starting_states, warn_of_forfeit
+from .spaces import observation_space
 
 
 class _ForgottenStepError(AssertionError, RuntimeError):
-    """PettingZoo's own environments raise the first kind, and ours the second for any other call out of order."""
+    """An `AssertionError` as in PettingZoo's own environments, and a `RuntimeError` as any call out of order is."""
 
 
 class AggravationAEC(OwnsArrays, AECEnv):
@@ -57,30 +47,29 @@ class AggravationAEC(OwnsArrays, AECEnv):
         "render_fps": RENDER_FPS,
         "is_parallelizable": False,
     }
-    _calls = 0  # of `step` and `reset`, even refused ones: `agent_iter` watches it, and it is no part of the game
-    _leads_on = False  # whether the next game follows from this one, as it does in all but a copy
+    _calls = 0  # of `step` and `reset`, even refused ones, so that `agent_iter` notices a loop that calls neither
+    _keeps_dice = False  # whether a `reset` without a seed goes on with the same stream of dice; in a copy it does not
 
-    @takes_options_of(*OPTION_SOURCES)
     def __init__(self, mask_in_info: bool = False, **options: Any) -> None:
         """Make the environment. An unknown option or a bad value raises `InputError`.
 
         Args:
             mask_in_info: Give plain arrays as observations and the mask as `info["action_mask"]`, for wrappers that
                 need a `Box`. By default an observation is a dict of "observation" and "action_mask".
-            **options
+            **options: The `EnvOptions`, such as `players`, `observation` and `shaping`.
         """
         super().__init__()
-        self._options = parse_options(options, AggravationAEC)
+        parsed = EnvOptions.from_keywords(options, AggravationAEC)
         self._mask_in_info = flag("mask_in_info", mask_in_info)
-        self.rules = rules = self._options.rules
-        self.render_mode, self.illegal_action = self._options.render_mode, self._options.illegal_action
+        self.rules = rules = parsed.rules
+        self.render_mode, self.illegal_action = parsed.render_mode, parsed.illegal_action
+        self._observation, self._stepping = parsed.observation, parsed._stepping(rules)
         self.possible_agents = [f"player_{player}" for player in range(rules.players)]
         self._players = {agent: player for player, agent in enumerate(self.possible_agents)}
         self._num_actions = rules.num_actions
         self.action_spaces = {agent: spaces.Discrete(rules.num_actions) for agent in self.possible_agents}
         self.observation_spaces: dict[str, spaces.Space] = {
-            agent: observation_space(rules, self._options.observation, with_mask=not mask_in_info)
-            for agent in self.possible_agents
+            agent: observation_space(rules, self._observation, not mask_in_info) for agent in self.possible_agents
         }
         self.state_space = observation_space(rules, "board")
         self._screen = Screen(self.render_mode, RENDER_FPS)
@@ -113,7 +102,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
         """
         self._calls += 1
         states = starting_states(self.rules, options)
-        if seed is None and self._leads_on:
+        if seed is None and self._keeps_dice:
             game = Game._from_record(self.rules, self.game._record)
             start_games(tables_for(self.rules), game._record, True)
         else:
@@ -122,8 +111,8 @@ class AggravationAEC(OwnsArrays, AECEnv):
             move_to_positions(self.rules, game._record, states._games)
         if not game._legal:
             game._advance(PASS, MOVES, NO_LIMIT)
-        self._take(game)
-        self._over, self._rewarded, self._leads_on = False, False, True
+        self._make_live(game)
+        self._over, self._rewarded, self._keeps_dice = False, False, True
         self.agents = self.possible_agents.copy()
         self.agent_selection = self.agents[game.player]
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -135,7 +124,8 @@ class AggravationAEC(OwnsArrays, AECEnv):
         if self._mask_in_info:
             self._put_masks_in_info()
 
-    def _take(self, game: Game) -> None:
+    def _make_live(self, game: Game) -> None:
+        """Make `game` the one under way. Users may read it, but cannot play on it."""
         self._game, game._copies, game._is_live = game, 0, True
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
@@ -164,7 +154,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
             observer = self._players[one_of("agent", agent, self.possible_agents)]
         self._lock.acquire()  # here and in `step`, `with` would cost a twentieth of the speed
         try:
-            seen = self.game._observe(observer, self._options.observation)
+            seen = self.game._observe(observer, self._observation)
             return seen if self._mask_in_info else {"observation": seen, "action_mask": self._mask(agent)}
         finally:
             self._lock.release()
@@ -197,7 +187,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
             self._lock.release()
 
     def _step(self, action: Any) -> None:
-        game, options = self.game, self._options
+        game, stepping = self.game, self._stepping
         if self._over:
             if not self.agents:
                 raise RuntimeError("The game is over and every agent has left. Call reset().")
@@ -207,23 +197,19 @@ class AggravationAEC(OwnsArrays, AECEnv):
             action = whole_number("An action", action, 0, self._num_actions - 1)
         agent = self.agent_selection
         illegal = not game._legal >> action & 1
-        if illegal and options.illegal_action == RAISE:
+        if illegal and self.illegal_action == RAISE:
             raise illegal_action_error(game, action)
         if illegal or self.infos[agent]:
             self.infos[agent] = {"illegal_action": True} if illegal else {}
         if self._rewarded:
             self._cumulative_rewards[agent] = 0.0
         if illegal:
-            if options.illegal_action == FORFEIT:
-                self._reward(game._record, forfeiter=game.player % self.rules.sides)
-                self._finish(self.terminations)
-                if not self._has_warned:
-                    self._has_warned, place = True, "info" if self._mask_in_info else "observation"
-                    warn_of_forfeit(f'for instance env.action_space(agent).sample({place}["action_mask"]).')
+            if self.illegal_action == FORFEIT:
+                self._forfeit()
                 return
             choose_randomly(game._record, drawn := np.empty(1, np.int64))
             action = int(drawn[0])
-        move, stepping = game._move(action) if self.render_mode else None, options.stepping
+        move = game._move(action) if self.render_mode else None
         before = copy_of(game._record) if stepping.shaping else game._record
         won = not game._advance(action, stepping.asked_about, stepping.max_turns) and game.winners
         self.agent_selection = self.possible_agents[game.player]
@@ -234,8 +220,15 @@ class AggravationAEC(OwnsArrays, AECEnv):
         if move:
             self._screen.show(game, move)
 
+    def _forfeit(self) -> None:
+        self._reward(self.game._record, forfeiter=self.game.player % self.rules.sides)
+        self._finish(self.terminations)
+        if not self._has_warned:
+            self._has_warned, place = True, "info" if self._mask_in_info else "observation"
+            warn_of_forfeit(f'for instance env.action_space(agent).sample({place}["action_mask"]).')
+
     def _reward(self, before: np.ndarray, forfeiter: int = NOBODY) -> None:
-        rewards = self._options.stepping.rewards(self.rules, before, self.game._record, forfeiter)
+        rewards = self._stepping.rewards(self.rules, before, self.game._record, forfeiter)
         self.rewards.update(zip(self.agents, rewards[0].tolist(), strict=True))
         self._rewarded = True
         self._accumulate_rewards()
@@ -257,10 +250,10 @@ class AggravationAEC(OwnsArrays, AECEnv):
 
     @exclusive
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in ("_calls", "_leads_on")}
+        state = {name: value for name, value in vars(self).items() if name not in ("_calls", "_keeps_dice")}
         return state | {"_game": self._game and bytes(self._game._bytes)}  # a copied Game would get other dice
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if state["_game"]:
-            self._take(Game._from_record(self.rules, np.frombuffer(state["_game"], GAME)))
+            self._make_live(Game._from_record(self.rules, np.frombuffer(state["_game"], GAME)))

@@ -1,23 +1,13 @@
-"""Who sits opposite the learner in each game. It can change while games are under way.
-
-Games with one learner each: what the single and the vector Gymnasium environments share.
-
-A Gymnasium spec that can be written as JSON.
-"""
+"""Games of one learner against opponents: what the single and the vector Gymnasium environment are views of."""
 
 from __future__ import annotations
 
-import dataclasses
-import enum
-import os
 import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 
-from ..engine.buffers import Buffers
 from ..engine.episodes import (
     DRAWN,
     FIRST_WINNER,
@@ -40,7 +30,7 @@ from ..engine.tables import seat_spacings, tables_for
 from ..game import Game
 from ..observations import masks_of, max_games, observations_of
 from ..players.loading import fill_seats
-from ..players.pools import Choosers, OpponentPool
+from ..players.pools import Choosers
 from ..positions import require_all, restored, saved
 from ..rules import Rules
 from ..states import States, illegal_action_error
@@ -49,86 +39,25 @@ from ..util.pickling import OwnsArrays
 from ..util.threads import GamesLock, exclusive, in_slices, thread_count
 from .options import FORFEIT, RAISE, REPLACE, EnvOptions, warn_of_forfeit
 
-PLAYING, NEXT = range(2)
-
-
-class Opponents(OwnsArrays):
-    """Each choice of opponents has a lineup, which is kept for as long as a game refers to it.
-
-    Attributes:
-        lineups: [lineup, places to the left of the learner, share].
-        lineup_of: [PLAYING or NEXT, game]: the lineup of the game under way, and that of the games after it.
-    """
-
-    _why_frozen: str | None = None
-
-    def __init__(self, opponents: Any, rules: Rules, size: int) -> None:
-        self._rules, self._choices = rules, list[tuple[Any, Choosers]]()
-        self.lineup_of = np.zeros((2, size), np.int64)
-        self.replace([(opponents, slice(None))])
-
-    def freeze(self, reason: str) -> None:
-        """Refuse every later change, with this message."""
-        self._why_frozen = reason
-
-    def replace(self, changes: list[tuple[Any, Any]]) -> None:
-        """Each change is some opponents and the rows that get them. If one cannot be loaded, none is made."""
-        if self._why_frozen:
-            raise InputError(self._why_frozen)
-        loaded = [(opponents, Choosers([None, *fill_seats(opponents, self._rules)])) for opponents, _ in changes]
-        choices = self._choices + loaded
-        for lineup, (_, rows) in enumerate(changes, start=len(self._choices)):
-            self.lineup_of[NEXT, rows] = lineup
-        in_use = np.bincount(self.lineup_of.ravel(), minlength=len(choices)) > 0
-        self.lineup_of[:] = (np.cumsum(in_use) - 1)[self.lineup_of]
-        self._choices = [choice for choice, is_used in zip(choices, in_use, strict=True) if is_used]
-        self.lineups = np.stack([choosers.lineup for _, choosers in self._choices])
-        self.can_fail = any(choosers.python_players for _, choosers in self._choices)
-
-    def given(self, row: int) -> Any:
-        return self._choices[self.lineup_of[NEXT, row]][0]
-
-    def ask(self, games: np.ndarray, rows: np.ndarray) -> None:
-        """Fill in `chosen` for the games `rows`, each of which waits for a Python player."""
-        if len(self._choices) == 1:
-            self._choices[0][1].ask(games, rows)
-            return
-        lineups = self.lineup_of[PLAYING, rows]
-        for lineup in np.unique(lineups):
-            self._choices[lineup][1].ask(games, rows[lineups == lineup])
-
-    def seat_newest(self, games: np.ndarray) -> None:
-        """Give each of `games` the opponents that it would get if it began now."""
-        if not np.array_equal(*self.lineup_of):
-            seat_again(tables_for(self._rules), games, self.lineups, self.lineup_of[NEXT])
-
-    def fit(self, games: np.ndarray) -> np.ndarray:
-        """Whether each of `games` could have drawn its choosers from its newest lineup."""
-        fits, rows = np.ones(len(games), bool), np.arange(len(games))
-        for offset in range(self._rules.players):
-            possible = np.zeros((len(self.lineups), 256), bool)
-            np.put_along_axis(possible, self.lineups[:, offset].view(np.uint8), True, axis=1)
-            seated = games["chooser"][rows, (games["seat"] + offset) % self._rules.players]
-            fits &= possible[self.lineup_of[NEXT], seated.view(np.uint8)]
-        return fits
-
-
+PLAYING, NEXT = range(2)  # the rows of `Opponents.lineup_of`
 _WHERE_MASKS_ARE = (
     'info["action_mask"], or env.unwrapped.action_masks(). With Stable-Baselines3, use MaskablePPO, '
     "MaskableEvalCallback and evaluate_policy from sb3_contrib, and pass action_masks to predict."
 )
-_Outcome = tuple[np.ndarray, np.ndarray]  # rewards and events, as in a Step
 
 
 class Step(NamedTuple):
     observations: np.ndarray
     masks: np.ndarray
     rewards: np.ndarray
-    events: np.ndarray  # rows TERMINATED, TRUNCATED, ILLEGAL, and from FIRST_WINNER one for each side
+    events: np.ndarray  # bool [event, game]: TERMINATED, TRUNCATED, ILLEGAL, and from FIRST_WINNER each side's win
 
 
 class LearnerGames(OwnsArrays):
-    """The environment around these games holds their `_lock` in each of its calls."""
+    """`size` games, each waiting for its learner or over. The environment holds their `_lock` in each of its calls.
+
+    With `same_step`, a game that ends is replaced at once. Its last mask is then in `final_masks`.
+    """
 
     def __init__(
         self,
@@ -151,97 +80,93 @@ class LearnerGames(OwnsArrays):
                 "draw it for each game.",
                 stacklevel=3,
             )
+        settings = vars(options._stepping(self.rules)) | {
+            "seat": self._seat,
+            "same_step": same_step,
+            "replace_illegal": options.illegal_action == REPLACE,
+            "max_steps": max_steps or NO_LIMIT,
+        }
         self._settings = np.zeros(1, SETTINGS)
-        own = {"seat": self._seat, "same_step": same_step, "replace_illegal": options.illegal_action == REPLACE}
-        own |= {"max_steps": max_steps or NO_LIMIT}
-        for name, value in (vars(options.stepping) | own).items():
+        for name, value in settings.items():
             self._settings[name] = value
         self.opponents = Opponents(opponents, self.rules, self.size)
         self._games = np.zeros(self.size, GAME)
+        self._masks = np.zeros((self.size, self.rules.num_actions), bool)
         self._final_games = np.zeros(self.size if same_step else 0, GAME)
         self.final_masks = np.zeros((len(self._final_games), self.rules.num_actions), np.int8)
-        # The entry "winners" for each winning side. The last one, at NOBODY, is all false.
+        # The info's "winners" for each winning side. The last row, which NOBODY indexes, is all false.
         sides = self.rules.sides
         self.winners_by_side = np.arange(self.rules.players) % sides == np.arange(sides + 1)[:, None]
-        self._buffers, self._lock, self._copies = Buffers(), GamesLock(), 0
+        self._lock, self._copies = GamesLock(), 0
         self.started, self._warns_of_forfeit = False, options.illegal_action == FORFEIT
-        self._masks = np.zeros((self.size, self.rules.num_actions), bool)
 
     def reset(self, rows: np.ndarray, keys: np.ndarray, seeded: np.ndarray, states: States | None) -> Step:
-        """Begin games in `rows`: from `keys` where `seeded`, as all must be at first, and else the game that follows.
+        """Begin new games in `rows`, and play them to the learner's first move. If an opponent fails, none changes.
 
-        If an opponent fails, no game changes.
+        Where `seeded`, as all must be at first, a game has the dice of `keys`. Elsewhere it follows from the last one.
         """
-        before, games = self._snapshot(), self._games.take(rows)
+        tables, games = tables_for(self.rules), self._games.take(rows)
         if self.started:
-            start_games(tables_for(self.rules), games, True)
+            start_games(tables, games, True)
         games["key"] = np.where(seeded, keys, games["key"])
-        masks = self._masks.astype(np.int8)  # the other games keep theirs
-        try:
-            rewards, events = self._begin(rows, games, states, masks)
-        except BaseException:
-            self._games, self._masks, self.opponents.lineup_of = before
-            raise
-        self.started = True
-        return Step(self.observations(), masks, rewards, events)
-
-    def _snapshot(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return copy_of(self._games), self._masks, self.opponents.lineup_of.copy()
-
-    def _begin(self, rows: np.ndarray, games: np.ndarray, states: States | None, masks: np.ndarray) -> _Outcome:
-        """Put `games` in `rows`, begun from their keys, and play them to the learner's first move."""
-        start_games(tables_for(self.rules), games, False)
+        start_games(tables, games, False)
         games["phase"], games["seat"] = UNSEATED, self._seat
         if states is not None:
             move_to_positions(self.rules, games, (states if len(states) == 1 else states[rows])._games)
             if self._seat == DRAWN:
                 games["seat"] = games["player"]
+        before, masks = self._snapshot(), self._masks.astype(np.int8)  # the other games keep their masks
         self._games.put(rows, games)
-        return self._run(rows.copy(), np.zeros(self.size, np.int64), masks)
+        step = self._run(rows.copy(), np.zeros(self.size, np.int64), masks, before)
+        self.started = True
+        return step
 
     def step(self, actions: np.ndarray) -> Step:
-        """Play checked actions. If one is refused or an opponent fails, no game changes."""
+        """Play actions that lie in the action space. If one is refused or an opponent fails, no game changes."""
         self.require_started()
         if self.options.illegal_action == RAISE and (row := first_refused(self._games, actions)) >= 0:
             raise illegal_action_error(self.game(row), int(actions[row]), f" in game {row}")
         before = self._snapshot() if self.opponents.can_fail else None
-        masks = np.empty(self._masks.shape, np.int8)
-        try:
-            rewards, events = self._run(np.arange(self.size), actions, masks)
-        except BaseException:
-            if before:
-                self._games, self._masks, self.opponents.lineup_of = before
-            raise
-        if self._warns_of_forfeit and np.count_nonzero(events[ILLEGAL]):
+        step = self._run(np.arange(self.size), actions, np.empty(self._masks.shape, np.int8), before)
+        if self._warns_of_forfeit and np.count_nonzero(step.events[ILLEGAL]):
             self._warns_of_forfeit = False
             warn_of_forfeit(_WHERE_MASKS_ARE)
-        return Step(self.observations(), masks, rewards, events)
+        return step
 
-    def _run(self, rows: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> _Outcome:
+    def _snapshot(self) -> tuple[np.ndarray, np.ndarray]:
+        return copy_of(self._games), self.opponents.lineup_of.copy()
+
+    def _run(self, rows: np.ndarray, actions: np.ndarray, masks: np.ndarray, snapshot: Any) -> Step:
+        """Play the games `rows` up to their learners' next moves. After an error, go back to `snapshot`, if any."""
         rewards, events = np.zeros(self.size), np.zeros((FIRST_WINNER + self.rules.sides, self.size), bool)
         inputs = tables_for(self.rules), self._settings, self.opponents.lineups, self.opponents.lineup_of, self._games
         outputs = masks, rewards, events, self._final_games, self.final_masks
-        if self._threads == 1:  # for one game, making the slices would take longer than the work
-            waiting = run_episodes(*inputs, rows, actions, *outputs)
-        else:
+        try:
+            if self._threads == 1:  # for one game, making the slices would take longer than the work
+                waiting = run_episodes(*inputs, rows, actions, *outputs)
+            else:
 
-            def those_waiting(part: slice) -> np.ndarray:
-                return rows[part][: run_episodes(*inputs, rows[part], actions, *outputs)]
+                def those_waiting(part: slice) -> np.ndarray:
+                    return rows[part][: run_episodes(*inputs, rows[part], actions, *outputs)]
 
-            rows = np.concatenate(in_slices(those_waiting, len(rows), self._threads))
-            waiting = len(rows)
-        while waiting:
-            self.opponents.ask(self._games, rows[:waiting])
-            waiting = run_episodes(*inputs, rows[:waiting], actions, *outputs)
+                rows = np.concatenate(in_slices(those_waiting, len(rows), self._threads))
+                waiting = len(rows)
+            while waiting:
+                self.opponents.ask(self._games, rows[:waiting])
+                waiting = run_episodes(*inputs, rows[:waiting], actions, *outputs)
+        except BaseException:
+            if snapshot:
+                self._games, self.opponents.lineup_of = snapshot
+            raise
         self._masks = masks.astype(bool)
         self._copies = 0  # counted anew at each step, so that resumed games hand out the same dice
-        return rewards, events
+        return Step(self.observations(), masks, rewards, events)
 
     def observations(self) -> np.ndarray:
-        return observations_of(self.rules, self._games, self.options.observation, SEAT, self._buffers, self._threads)
+        return observations_of(self.rules, self._games, self.options.observation, SEAT, threads=self._threads)
 
     def final_observations(self, rows: np.ndarray) -> np.ndarray:
-        """Of the games that the last step ended and replaced."""
+        """The last observations of the games in `rows` that the last step ended and replaced."""
         return observations_of(self.rules, self._final_games.take(rows), self.options.observation, SEAT)
 
     def action_masks(self, rows: int | slice = slice(None)) -> np.ndarray:
@@ -258,15 +183,16 @@ class LearnerGames(OwnsArrays):
         return self._games["phase"] == OVER
 
     def without_move(self) -> np.ndarray:
-        """Whether each game takes no action at its next step: its episode has ended, or it was won before its first."""
+        """Which games ignore their next action: their episode has ended, or they were won before the learner moved."""
         return self.ended() | (self._games["winner"] != NOBODY)
 
     def game(self, row: int) -> Game:
-        """With the real dice, and so never for a user."""
+        """A copy of a game that knows the dice to come. Users get `hand_out`."""
         self.require_started()
         return Game._from_record(self.rules, self._games[row])
 
     def hand_out(self, row: int) -> Game:
+        """A copy of a game with dice of its own."""
         self.require_started()
         self._copies += 1
         return Game._handed_out(self.rules, self._games, row, self._copies)
@@ -285,7 +211,7 @@ class LearnerGames(OwnsArrays):
         to_move = (games["player"] == games["seat"]) & (games["legal"] != 0)
         ready = (games["phase"] == READY) & (to_move | (games["winner"] != NOBODY))
         require_all((ready | (games["phase"] == OVER)) & (games["seat"] >= 0) & (games["seat"] < players))
-        require_all(self.opponents.fit(games))
+        require_all(self.opponents.are_seated_in(games))
         self._games, self.started, self._copies = games, True, 0
         self.opponents.lineup_of[PLAYING] = self.opponents.lineup_of[NEXT]
         self._masks = masks_of(self.rules, games).view(bool)
@@ -300,31 +226,62 @@ class LearnerGames(OwnsArrays):
         return vars(self) | {"_games": copy_of(self._games)}  # pickle reads them only after the lock is released
 
 
-def _plain(option: Any) -> Any:
-    """The same option in a form that `json` can write, if it has one. Gymnasium itself makes a dict of `Rules`."""
-    if isinstance(option, OpponentPool):
-        return {"players": _plain(option.players), "weights": option.weights}
-    if isinstance(option, enum.Enum):
-        return option.value
-    if isinstance(option, np.generic):
-        return option.item()
-    if isinstance(option, os.PathLike):  # "./expert" is a file, and "expert" is a built-in player
-        return os.path.join(os.curdir, option)
-    if type(option) is dict:
-        return {key: _plain(item) for key, item in option.items()}
-    return [_plain(item) for item in option] if isinstance(option, list | tuple) else option
+class Opponents(OwnsArrays):
+    """Who plays the other seats of each game. They can be replaced, and a game under way keeps those it began with.
 
+    Each set of opponents that was given has a lineup, which is kept for as long as a game uses it.
 
-class PlainSpec:
-    """For an environment, which is given its `spec` by `gymnasium.make`."""
+    Attributes:
+        lineups: [lineup, places to the left of the learner, share]: the players from which each seat draws.
+        lineup_of: [PLAYING or NEXT, game]: the lineup of the game under way, and that of the games after it.
+        can_fail: Whether any of them is Python code, which may raise.
+        refusal: If set, the opponents are fixed, and this is the message for any attempt to replace them.
+    """
 
-    _spec: EnvSpec | None = None
+    refusal: str | None = None
 
-    @property
-    def spec(self) -> EnvSpec | None:
-        """How Gymnasium made this environment, or None if it did not."""
-        return self._spec
+    def __init__(self, opponents: Any, rules: Rules, size: int) -> None:
+        self._rules, self._sets = rules, list[tuple[Any, Choosers]]()  # for each lineup: as given, and as loaded
+        self.lineup_of = np.zeros((2, size), np.int64)
+        self.replace([(opponents, slice(None))])
 
-    @spec.setter
-    def spec(self, spec: EnvSpec | None) -> None:
-        self._spec = spec and dataclasses.replace(spec, kwargs=_plain(spec.kwargs))
+    def replace(self, changes: list[tuple[Any, Any]]) -> None:
+        """Each change is some opponents and the rows that get them. If one cannot be loaded, none is made."""
+        if self.refusal:
+            raise InputError(self.refusal)
+        sets = self._sets + [(given, Choosers([None, *fill_seats(given, self._rules)])) for given, _ in changes]
+        for lineup, (_, rows) in enumerate(changes, start=len(self._sets)):
+            self.lineup_of[NEXT, rows] = lineup
+        in_use = np.bincount(self.lineup_of.ravel(), minlength=len(sets)) > 0
+        self.lineup_of[:] = (np.cumsum(in_use) - 1)[self.lineup_of]
+        self._sets = [sets[lineup] for lineup in np.flatnonzero(in_use)]
+        self.lineups = np.stack([choosers.lineup for _, choosers in self._sets])
+        self.can_fail = any(choosers.python_players for _, choosers in self._sets)
+
+    def given(self, row: int) -> Any:
+        """The newest opponents of a game, as the user gave them."""
+        return self._sets[self.lineup_of[NEXT, row]][0]
+
+    def ask(self, games: np.ndarray, rows: np.ndarray) -> None:
+        """Fill in `chosen` for the games `rows`, each of which waits for a Python player."""
+        if len(self._sets) == 1:
+            self._sets[0][1].ask(games, rows)
+            return
+        lineups = self.lineup_of[PLAYING, rows]
+        for lineup in np.unique(lineups):
+            self._sets[lineup][1].ask(games, rows[lineups == lineup])
+
+    def seat_newest(self, games: np.ndarray) -> None:
+        """Give each of `games` the opponents that it would get if it began now."""
+        if not np.array_equal(*self.lineup_of):
+            seat_again(tables_for(self._rules), games, self.lineups, self.lineup_of[NEXT])
+
+    def are_seated_in(self, games: np.ndarray) -> np.ndarray:
+        """For each of `games`, whether all its seats hold players that its newest lineup can draw."""
+        fits, rows = np.ones(len(games), bool), np.arange(len(games))
+        for offset in range(self._rules.players):
+            possible = np.zeros((len(self.lineups), 256), bool)
+            np.put_along_axis(possible, self.lineups[:, offset].view(np.uint8), True, axis=1)
+            seated = games["chooser"][rows, (games["seat"] + offset) % self._rules.players]
+            fits &= possible[self.lineup_of[NEXT], seated.view(np.uint8)]
+        return fits

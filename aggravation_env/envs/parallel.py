@@ -15,7 +15,6 @@ from ..util.checks import InputError, known_keys, shown
 from ..util.pickling import OwnsArrays
 from ..util.threads import exclusive
 from .aec import AggravationAEC
-from .options import takes_options_of
 
 _ByAgent = dict[str, Any]
 
@@ -34,14 +33,14 @@ class AggravationParallel(OwnsArrays, ParallelEnv):
 
     metadata: dict[str, Any] = AggravationAEC.metadata | {"is_parallelizable": True}
 
-    @takes_options_of(AggravationAEC)
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, mask_in_info: bool = False, **options: Any) -> None:
         """Make the environment. An unknown option or a bad value raises `InputError`.
 
         Args:
-            **options
+            mask_in_info: As in `AggravationAEC`.
+            **options: The `EnvOptions`, such as `players`, `observation` and `shaping`.
         """
-        self._turns = turns = AggravationAEC(**options)
+        self._turns = turns = AggravationAEC(mask_in_info, **options)
         self._lock = turns._lock
         self.rules, self.render_mode, self.state_space = turns.rules, turns.render_mode, turns.state_space
         self.observation_spaces, self.action_spaces = turns.observation_spaces, turns.action_spaces

@@ -16,19 +16,12 @@ from ..util.checks import flag, whole_number
 from ..util.pickling import OwnsArrays
 from ..util.seeds import one_seed
 from ..util.threads import exclusive
-from .learner_games import LearnerGames, PlainSpec, Step
-from .options import (
-    OPTION_SOURCES,
-    RENDER_FPS,
-    RENDER_MODES,
-    observation_space,
-    parse_options,
-    starting_states,
-    takes_options_of,
-)
+from .learner_games import LearnerGames, Step
+from .options import RENDER_FPS, RENDER_MODES, EnvOptions, JsonSpec, starting_states
+from .spaces import observation_space
 
 
-class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
+class AggravationEnv(OwnsArrays, JsonSpec, gymnasium.Env):
     """One seat against opponents: what `gymnasium.make("aggravation_env:Aggravation-v1")` makes.
 
     It casts the die and passes unusable rolls, so the learner always has a legal action. A win is worth 1, and
@@ -41,7 +34,6 @@ class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
 
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS}  # noqa: RUF012
 
-    @takes_options_of(*OPTION_SOURCES)
     def __init__(
         self, opponents: Any = "random", seat: int | None = None, *, mask_in_observation: bool = False, **options: Any
     ) -> None:
@@ -53,9 +45,9 @@ class AggravationEnv(OwnsArrays, PlainSpec, gymnasium.Env):
             seat: The learner's player number. By default it is drawn for each game. Where the seats are unevenly
                 spaced some are better than others, so fixing one gives a warning.
             mask_in_observation: Give each observation as a dict of "observation" and "action_mask".
-            **options
+            **options: The `EnvOptions`, such as `players`, `observation` and `shaping`.
         """
-        parsed = parse_options(options, AggravationEnv)
+        parsed = EnvOptions.from_keywords(options, AggravationEnv)
         self.rules, self.render_mode = parsed.rules, parsed.render_mode
         self._mask_in_observation = flag("mask_in_observation", mask_in_observation)
         self.observation_space = observation_space(self.rules, parsed.observation, self._mask_in_observation)

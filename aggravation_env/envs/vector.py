@@ -1,12 +1,6 @@
-"""Gymnasium's modes of autoreset, also where Gymnasium 1.0 has no name for them.
+"""The native Gymnasium vector environment: one compiled call steps every game.
 
-The `info` of a vector environment. Beside each key, `_key` says which games have it, as in Gymnasium's own.
-
-Drawing the games of a vector environment, as `gymnasium.make` would have each one drawn.
-
-One game of a vector environment, for code that asks each environment in turn.
-
-The native Gymnasium vector environment: one compiled call steps every game.
+It stands in for Gymnasium's `SyncVectorEnv`, and so has that one's infos, drawings and view of each game.
 """
 
 from __future__ import annotations
@@ -15,7 +9,6 @@ import dataclasses
 import difflib
 import enum
 import functools
-import inspect
 import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -36,178 +29,28 @@ from ..util.checks import InputError, action_array, flag, one_of, shown, whole_n
 from ..util.pickling import OwnsArrays
 from ..util.seeds import Seeds, game_seeds, is_seed_list
 from ..util.threads import exclusive
-from .learner_games import LearnerGames, PlainSpec, Step
-from .options import (
-    OPTION_SOURCES,
-    RENDER_FPS,
-    RENDER_MODES,
-    RESET_OPTIONS,
-    batched,
-    observation_space,
-    parse_options,
-    starting_states,
-    takes_options_of,
-)
+from .learner_games import LearnerGames, Step
+from .options import RENDER_FPS, RENDER_MODES, RESET_OPTIONS, EnvOptions, JsonSpec, option_names, starting_states
 from .single import AggravationEnv
+from .spaces import batched, observation_space
 
 if TYPE_CHECKING or hasattr(gymnasium.vector, "AutoresetMode"):
     from gymnasium.vector import AutoresetMode
-else:
+else:  # Gymnasium 1.0 has no names for the modes
 
     class AutoresetMode(enum.Enum):
         NEXT_STEP, SAME_STEP, DISABLED = "NextStep", "SameStep", "Disabled"
 
 
-__all__ = ["AutoresetMode", "mode_named"]
-
+_Info = dict[str, Any]
 _MODES = {mode.name.lower(): mode for mode in AutoresetMode}
-
-
-def mode_named(mode: AutoresetMode | str) -> AutoresetMode:
-    for name, known in _MODES.items():
-        if mode in (known, known.value, name.replace("_", "-")):
-            return known
-    return _MODES[one_of("autoreset_mode", mode, _MODES)]
-
-
-Info = dict[str, Any]
-
-
-def _present(columns: Info, where: np.ndarray) -> Info:
-    return {**columns, **{f"_{key}": where.copy() for key in columns}}
-
-
-def step_info(masks: np.ndarray, seats: np.ndarray, illegal: np.ndarray, where: np.ndarray) -> Info:
-    return _present({"action_mask": masks, "seat": seats, "illegal_action": illegal}, where)
-
-
-def results(games: LearnerGames, step: Step | None, seats: np.ndarray, where: np.ndarray) -> Info:
-    """Who has won each game that `step` ended, with the learners in `seats`. Without a step, nobody has."""
-    winners, is_success = np.zeros((games.size, games.rules.players), bool), np.zeros(games.size, bool)
-    if step and np.count_nonzero(won := step.events[FIRST_WINNER:]):
-        sides, rows = np.divmod(np.flatnonzero(won), games.size)
-        winners[rows], is_success[rows] = games.winners_by_side[sides], seats[rows] % games.rules.sides == sides
-    return _present({"winners": winners, "is_success": is_success}, where)
-
-
-def final_info(games: LearnerGames, step: Step, seats: np.ndarray, ended: np.ndarray, with_mask: bool) -> Info:
-    """The last observation and info of each episode that has `ended` and given way to another in the same step."""
-    rows, masks = np.flatnonzero(ended), step.masks.copy()
-    observations: Any = np.zeros(step.observations.shape, np.float32)
-    masks[rows], observations[rows] = games.final_masks[rows], games.final_observations(rows)
-    if with_mask:
-        observations = {"observation": observations, "action_mask": masks.copy()}
-    info = step_info(masks, seats, step.events[ILLEGAL], ended) | results(games, step, seats, ended)
-    return _present({"final_obs": observations, "final_info": info}, ended)
-
-
-EVERY_FRAME = "_list"  # Gymnasium's ending for a mode in which `render` gives all frames since its last call
-
-
-class Screens(OwnsArrays):
-    def __init__(self, games: LearnerGames, mode: str | None) -> None:
-        self._games, self._mode = games, mode or ""
-        self._screen = Screen(self._mode.removesuffix(EVERY_FRAME) or None, RENDER_FPS)
-        self._frames: dict[int, list[Any]] = {}
-        self._before: States | None = None
-        self._actions = np.full(games.size, PASS)  # the learners' last moves, which a frame marks
-
-    def show_step(self, before: States, actions: np.ndarray, illegal: np.ndarray, begun: np.ndarray) -> None:
-        self._before, self._actions = before, np.where(illegal | (before.winner != NOBODY), PASS, actions)
-        self.show(np.flatnonzero(begun), np.arange(self._games.size))
-
-    def show(self, begun: np.ndarray, changed: np.ndarray) -> None:
-        self._actions[begun] = PASS
-        if self._mode.endswith(EVERY_FRAME):
-            self._frames |= {row: [] for row in begun.tolist()}
-            for row in changed.tolist():
-                self._frames.setdefault(row, []).append(self._frame(row))
-        elif self._mode == "human":
-            for row in changed.tolist():
-                self._frame(row)
-
-    def render(self, row: int) -> Any:
-        return self._frames.pop(row, []) if self._mode.endswith(EVERY_FRAME) else self._frame(row)
-
-    def _frame(self, row: int) -> Any:
-        action = int(self._actions[row])
-        self._screen.last_move = self._before.game(row, 0)._move(action) if self._before and action != PASS else None
-        return self._screen.render(self._games.game(row))
-
-    def close(self) -> None:
-        self._screen.close()
-
-
-_OPTIONS = frozenset(inspect.signature(AggravationEnv).parameters)
-
-
-def _shared(name: str) -> Any:
-    return property(lambda self: getattr(self._vector, name))
-
-
-class SubEnv:
-    """It has the attributes and methods of `AggravationEnv`, but for `reset` and `step`."""
-
-    observation_space, action_space = _shared("single_observation_space"), _shared("single_action_space")
-    rules, render_mode, metadata = _shared("rules"), _shared("render_mode"), _shared("metadata")
-    task = _shared("task")  # if the vector has one
-    np_random = _shared("np_random")
-
-    def __init__(self, vector: AggravationVectorEnv, index: int) -> None:
-        self._vector, self._index = vector, index
-
-    @property
-    def unwrapped(self) -> SubEnv:
-        return self
-
-    @property
-    def spec(self) -> EnvSpec | None:
-        if (spec := self._vector.spec) is None:
-            return None
-        options = {name: option for name, option in spec.kwargs.items() if name in (*_OPTIONS, "task")}
-        return dataclasses.replace(spec, kwargs=options, max_episode_steps=self._vector._max_episode_steps)
-
-    @property
-    def np_random_seed(self) -> int:
-        return self._vector._seeds[self._index]
-
-    @property
-    def game(self) -> Game:
-        return self._vector.game(self._index)
-
-    @property
-    def opponents(self) -> Any:
-        return self._vector._games.opponents.given(self._index)
-
-    def set_opponents(self, opponents: Any) -> None:
-        self._vector.set_opponents(opponents, [self._index])
-
-    def action_masks(self) -> np.ndarray:
-        return self._vector._games.action_masks(self._index)
-
-    def render(self) -> Any:
-        return self._vector._screens.render(self._index)
-
-    def get_wrapper_attr(self, name: str) -> Any:
-        return getattr(self, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "opponents":
-            self.set_opponents(value)
-        elif name in _OPTIONS or name == "max_episode_steps" or hasattr(SubEnv, name):
-            raise InputError(f"{name} is fixed when the environment is made. Only the opponents can change later.")
-        else:
-            if not name.startswith("_") and difflib.get_close_matches(name, ["opponents"], cutoff=0.8):
-                warnings.warn(f"Setting {name} changes no opponents. Did you mean opponents?", stacklevel=3)
-            super().__setattr__(name, value)
-
-
-_NO_STEP_LIMIT = -1  # as `gymnasium.make` has it
+_LIST_MODES = ("ansi_list", "rgb_array_list")  # in these, `render` gives all frames since its last call
+_SINGLE_OPTIONS = frozenset(option_names(AggravationEnv))
+_NO_STEP_LIMIT = _UNKNOWN_SEED = -1  # as in Gymnasium
 _MAX_STEPS = 2**31 - 1
-_UNKNOWN_SEED = -1  # as Gymnasium has it
 
 
-class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
+class AggravationVectorEnv(OwnsArrays, JsonSpec, VectorEnv):
     """Many games with one learner each: what `gymnasium.make_vec("aggravation_env:Aggravation-v1", n)` makes.
 
     Each game is played as in `AggravationEnv`, and `info` has the same keys in Gymnasium's vector form. All of them
@@ -223,7 +66,6 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
 
-    @takes_options_of(*OPTION_SOURCES)
     def __init__(
         self,
         num_envs: int = 1,
@@ -243,29 +85,26 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
 
         Args:
             num_envs: The number of games, n.
-            opponents: Who plays the other seats: anything that `load_player` takes, or a list with one for each seat
-                to the learner's left. With teams, the learner's partners are among them.
-            seat: The learner's player number. By default it is drawn for each game. Where the seats are unevenly
-                spaced some are better than others, so fixing one gives a warning.
+            opponents: As in `AggravationEnv`.
+            seat: As in `AggravationEnv`.
             autoreset_mode: Any of Gymnasium's modes, or its name: "next_step", "same_step" or "disabled".
             threads: How many threads share the work. More than one seldom pays below 10,000 games.
-            mask_in_observation: Give the observations as a dict of "observation" and "action_mask".
+            mask_in_observation: As in `AggravationEnv`.
             max_episode_steps: Truncate an episode at this many steps of the learner, as Gymnasium's `TimeLimit` does.
             copy: As for Gymnasium's `SyncVectorEnv`. Observations never change afterwards, even with False.
             observation_mode: Likewise, "same" or "different". All games have the same space, so both are alike.
             disable_env_checker: As for `gymnasium.make`. A vector environment has no checker in either case.
-            **options
+            **options: The `EnvOptions`, such as `players`, `observation` and `shaping`. `render_mode` may also be
+                "ansi_list" or "rgb_array_list".
         """
-        mode = options.get("render_mode")
-        if mode in (f"ansi{EVERY_FRAME}", f"rgb_array{EVERY_FRAME}"):
-            del options["render_mode"]
-        parsed = parse_options(options, AggravationVectorEnv)
-        self.rules, self.render_mode = parsed.rules, parsed.render_mode or mode
+        list_mode = options.pop("render_mode") if options.get("render_mode") in _LIST_MODES else None
+        parsed = EnvOptions.from_keywords(options, AggravationVectorEnv)
+        self.rules, self.render_mode = parsed.rules, list_mode or parsed.render_mode
         flag("copy", copy)
         one_of("observation_mode", observation_mode, ("same", "different"))
         flag("disable_env_checker", disable_env_checker or False)
         self._mask_in_observation = flag("mask_in_observation", mask_in_observation)
-        self.autoreset_mode = mode_named(autoreset_mode)
+        self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
         self._max_episode_steps = None
         if max_episode_steps not in (None, _NO_STEP_LIMIT):
@@ -278,7 +117,7 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         self.single_action_space = spaces.Discrete(self.rules.num_actions)
         self.observation_space = batched(self.single_observation_space, self.num_envs)
         self.action_space = spaces.MultiDiscrete(np.full(self.num_envs, self.rules.num_actions))
-        self._screens = Screens(self._games, self.render_mode)
+        self._screens = _Screens(self._games, self.render_mode)
         self._seats, self._everywhere = np.zeros(self.num_envs, np.int64), np.ones(self.num_envs, bool)
 
     @property
@@ -370,7 +209,8 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         if seeded[0]:
             super().reset(seed=self._seeds[0])
         self._screens.show(rows, rows)
-        return self._observations(step.observations), self._info(step, step.events[ILLEGAL], where)
+        self._seats = self._games.seats()
+        return self._observations(step.observations), self._info(step.masks, self._seats, step.events, where)
 
     def _games_to_reset(self, options: dict[str, Any] | None) -> np.ndarray:
         mask = options.get("reset_mask") if options else None
@@ -399,18 +239,22 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         checked = self._checked(actions)
         if self.autoreset_mode == AutoresetMode.DISABLED and self._games.ended().any():
             raise RuntimeError('A game is over and autoreset is off. Call reset(options={"reset_mask": done}).')
-        seats, before = self._seats, (self.states, self._games.ended()) if self.render_mode else None
+        before = (self.states, self._games.ended()) if self.render_mode else None
         step = self._games.step(checked)
+        last_seats, self._seats = self._seats, self._games.seats()
         terminated, truncated, illegal = step.events[TERMINATED], step.events[TRUNCATED], step.events[ILLEGAL]
         ended, same_step = terminated | truncated, self.autoreset_mode == AutoresetMode.SAME_STEP
-        info = self._info(step, illegal & ~ended if same_step else illegal, self._everywhere)
-        if same_step and ended.any():
-            info |= final_info(self._games, step, seats, ended, self._mask_in_observation)
+        if same_step and ended.any():  # those games have given way to new ones, in which nothing has happened yet
+            info = self._info(step.masks, self._seats, step.events & ~ended, self._everywhere)
+            info |= self._final_info(step, last_seats, ended)
+        else:
+            info = self._info(step.masks, self._seats, step.events, self._everywhere)
         if before:
             self._screens.show_step(before[0], checked, illegal, begun=ended if same_step else before[1])
         return self._observations(step.observations), step.rewards, terminated, truncated, info
 
     def _checked(self, actions: Any) -> np.ndarray:
+        """`actions` as an array within the action space. A game that ignores its action may have `PASS`."""
         shape = self.num_envs, self.rules.num_actions
         try:
             return action_array(actions, *shape)
@@ -425,12 +269,24 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
             return {"observation": plain, "action_mask": self._games.action_masks().view(np.int8)}
         return plain
 
-    def _info(self, step: Step, illegal: np.ndarray, where: np.ndarray) -> dict[str, Any]:
-        self._seats = self._games.seats()
-        # With same-step autoreset, a game that has ended has given way to the next. Its result is in final_info.
-        ending = None if self.autoreset_mode == AutoresetMode.SAME_STEP else step
-        info = step_info(step.masks, self._seats.copy(), illegal, where)
-        return info | results(self._games, ending, self._seats, where)
+    def _info(self, masks: np.ndarray, seats: np.ndarray, events: np.ndarray, where: np.ndarray) -> _Info:
+        """The info of the games `where`, from the `events` of a `Step`."""
+        winners, is_success = np.zeros((self.num_envs, self.rules.players), bool), np.zeros(self.num_envs, bool)
+        if np.count_nonzero(won := events[FIRST_WINNER:]):
+            sides, rows = np.divmod(np.flatnonzero(won), self.num_envs)
+            winners[rows] = self._games.winners_by_side[sides]
+            is_success[rows] = seats[rows] % self.rules.sides == sides
+        info = {"action_mask": masks, "seat": seats.copy(), "illegal_action": events[ILLEGAL]}
+        return _present(info | {"winners": winners, "is_success": is_success}, where)
+
+    def _final_info(self, step: Step, seats: np.ndarray, ended: np.ndarray) -> _Info:
+        """The last observation and info of each episode that `step` has `ended` and replaced."""
+        rows, masks = np.flatnonzero(ended), step.masks.copy()
+        observations: Any = np.zeros(step.observations.shape, np.float32)
+        masks[rows], observations[rows] = self._games.final_masks[rows], self._games.final_observations(rows)
+        if self._mask_in_observation:
+            observations = {"observation": observations, "action_mask": masks.copy()}
+        return _present({"final_obs": observations, "final_info": self._info(masks, seats, step.events, ended)}, ended)
 
     @exclusive
     def render(self) -> tuple[Any, ...]:
@@ -484,3 +340,114 @@ class AggravationVectorEnv(OwnsArrays, PlainSpec, VectorEnv):
         else:
             for env, value in zip(self.envs, each, strict=True):
                 setattr(env, name, value)
+
+
+def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
+    for name, known in _MODES.items():
+        if mode in (known, known.value, name.replace("_", "-")):
+            return known
+    return _MODES[one_of("autoreset_mode", mode, _MODES)]
+
+
+def _present(info: _Info, where: np.ndarray) -> _Info:
+    """Gymnasium's vector form of an info: beside each key, `_key` says which games have it."""
+    return {**info, **{f"_{key}": where.copy() for key in info}}
+
+
+class _Screens(OwnsArrays):
+    """Draws the games. A frame is made only when it is wanted, since the SB3 adapter trains with a render mode."""
+
+    def __init__(self, games: LearnerGames, mode: str | None) -> None:
+        self._games, self._mode = games, mode
+        self._screen = Screen(mode and mode.removesuffix("_list"), RENDER_FPS)
+        self._frames: dict[int, list[Any]] = {}
+        # A frame marks the learner's last move: its action, and the position in which that was played.
+        self._actions = np.full(games.size, PASS)
+        self._before: States | None = None
+
+    def show_step(self, before: States, actions: np.ndarray, illegal: np.ndarray, begun: np.ndarray) -> None:
+        self._before, self._actions = before, np.where(illegal | (before.winner != NOBODY), PASS, actions)
+        self.show(np.flatnonzero(begun), np.arange(self._games.size))
+
+    def show(self, begun: np.ndarray, changed: np.ndarray) -> None:
+        """Note that the games `changed` have a new position, and that those `begun` are new games."""
+        self._actions[begun] = PASS
+        if self._mode in _LIST_MODES:
+            self._frames |= {row: [] for row in begun.tolist()}
+            for row in changed.tolist():
+                self._frames.setdefault(row, []).append(self._frame(row))
+        elif self._mode == "human":
+            for row in changed.tolist():
+                self._frame(row)
+
+    def render(self, row: int) -> Any:
+        return self._frames.pop(row, []) if self._mode in _LIST_MODES else self._frame(row)
+
+    def _frame(self, row: int) -> Any:
+        action = int(self._actions[row])
+        self._screen.last_move = self._before.game(row, 0)._move(action) if self._before and action != PASS else None
+        return self._screen.render(self._games.game(row))
+
+    def close(self) -> None:
+        self._screen.close()
+
+
+def _shared(name: str) -> Any:
+    return property(lambda self: getattr(self._vector, name))
+
+
+class SubEnv:
+    """One game of a vector environment. It has what `AggravationEnv` has, but for `reset` and `step`."""
+
+    observation_space, action_space = _shared("single_observation_space"), _shared("single_action_space")
+    rules, render_mode, metadata = _shared("rules"), _shared("render_mode"), _shared("metadata")
+    task = _shared("task")  # if the vector has one
+    np_random = _shared("np_random")
+
+    def __init__(self, vector: AggravationVectorEnv, index: int) -> None:
+        self._vector, self._index = vector, index
+
+    @property
+    def unwrapped(self) -> SubEnv:
+        return self
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        if (spec := self._vector.spec) is None:
+            return None
+        options = {name: option for name, option in spec.kwargs.items() if name in _SINGLE_OPTIONS or name == "task"}
+        return dataclasses.replace(spec, kwargs=options, max_episode_steps=self._vector._max_episode_steps)
+
+    @property
+    def np_random_seed(self) -> int:
+        return self._vector._seeds[self._index]
+
+    @property
+    def game(self) -> Game:
+        return self._vector.game(self._index)
+
+    @property
+    def opponents(self) -> Any:
+        return self._vector._games.opponents.given(self._index)
+
+    def set_opponents(self, opponents: Any) -> None:
+        self._vector.set_opponents(opponents, [self._index])
+
+    def action_masks(self) -> np.ndarray:
+        return self._vector._games.action_masks(self._index)
+
+    def render(self) -> Any:
+        return self._vector._screens.render(self._index)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "opponents":
+            self.set_opponents(value)
+        elif name in _SINGLE_OPTIONS or name == "max_episode_steps" or hasattr(SubEnv, name):
+            raise InputError(f"{name} is fixed when the environment is made. Only the opponents can change later.")
+        else:
+            if not name.startswith("_") and difflib.get_close_matches(name, ["opponents"], cutoff=0.8):
+                warnings.warn(f"Setting {name} changes no opponents. Did you mean opponents?", stacklevel=3)
+            super().__setattr__(name, value)

@@ -10,7 +10,7 @@ import pytest
 
 import aggravation_agents
 import aggravation_env
-from aggravation_env import InputError
+from aggravation_env import EnvOptions, InputError, Rules, aggravation_v0
 from support import ROOT
 
 make_api = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
@@ -22,8 +22,9 @@ def test_docstrings_name_every_argument_and_field(name):
     thing = PUBLIC[name]
     members = make_api["members_of"](thing) if inspect.isclass(thing) else {}
     for label, entry in {name: thing, **members}.items():
-        text = make_api["description"](entry)
-        assert text, label
+        assert make_api["description"](entry), label
+        bases = entry.__mro__ if dataclasses.is_dataclass(entry) else [entry]  # a field is explained where it is added
+        text = "\n".join(map(make_api["description"], bases))
         words = [parameter.name for parameter in make_api["parameters"](entry) if parameter.name != "options"]
         words += [field.name for field in dataclasses.fields(entry)] if dataclasses.is_dataclass(entry) else []
         words += getattr(entry, "_fields", ())
@@ -39,14 +40,24 @@ def test_the_reference_is_up_to_date():
     assert make_api["PAGE"].read_text(encoding="utf-8") == make_api["page"](), "Run `make docs`."
 
 
-@pytest.mark.parametrize("name", ["aggravation_v0.env", "AggravationEnv", "AggravationVectorEnv", "make_sb3_env"])
-def test_an_environment_takes_exactly_the_options_in_its_signature(name):
+GYMNASIUM = ["AggravationEnv", "AggravationVectorEnv", "make_sb3_env"]
+PETTINGZOO = ["AggravationAEC", "AggravationParallel", *(f"aggravation_v0.{name}" for name in aggravation_v0.__all__)]
+
+
+@pytest.mark.parametrize("name", [*GYMNASIUM, *PETTINGZOO, "configure_rllib", "make_tianshou_env", "make_torchrl_env"])
+def test_help_leads_to_the_options(name):
+    assert "`EnvOptions`" in make_api["description"](PUBLIC[name])
+
+
+@pytest.mark.parametrize("name", [*GYMNASIUM, *PETTINGZOO])
+def test_an_environment_takes_exactly_the_options_that_help_leads_to(name):
     parameters = inspect.signature(PUBLIC[name]).parameters.values()
     defaults = {entry.name: entry.default for entry in parameters if entry.default is not entry.empty}
-    assert {"players", "observation", "shaping", "discount", "max_cycles"} <= defaults.keys()
-    PUBLIC[name](**defaults).reset()
-    with pytest.raises(InputError, match="Did you mean 'shaping'"):
-        PUBLIC[name](shapeing=1)
+    PUBLIC[name](**defaults | vars(EnvOptions()) | vars(Rules())).reset()
+    for word in ("shaping", "observation", "players", *defaults):
+        with pytest.raises(InputError, match=f"unexpected keyword argument '{word}z'. Did you mean '{word}'") as caught:
+            PUBLIC[name](**{f"{word}z": 1})
+        assert isinstance(caught.value, TypeError)
 
 
 def test_both_packages_offer_the_same_resolver():
