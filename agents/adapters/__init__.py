@@ -43,8 +43,9 @@ def make_sb3_env(
 
     if "autoreset_mode" in options:
         raise InputError("An SB3 VecEnv always resets in the same step. Leave autoreset_mode out.")
-    EnvOptions.from_keywords(options, make_sb3_env, AggravationVectorEnv)  # so that a misspelt name may be one of ours
-    return AggravationVecEnv(env_id, num_envs, seed, monitor_dir, options | {"render_mode": render_mode})
+    EnvOptions.from_keywords(options, make_sb3_env, AggravationVectorEnv)  # here, to suggest these arguments too
+    options |= {"render_mode": render_mode, "autoreset_mode": "same_step"}
+    return AggravationVecEnv(env_id, num_envs, seed, monitor_dir, options)
 
 
 def configure_rllib(config: Any, **options: Any) -> Any:

@@ -67,7 +67,7 @@ class AggravationGame(pyspiel.Game):
 
 
 class AggravationState(pyspiel.State):
-    """`states` is the position, for our players to read. It is None until chance has chosen who begins."""
+    """A node of the game tree. `states` is its position, or None until chance has chosen who begins."""
 
     def __init__(self, game: AggravationGame, states: States | None) -> None:
         super().__init__(game)
@@ -128,7 +128,7 @@ class AggravationState(pyspiel.State):
         return f"{move.source[0]} to {move.target[0]}"
 
     def __str__(self) -> str:
-        """Equal exactly when the positions are, as OpenSpiel's tabular methods need."""
+        """The position as text. OpenSpiel's tabular methods need it to be equal exactly when the positions are."""
         if (states := self.states) is None:
             return "before the game"
         marbles = f"marbles {states.marbles[0].tolist()}"

@@ -29,7 +29,7 @@ class RLlibEnv(PettingZooEnv):
         return super().reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
-        """RLlib drops the shaping reward that comes with an agent's first observation, so it comes with the next."""
+        """Hold back the shaping reward that an agent gets before its first move, which RLlib would drop."""
         self._moved.add(self.env.agent_selection)
         observations, rewards, *rest = super().step(action)
         for agent in rewards:
@@ -44,6 +44,8 @@ class RLlibEnv(PettingZooEnv):
 
 
 class MaskedModule(TorchRLModule, ValueFunctionAPI):
+    """A small actor and critic that never choose an illegal action."""
+
     def setup(self) -> None:
         spaces: Any = self.observation_space
         (inputs,), (actions,) = spaces["observation"].shape, spaces["action_mask"].shape

@@ -1,7 +1,4 @@
-"""What Stable-Baselines3's `Monitor` keeps and logs, for all the games of a vector environment.
-
-The native vector environment as a Stable-Baselines3 VecEnv.
-"""
+"""The native vector environment as a Stable-Baselines3 `VecEnv`, with the records that SB3's `Monitor` keeps."""
 
 from __future__ import annotations
 
@@ -27,7 +24,11 @@ from aggravation_env.util.pickling import OwnsArrays
 from aggravation_env.util.seeds import Seeds, game_seeds
 from aggravation_env.util.threads import GamesLock, exclusive
 
-_HEADER_LINES = 2
+_Info = dict[str, Any]
+_ENV_IDS = ("Aggravation-v1", *TASK_IDS)
+_CUT_SHORT = "TimeLimit.truncated"
+_HEADER_LINES = 2  # of a log of episodes
+# The attributes of a `Monitor`: its lists, each with its key in an episode's info, and the methods that return one.
 _LISTS = {"episode_returns": "r", "episode_lengths": "l", "episode_times": "t"}
 _GETTERS = {
     "get_episode_rewards": "episode_returns",
@@ -35,110 +36,7 @@ _GETTERS = {
     "get_episode_times": "episode_times",
     "get_total_steps": "total_steps",
 }
-MONITOR_ATTRIBUTES = frozenset((*_LISTS, *_GETTERS, "total_steps", "t_start"))
-
-
-class Episodes(OwnsArrays):
-    def __init__(self, size: int, env_id: str, folder: str | os.PathLike | None) -> None:
-        self._t_start, self._total_steps = time.time(), 0
-        self._returns, self._lengths = np.zeros(size), np.zeros(size, np.int64)
-        # A long run has millions of episodes, so they are kept as numbers and not as objects.
-        self._rows = array.array("i")
-        self._finished: dict[str, array.array] = {"r": array.array("d"), "l": array.array("i"), "t": array.array("d")}
-        self._log = None if folder is None else _new_log(folder, {"t_start": self._t_start, "env_id": env_id})
-
-    def begin(self) -> None:
-        self._returns[:] = self._lengths[:] = 0
-
-    def add_step(self, rewards: np.ndarray) -> None:
-        self._returns += rewards
-        self._lengths += 1
-        self._total_steps += 1
-
-    def finish(self, row: int) -> dict[str, float]:
-        """The entry "episode" of that game's info."""
-        episode = {"r": float(self._returns[row]), "l": int(self._lengths[row]), "t": time.time() - self._t_start}
-        self._returns[row] = self._lengths[row] = 0
-        self._rows.append(row)
-        for key, value in episode.items():
-            self._finished[key].append(value)
-        rounded = {key: round(value, 6) for key, value in episode.items()}
-        if self._log:
-            self._log.write_row(rounded)
-        return rounded
-
-    def attribute(self, name: str, row: int) -> Any:
-        """One of `MONITOR_ATTRIBUTES`, as the `Monitor` of that game would have it."""
-        if name in _GETTERS:
-            return lambda: self.attribute(_GETTERS[name], row)
-        if name in _LISTS:
-            return np.asarray(self._finished[_LISTS[name]])[np.asarray(self._rows) == row].tolist()
-        return self._total_steps if name == "total_steps" else self._t_start
-
-    def close(self) -> None:
-        if self._log:
-            self._log.close()
-
-
-def _has_episodes(log: Path) -> bool:
-    with log.open("rb") as lines:
-        return any(itertools.islice(lines, _HEADER_LINES, None))
-
-
-def _new_log(folder: str | os.PathLike, header: dict[str, Any]) -> ResultsWriter:
-    path = user_path(folder)
-    try:
-        if any(map(_has_episodes, path.glob(f"*{Monitor.EXT}"))):
-            raise InputError(
-                f"{path} already holds a log of episodes, which would be mixed in. Give another monitor_dir."
-            )
-        files = (path / f"{number}.{Monitor.EXT}" for number in itertools.count())
-        return ResultsWriter(str(next(file for file in files if not file.exists())), header)
-    except OSError as error:
-        raise InputError(f"No log can be written in {path} ({error.strerror}). Give another monitor_dir.") from None
-
-
-_Info = dict[str, Any]
-_CUT_SHORT = "TimeLimit.truncated"
-
-
-def _native(env_id: str, num_envs: int, options: dict[str, Any]) -> AggravationVectorEnv:
-    known, name = ("Aggravation-v1", *TASK_IDS), str(env_id).removeprefix("aggravation_env:")
-    if name not in known:
-        raise InputError(f"Unknown env_id {shown(env_id)}. Use {known[0]}, or a task: {', '.join(TASK_IDS)}.")
-    options = options | {"autoreset_mode": "same_step"}
-    native = gymnasium.make_vec(name, num_envs, "vector_entry_point", None, None, **options)
-    assert isinstance(native, AggravationVectorEnv)
-    return native
-
-
-def _infos(info: _Info, more: _Info) -> list[_Info]:
-    """An info for each game under way. They are much of a step's cost, so what they share is made once."""
-    nobody_has_won = {"winners": info["winners"][0], "is_success": False}
-    common = {"action_mask": None, "seat": None, "illegal_action": False, **nobody_has_won, **more}
-    infos = list(map(dict.copy, [common] * len(info["seat"])))
-    for one, mask, seat in zip(infos, info["action_mask"], info["seat"].tolist(), strict=True):
-        one["action_mask"], one["seat"] = mask, seat
-    for row in np.flatnonzero(info["illegal_action"]).tolist():
-        infos[row]["illegal_action"] = True
-    return infos
-
-
-def _last_info(final: _Info, row: int) -> _Info:
-    return {
-        "action_mask": _row_of(final["action_mask"], row),
-        "seat": int(final["seat"][row]),
-        "illegal_action": bool(final["illegal_action"][row]),
-        "winners": _row_of(final["winners"], row),
-        "is_success": bool(final["is_success"][row]),
-    }
-
-
-def _row_of(batch: Any, row: int) -> Any:
-    """A copy, since a view would keep the whole batch in memory."""
-    if isinstance(batch, dict):
-        return {key: _row_of(part, row) for key, part in batch.items()}
-    return batch[row].copy()
+_MONITOR_ATTRIBUTES = frozenset((*_LISTS, *_GETTERS, "total_steps", "t_start"))
 
 
 class AggravationVecEnv(OwnsArrays, VecEnv):
@@ -147,31 +45,36 @@ class AggravationVecEnv(OwnsArrays, VecEnv):
     def __init__(
         self, env_id: str, num_envs: int, seed: Seeds, monitor_dir: str | os.PathLike | None, options: _Info
     ) -> None:
-        self.native = native = _native(env_id, num_envs, options)
-        self.envs, self._has_begun = native.envs, False
-        self._lock = GamesLock()
+        name = str(env_id).removeprefix("aggravation_env:")
+        if name not in _ENV_IDS:
+            raise InputError(f"Unknown env_id {shown(env_id)}. Use {_ENV_IDS[0]}, or a task: {', '.join(TASK_IDS)}.")
+        native = gymnasium.make_vec(name, num_envs, "vector_entry_point", None, None, **options)
+        assert isinstance(native, AggravationVectorEnv)
+        self.native, self.envs = native, native.envs
+        self._lock, self._has_begun = GamesLock(), False
         super().__init__(native.num_envs, native.single_observation_space, native.single_action_space)
         self.metadata = {key: native.metadata[key] for key in ("render_modes", "render_fps")}
-        self._episodes = Episodes(self.num_envs, env_id.rpartition(":")[2], monitor_dir)
+        self._episodes = _Episodes(self.num_envs, name, monitor_dir)
         self._actions: Any = None
         seeds = self.seed(seed)
         self.action_space.seed(None if seed is None else seeds[0])
 
     def seed(self, seed: Seeds = None) -> Sequence[int | None]:
-        """SB3's own gives game `i` the seed `seed + i`, with which the runs of a study would share most games."""
+        """Spread `seed` over the games. With SB3's `seed + i` for game `i`, seeds 0 and 1 would share most games."""
         chosen = super().seed()[0] if seed is None else seed  # SB3 draws it from NumPy's global generator
         self._seeds = game_seeds(chosen, self.num_envs).tolist()
         return self._seeds
 
     @exclusive
     def reset(self) -> Any:
+        """Begin new games. Those that `set_options` gave the same dict are reset together."""
         if len(self._options) != self.num_envs:
             raise InputError(f"set_options takes one dict, or a list of {self.num_envs} with one for each game.")
-        seeds, kinds = list(self._seeds), np.array([id(options) if options else 0 for options in self._options])
-        if not self._has_begun and (kinds != kinds[0]).any():  # some games cannot be reset before all have been
+        seeds, groups = list(self._seeds), np.array([id(options) if options else 0 for options in self._options])
+        if not self._has_begun and (groups != groups[0]).any():  # some games cannot be reset before all have been
             self.native.reset(seed=seeds)
-        for kind, first in zip(*np.unique(kinds, return_index=True), strict=True):
-            options = {**(self._options[first] or {}), "reset_mask": kinds == kind}
+        for group, first in zip(*np.unique(groups, return_index=True), strict=True):
+            options = {**(self._options[first] or {}), "reset_mask": groups == group}
             observations, info = self.native.reset(seed=seeds, options=options)
         self.reset_infos, self._has_begun = _infos(info, {}), True
         self._reset_seeds()
@@ -223,7 +126,7 @@ class AggravationVecEnv(OwnsArrays, VecEnv):
         return [self._attribute(attr_name, row) for row in self._rows(indices)]
 
     def _attribute(self, name: str, row: int) -> Any:
-        if name in MONITOR_ATTRIBUTES:
+        if name in _MONITOR_ATTRIBUTES:
             return self._episodes.attribute(name, row)
         if hasattr(type(self.envs[row]), name) or name in vars(self.envs[row]):
             return getattr(self.envs[row], name)
@@ -234,7 +137,7 @@ class AggravationVecEnv(OwnsArrays, VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if attr_name == "opponents":
             self.set_opponents(value, indices)
-        elif attr_name in MONITOR_ATTRIBUTES:
+        elif attr_name in _MONITOR_ATTRIBUTES:
             raise InputError(f"{attr_name} is a record of the episodes, and cannot be set.")
         else:
             for row in self._rows(indices):
@@ -254,3 +157,95 @@ class AggravationVecEnv(OwnsArrays, VecEnv):
     def close(self) -> None:
         self._episodes.close()
         self.native.close()
+
+
+def _infos(info: _Info, more: _Info) -> list[_Info]:
+    """An info for each game under way. They are much of a step's cost, so what they share is made once."""
+    nobody_has_won = {"winners": info["winners"][0], "is_success": False}
+    common = {"action_mask": None, "seat": None, "illegal_action": False, **nobody_has_won, **more}
+    infos = list(map(dict.copy, [common] * len(info["seat"])))
+    for one, mask, seat in zip(infos, info["action_mask"], info["seat"].tolist(), strict=True):
+        one["action_mask"], one["seat"] = mask, seat
+    for row in np.flatnonzero(info["illegal_action"]).tolist():
+        infos[row]["illegal_action"] = True
+    return infos
+
+
+def _last_info(final: _Info, row: int) -> _Info:
+    """The info of a game that has ended, from the native environment's "final_info"."""
+    return {
+        "action_mask": _row_of(final["action_mask"], row),
+        "seat": int(final["seat"][row]),
+        "illegal_action": bool(final["illegal_action"][row]),
+        "winners": _row_of(final["winners"], row),
+        "is_success": bool(final["is_success"][row]),
+    }
+
+
+def _row_of(batch: Any, row: int) -> Any:
+    """A copy of one game's row. A view would keep the whole batch in memory."""
+    if isinstance(batch, dict):
+        return {key: _row_of(part, row) for key, part in batch.items()}
+    return batch[row].copy()
+
+
+class _Episodes(OwnsArrays):
+    """What a `Monitor` around each game would keep, and one log for them all."""
+
+    def __init__(self, size: int, env_id: str, folder: str | os.PathLike | None) -> None:
+        self._t_start, self._total_steps = time.time(), 0
+        self._returns, self._lengths = np.zeros(size), np.zeros(size, np.int64)
+        # A long run has millions of episodes, so they are kept as numbers and not as objects.
+        self._rows = array.array("i")
+        self._finished: dict[str, array.array] = {"r": array.array("d"), "l": array.array("i"), "t": array.array("d")}
+        self._log = None if folder is None else _new_log(folder, {"t_start": self._t_start, "env_id": env_id})
+
+    def begin(self) -> None:
+        self._returns[:] = self._lengths[:] = 0
+
+    def add_step(self, rewards: np.ndarray) -> None:
+        self._returns += rewards
+        self._lengths += 1
+        self._total_steps += 1
+
+    def finish(self, row: int) -> dict[str, float]:
+        """Record the episode that a game has ended, and return it as its info holds it under "episode"."""
+        episode = {"r": float(self._returns[row]), "l": int(self._lengths[row]), "t": time.time() - self._t_start}
+        self._returns[row] = self._lengths[row] = 0
+        self._rows.append(row)
+        for key, value in episode.items():
+            self._finished[key].append(value)
+        rounded = {key: round(value, 6) for key, value in episode.items()}
+        if self._log:
+            self._log.write_row(rounded)
+        return rounded
+
+    def attribute(self, name: str, row: int) -> Any:
+        """One of `_MONITOR_ATTRIBUTES`, as the `Monitor` of that game would have it."""
+        if name in _GETTERS:
+            return lambda: self.attribute(_GETTERS[name], row)
+        if name in _LISTS:
+            return np.asarray(self._finished[_LISTS[name]])[np.asarray(self._rows) == row].tolist()
+        return self._total_steps if name == "total_steps" else self._t_start
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
+
+
+def _has_episodes(log: Path) -> bool:
+    with log.open("rb") as lines:
+        return any(itertools.islice(lines, _HEADER_LINES, None))
+
+
+def _new_log(folder: str | os.PathLike, header: dict[str, Any]) -> ResultsWriter:
+    path = user_path(folder)
+    try:
+        if any(map(_has_episodes, path.glob(f"*{Monitor.EXT}"))):
+            raise InputError(
+                f"{path} already holds a log of episodes, which would be mixed in. Give another monitor_dir."
+            )
+        files = (path / f"{number}.{Monitor.EXT}" for number in itertools.count())
+        return ResultsWriter(str(next(file for file in files if not file.exists())), header)
+    except OSError as error:
+        raise InputError(f"No log can be written in {path} ({error.strerror}). Give another monitor_dir.") from None

@@ -12,12 +12,12 @@ from aggravation_env import InputError
 
 
 def _with_mask(observation: dict[str, Any], info: dict[str, Any]) -> dict[str, Any]:
-    """The base class looks for a mask in the observation alone, and allows every action if it finds none."""
+    """Put the mask where Tianshou wants it. With `mask_in_info` it finds none, and would allow every action."""
     return observation | {"mask": (info["action_mask"] == 1).tolist()} if "action_mask" in info else observation
 
 
 class TianshouEnv(PettingZooEnv):
-    """It gives no info: Tianshou's buffers cannot hold `winners`, whose length varies."""
+    """Tianshou's wrapper without infos, since its buffers cannot hold "winners", whose length varies."""
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         return _with_mask(*super().reset(*args, **kwargs)), {}

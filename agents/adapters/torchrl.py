@@ -12,7 +12,7 @@ from aggravation_env import aggravation_v0
 
 
 class _LastMask(BaseWrapper):
-    """TorchRL draws from the selected agent's mask even once the game is over, when the AEC view leaves it empty."""
+    """Keeps the selected agent's mask from being empty: TorchRL draws an action from it even after the game."""
 
     def observe(self, agent: str) -> Any:
         seen = self.env.observe(agent)

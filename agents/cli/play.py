@@ -1,3 +1,6 @@
+"""`aggravation play`."""
+
+import functools
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,10 +32,10 @@ def play(
     rule_options: dict[str, Any],
 ) -> None:
     """Play a game yourself, in the terminal or in the browser."""
-    from aggravation_env import InputError, load_players, make_player, rules_for
+    from aggravation_env import InputError, fill_seats, load_players, make_player, rules_for
     from aggravation_env.util.imports import require_extra
 
-    from ..viewer.analysis import judge_for, strongest_judge
+    from ..viewer import analysis
     from ..viewer.human_game import HumanGame
 
     if web:
@@ -40,21 +43,17 @@ def play(
     elif port is not None:
         print("Warning: --port has no effect without --web.", file=sys.stderr)
     names = [name for part in split_players(opponents, "+") for name in split_players(part, ",")] if opponents else []
-    rules = rules_for([*names, judge], **rule_options)
-    strongest = strongest_judge(rules)
-    players: list[Any] = names or [make_player("expert" if strongest == "race" else strongest, rules)]
-    loaded = load_players(
-        players if judge is None else [*players, judge],
-        rules,
-        seed=None if seed is None else seed + 1,
-        sample=sample,
-        **loading,
-    )
-    if sample and not any(player.sample for player in loaded[: len(players)]):
+    judges = [] if judge is None else [judge]
+    rules = rules_for([*names, *judges], **rule_options)
+    strongest = functools.cache(lambda: analysis.strongest_player(rules))  # it may have to solve the game first
+    players: list[Any] = names or [make_player("expert", rules) if strongest().name == "race" else strongest()]
+    loaded = load_players([*players, *judges], rules, seed=None if seed is None else seed + 1, sample=sample, **loading)
+    others, agent = (loaded[:-1], loaded[-1]) if judges else (loaded, None)
+    if sample and not any(player.sample for player in others):
         raise InputError("--sample cannot apply: no opponent is a policy, and a judge makes no moves. Leave it out.")
     print_notes(loaded)
-    hints = judge_for(rules, agent=None if judge is None else loaded[-1])
-    human = HumanGame(rules, loaded[: len(players)], seat, seed, hints, record)
+    seated = fill_seats(others[0] if len(others) == 1 else others, rules)
+    human = HumanGame(rules, seated, seat, seed, analysis.Judge(strongest(), agent), record)
     if web:
         from ..viewer.server import serve
 

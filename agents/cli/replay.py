@@ -1,3 +1,5 @@
+"""`aggravation replay`."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,10 +21,10 @@ def replay(
     loading: dict[str, Any],
 ) -> None:
     """Step through a recorded game, with every decision graded."""
-    from aggravation_env import InputError, load_player, read_record
+    from aggravation_env import InputError, ValuePlayer, load_player, read_record
     from aggravation_env.util.files import require_new, write_atomically
 
-    from ..viewer.analysis import analyse, judge_for
+    from ..viewer import analysis
     from ..viewer.pages import animate, replay_page
     from ..viewer.terminal import step_through
 
@@ -30,21 +32,25 @@ def replay(
     for file in written:
         require_new(file)
     if judge is None and loading:
-        raise InputError(
-            f"--{next(iter(loading)).replace('_', '-')} is for a --judge of your own. Name one, or leave it out."
-        )
+        flag = "--" + next(iter(loading)).replace("_", "-")
+        raise InputError(f"{flag} is for a --judge of your own. Name one, or leave it out.")
     record = read_record(game)
     with only_results_on_stdout():
         agent = None if judge is None else load_player(judge, record.rules, **loading)
         print_notes([] if agent is None else [agent])
-        analysis = analyse(record, judge_for(record.rules, depth, agent))
+        built_in = analysis.strongest_player(record.rules)
+        if isinstance(agent, ValuePlayer):  # it grades, so the depth is its own
+            agent = load_player(agent, depth=depth)
+        elif depth:  # by its values, since `perfect` itself refuses to search
+            built_in = ValuePlayer(built_in.values, record.rules, name=built_in.name, depth=depth)
+        graded = analysis.analyse(record, analysis.Judge(built_in, agent))
     if html:
-        write_atomically(html, replay_page(record, analysis), replace=False)
+        write_atomically(html, replay_page(record, graded), replace=False)
     if gif:
         write_atomically(gif, animate(record), replace=False)
     if as_json:
-        print_json(analysis.to_dict())
+        print_json(graded.to_dict())
     elif written:
         print("Wrote", " and ".join(map(str, written)))
     else:
-        step_through(record, analysis)
+        step_through(record, graded)

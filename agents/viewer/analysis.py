@@ -1,15 +1,12 @@
-"""Who grades moves, and whose numbers are shown beside each legal move.
-
-Grade a recorded game: each roll's luck, each decision's cost, and everyone's chances.
-
-A graded game in words, for the browser and the terminal alike.
-"""
+"""Grade a game: each roll's luck, each decision's cost and everyone's chances, in numbers and then in words."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,25 +20,31 @@ from aggravation_env import (
     Rules,
     States,
     ValuePlayer,
-    load_player,
     make_player,
     player_names,
 )
-from aggravation_env.formats.checkpoint import V2
 from aggravation_env.util.reporting import Reportable
 
-from ..evaluation.scoring import require_values
 from .words import Narrator, Roll, move_text, turn_text
 
-# Under these rules champion-v2 does not beat champion-v1: see docs/baselines.md.
-_V1_IS_UNBEATEN = Rules(players=2)
+_V1_IS_UNBEATEN = Rules(players=2)  # under these rules champion-v2 does not beat champion-v1: see docs/baselines.md
+_NOTABLE_COST = 0.001  # with less, the two moves' chances may be printed alike
+_COSTLIEST = 3  # moves listed for each player
 
-Numbers = Callable[[States], np.ndarray]  # [n, actions]
+Numbers = list[float | None]  # of one move: one for each column. None is minus infinity, which JSON lacks
+
+
+def strongest_player(rules: Rules) -> ValuePlayer:
+    """The strongest built-in player that values positions under `rules`."""
+    champion = "champion" if rules == _V1_IS_UNBEATEN else "champion-v2"
+    player = make_player(next(name for name in ("perfect", champion, "race") if name in player_names(rules)), rules)
+    assert isinstance(player, ValuePlayer)
+    return player
 
 
 @dataclasses.dataclass(frozen=True)
 class Column:
-    """A number for each legal move: the mover's `chance` after it, its `probability`, or a `score`."""
+    """One player's number for each legal move: the mover's "chance" after it, its "probability", or a "score"."""
 
     player: str
     kind: str
@@ -54,19 +57,28 @@ class Column:
         return "ruled out" if number is None else f"{number:z.4g}" if self.kind == "score" else f"{number:z.1%}"
 
 
-@dataclasses.dataclass(frozen=True)
+class Hint(NamedTuple):
+    move: Move
+    chance: float  # the grader's
+    numbers: Numbers
+
+
 class Judge:
-    """Luck, costs and chances are by the values of `grader`."""
+    """Gives each legal move the numbers of a user's `agent`, if there is one, and of a `built_in` player.
 
-    grader: ValuePlayer
-    columns: dict[Column, Numbers]
+    Attributes:
+        grader: The player by whose values luck and costs are measured: the agent if it has values, else `built_in`.
+        columns: For each column, the function that gives its numbers [n, actions].
+    """
 
-    @property
-    def name(self) -> str:
-        return self.grader.name
+    def __init__(self, built_in: ValuePlayer, agent: LoadedPlayer | None = None) -> None:
+        self.grader = agent if isinstance(agent, ValuePlayer) else built_in
+        self.name = self.grader.name
+        self.columns = _columns_of(agent) if agent else {}
+        self.columns[Column(built_in.name, "chance")] = built_in.action_values
 
-    def numbers(self, games: list[Game]) -> list[dict[int, list[float | None]]]:
-        """For each game and each legal action, a number from each column. JSON has no infinity, so that is None."""
+    def numbers(self, games: list[Game]) -> list[dict[int, Numbers]]:
+        """For each game, the numbers of each legal action."""
         states = States.of(games)
         table = np.stack([numbers(states) for numbers in self.columns.values()], axis=-1)
         return [
@@ -77,13 +89,13 @@ class Judge:
             for game, row in zip(games, table, strict=True)
         ]
 
-    def chance(self, numbers: list[float | None]) -> float:
-        """The grader's, of one move's numbers."""
-        chance = numbers[list(self.columns).index(Column(self.name, "chance"))]
-        assert chance is not None  # only a score can be infinite
-        return chance
+    def hints(self, game: Game) -> list[Hint]:
+        """The legal moves, the grader's best first."""
+        numbers, own = self.numbers([game])[0], list(self.columns).index(Column(self.name, "chance"))
+        hints = [Hint(move, numbers[move.action][own] or 0.0, numbers[move.action]) for move in game.legal_moves()]
+        return sorted(hints, key=lambda hint: (-hint.chance, -hint.move.action))
 
-    def describe(self, numbers: list[float | None]) -> list[str]:
+    def describe(self, numbers: Numbers) -> list[str]:
         """One move's numbers, in a line for each player. A lone player is not named."""
         said: dict[str, list[str]] = {}
         for column, number in zip(self.columns, numbers, strict=True):
@@ -91,41 +103,17 @@ class Judge:
         return [(f"{player}: " if len(said) > 1 else "") + ", ".join(figures) for player, figures in said.items()]
 
 
-def strongest_judge(rules: Rules) -> str:
-    champion = "champion" if rules == _V1_IS_UNBEATEN else V2
-    return next(name for name in ("perfect", champion, "race") if name in player_names(rules))
-
-
-def judge_for(rules: Rules, depth: int | None = None, agent: LoadedPlayer | None = None) -> Judge:
-    """The strongest built-in player, with `agent` beside it. An agent with values grades. `depth` is the grader's."""
+def _columns_of(agent: LoadedPlayer) -> dict[Column, Callable[[States], np.ndarray]]:
     if isinstance(agent, ValuePlayer):
-        grader, strongest = require_values(load_player(agent, rules, depth=depth)), _strongest(rules, None)
-        if grader.source and grader.name == strongest.name:
-            strongest.name += " (built in)"
-        return Judge(grader, _chances(grader) | _chances(strongest))
-    columns = {} if agent is None else _scores_and_probabilities(agent)
-    grader = _strongest(rules, depth)
-    return Judge(grader, columns | _chances(grader))
-
-
-def _strongest(rules: Rules, depth: int | None) -> ValuePlayer:
-    name = strongest_judge(rules)
-    # A depth is asked of whichever player this turns out to be, so it holds for `perfect` too.
-    values = require_values(make_player(name, rules)).values
-    return ValuePlayer(values, rules, name=name, depth=depth or 0, thread_safe=True)
-
-
-def _chances(player: ValuePlayer) -> dict[Column, Numbers]:
-    return {Column(player.name, "chance"): player.action_values}
-
-
-def _scores_and_probabilities(agent: LoadedPlayer) -> dict[Column, Numbers]:
+        return {Column(agent.name, "chance"): agent.action_values}
     if agent.members != (agent,):
         raise InputError(f"{agent.name} is several players. Name one as the judge, such as {agent.members[0].name}.")
-    offered = {"probability": agent.action_probabilities, "score": agent.action_scores}
-    columns: dict[Column, Numbers] = {
-        Column(agent.name, kind): numbers for kind, numbers in offered.items() if _can_answer(numbers, agent.rules)
-    }
+    columns: dict[Column, Callable[[States], np.ndarray]] = {}
+    opening = States.of(Game(agent.rules, seed=0)).before_roll().with_every_roll()
+    for kind, numbers in ("probability", agent.action_probabilities), ("score", agent.action_scores):
+        with contextlib.suppress(InputError):  # a player's way to say that it has none. A crash is a PlayerError
+            numbers(opening)
+            columns[Column(agent.name, kind)] = numbers
     if not columns:
         raise InputError(
             f"{agent.name} has no values, probabilities or scores to judge by: it only chooses moves. Use a run, a "
@@ -134,24 +122,16 @@ def _scores_and_probabilities(agent: LoadedPlayer) -> dict[Column, Numbers]:
     return columns
 
 
-def _can_answer(numbers: Numbers, rules: Rules) -> bool:
-    try:
-        numbers(States.of(Game(rules, seed=0)).before_roll().with_every_roll())
-    except InputError:
-        return False
-    return True
-
-
 @dataclasses.dataclass(frozen=True)
 class LegalMove:
     action: int
     text: str
-    numbers: list[float | None]  # one for each of the analysis's columns
+    numbers: Numbers
 
 
 @dataclasses.dataclass(frozen=True)
 class Grade:
-    """Luck and cost are in the chance of winning of the side that rolled."""
+    """One roll, graded. Luck and cost are changes in the chance of winning of the side that rolled."""
 
     player: int
     text: str
@@ -162,6 +142,10 @@ class Grade:
     action: int  # or PASS, as is `best_action`
     best_action: int
     moves: list[LegalMove]
+
+    @property
+    def is_mistake(self) -> bool:
+        return self.cost >= _NOTABLE_COST
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,6 +158,8 @@ class Totals:
 
 @dataclasses.dataclass(frozen=True)
 class Analysis(Reportable):
+    """A graded game, as `replay --json` prints it."""
+
     judge: str
     winners: tuple[int, ...]
     totals: list[Totals]
@@ -181,9 +167,16 @@ class Analysis(Reportable):
     columns: list[Column]
 
 
+def analyse(record: Record, judge: Judge) -> Analysis:
+    grades, totals = _grades(record, judge) if record.turns else [], []
+    for player, name in enumerate(record.players):
+        own = [grade for grade in grades if grade.player == player]
+        luck, error = sum(grade.luck for grade in own), sum(grade.cost for grade in own)
+        totals.append(Totals(name, luck, error, sum(grade.best is not None for grade in own)))
+    return Analysis(judge.name, record.final_position().winners, totals, grades, list(judge.columns))
+
+
 def _grades(record: Record, judge: Judge) -> list[Grade]:
-    if not record.turns:
-        return []
     rules, games = record.rules, [game for game, _ in record.positions()]
     states, numbers = States.of(games), judge.numbers(games)
     by_roll, found = judge.grader.roll_values(states), judge.grader.successor_values(states)
@@ -208,45 +201,18 @@ def _grades(record: Record, judge: Judge) -> list[Grade]:
     return grades
 
 
-def analyse(record: Record, judge: Judge) -> Analysis:
-    grades = _grades(record, judge)
-    totals = []
-    for player, name in enumerate(record.players):
-        own = [grade for grade in grades if grade.player == player]
-        luck, error = sum(grade.luck for grade in own), sum(grade.cost for grade in own)
-        totals.append(Totals(name, luck, error, sum(grade.best is not None for grade in own)))
-    return Analysis(judge.name, record.final_position().winners, totals, grades, list(judge.columns))
-
-
-_NOTABLE_COST = 0.001  # with less, the two moves' chances may be printed alike
-_COSTLIEST = 3  # moves listed for each player
-
-
 def points(chance: float, *, signed: bool = False) -> str:
     """A difference between chances in percentage points. What rounds to nothing has no sign."""
     text = f"{100 * chance:z.1f}"
     return f"+{text}" if signed and float(text) > 0 else text
 
 
-@dataclasses.dataclass(frozen=True)
-class Option:
-    """A legal move, with a figure for each of the analysis's columns."""
+class Step(NamedTuple):
+    """One roll of a review."""
 
-    move: Move
-    words: str
-    figures: list[str]
-    is_top: list[bool]  # for each column, whether no move has more
-
-
-@dataclasses.dataclass(frozen=True)
-class Step:
     roll: Roll
     grade: Grade
-    options: list[Option]
-
-    @property
-    def is_mistake(self) -> bool:
-        return self.grade.cost >= _NOTABLE_COST
+    move_words: dict[int, str]  # by legal action
 
     @property
     def luck(self) -> str:
@@ -254,53 +220,52 @@ class Step:
 
     @property
     def verdict(self) -> str:
-        """Empty if there was no choice."""
+        """How good the move was; empty if there was no choice."""
         if self.grade.best is None:
             return ""
-        if not self.is_mistake:
+        if not self.grade.is_mistake:
             return "The best move." if self.grade.action == self.grade.best_action else "As good as the best move."
         return f"This cost {points(self.grade.cost)} points. {self.better}"
 
     @property
     def better(self) -> str:
-        return f"Better: {self.words_for(self.grade.best_action)}."
+        return f"Better: {self.move_words[self.grade.best_action]}."
 
-    def words_for(self, action: int) -> str:
-        return next(option.words for option in self.options if option.move.action == action)
+    @property
+    def choices(self) -> list[tuple[Move, Numbers]]:
+        return list(zip(self.roll.game.legal_moves(), (legal.numbers for legal in self.grade.moves), strict=True))
 
 
 class Review:
+    """An analysis in words, for the browser and the terminal alike.
+
+    Attributes:
+        players: The order in which the players' totals are shown: you, then the agent that is studied, then the rest.
+    """
+
     def __init__(self, record: Record, analysis: Analysis, narrator: Narrator) -> None:
-        self.analysis, self.narrator = analysis, narrator
+        self.analysis, self.narrator, self.result = analysis, narrator, narrator.end(analysis.winners)
         self.steps = [
-            Step(roll, grade, self._options(roll, grade))
+            Step(roll, grade, {move.action: narrator.move(roll.game, move) for move in roll.game.legal_moves()})
             for roll, grade in zip(narrator.rolls(record), analysis.turns, strict=True)
         ]
         studied = {column.player for column in analysis.columns[:-1]}  # the last is the built-in player's
         by_interest = sorted(range(record.rules.players), key=lambda player: record.players[player] not in studied)
         self.players = narrator.yours_first(by_interest)
-
-    def _options(self, roll: Roll, grade: Grade) -> list[Option]:
-        columns = self.analysis.columns
-        by_column = zip(*(legal.numbers for legal in grade.moves), strict=True)
-        tops = [max((number for number in numbers if number is not None), default=None) for numbers in by_column]
-        return [
-            Option(
-                move,
-                self.narrator.move(roll.game, move),
-                [column.figure(number) for column, number in zip(columns, legal.numbers, strict=True)],
-                [number == top for number, top in zip(legal.numbers, tops, strict=True)],
-            )
-            for move, legal in zip(roll.game.legal_moves(), grade.moves, strict=True)
-        ]
+        self.legend = (
+            f"Judged by {analysis.judge}. A point is one percentage point of the chance of winning. Luck is what "
+            "a roll gains over the average roll. A mistake loses points against the best move. Totals are sums over "
+            "the game, so they can pass 100."
+        )
 
     def costliest(self, player: int) -> list[int]:
         """The indices of a player's worst mistakes, the worst first."""
-        own = [index for index, step in enumerate(self.steps) if step.grade.player == player and step.is_mistake]
-        return sorted(own, key=lambda index: -self.steps[index].grade.cost)[:_COSTLIEST]
+        grades = self.analysis.turns
+        own = [index for index, grade in enumerate(grades) if grade.player == player and grade.is_mistake]
+        return sorted(own, key=lambda index: -grades[index].cost)[:_COSTLIEST]
 
     def remark(self, player: int) -> str:
-        """Empty unless the player has no mistake."""
+        """What stands in place of a player's mistakes if it made none; else empty."""
         if self.costliest(player):
             return ""
         is_grader = self.analysis.totals[player].name == self.analysis.judge
@@ -308,17 +273,5 @@ class Review:
 
     def summary(self, index: int) -> str:
         """A mistake in one line."""
-        step = self.steps[index]
-        return f"Roll {index + 1}, {points(step.grade.cost)} points: {step.words_for(step.grade.action)}"
-
-    @property
-    def result(self) -> str:
-        return self.narrator.end(self.analysis.winners)
-
-    @property
-    def legend(self) -> str:
-        return (
-            f"Judged by {self.analysis.judge}. A point is one percentage point of the chance of winning. Luck is what "
-            "a roll gains over the average roll. A mistake loses points against the best move. Totals are sums over "
-            "the game, so they can pass 100."
-        )
+        _, grade, move_words = self.steps[index]
+        return f"Roll {index + 1}, {points(grade.cost)} points: {move_words[grade.action]}"

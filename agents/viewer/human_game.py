@@ -1,7 +1,4 @@
-"""A person's games against opponents, for the terminal and the browser alike.
-
-A game so far, as its human player needs it: the log, what is new in it, and what to do now.
-"""
+"""A person's games against opponents, and the log that tells them, for the terminal and the browser alike."""
 
 from __future__ import annotations
 
@@ -15,19 +12,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from aggravation_env import Game, LoadedPlayer, Move, Record, Rules, Turn, fill_seats, read_record
+from aggravation_env import Game, LoadedPlayer, Move, Record, Rules, Turn, read_record
 from aggravation_env.util.checks import whole_number
 
 from .analysis import Judge
 from .words import YOU, Narrator, Roll, counted, joined
 
 _GAME_ID = re.compile(r"game-[0-9]{8}-[0-9]{6}-[0-9a-f]{6}")
-
-
-class Hint(NamedTuple):
-    move: Move
-    chance: float
-    numbers: list[float | None]  # one for each of the judge's columns
 
 
 class Outcome(NamedTuple):
@@ -37,20 +28,16 @@ class Outcome(NamedTuple):
 
 
 class HumanGame:
-    """The game always waits for the person, or is over. Its record is saved after every move."""
+    """The game under way, which always waits for the person or is over. Its record is saved after every move.
+
+    `opponents` has a player for each seat to the left of the person's `seat`.
+    """
 
     def __init__(
-        self,
-        rules: Rules,
-        opponents: Sequence[LoadedPlayer],
-        seat: int,
-        seed: int | None,
-        judge: Judge,
-        folder: Path,
+        self, rules: Rules, opponents: Sequence[LoadedPlayer], seat: int, seed: int | None, judge: Judge, folder: Path
     ) -> None:
         self.rules, self.judge, self.seat = rules, judge, whole_number("seat", seat, 0, rules.players - 1)
-        seated = fill_seats(opponents[0] if len(opponents) == 1 else opponents, rules)
-        self._others = {(seat + offset) % rules.players: player for offset, player in enumerate(seated, start=1)}
+        self._others = {(seat + offset) % rules.players: player for offset, player in enumerate(opponents, start=1)}
         self.names = [self._others[player].name if player != seat else YOU for player in range(rules.players)]
         self._seed, self._folder = seed, folder
         self.outcomes: dict[str, Outcome] = {}  # of each game so far, by its id: the name of its record
@@ -62,13 +49,14 @@ class HumanGame:
         self._seed = None if self._seed is None else self._seed + 1
 
     def play(self, move: Move) -> None:
-        """If the move is illegal, an opponent fails or the record cannot be saved, nothing changes."""
+        """Play the person's move. If it is illegal, an opponent fails or the record is not saved, nothing changes."""
         game = copy.deepcopy(self.game)
         turn = Turn(game.player, game.roll, move)
         game.play(move)
         self._go_on(game, [*self.record.turns, turn], self.path)
 
     def _go_on(self, game: Game, turns: list[Turn], path: Path) -> None:
+        """Play `game` up to the person's next move, save it, and only then make it the game under way."""
         while not game.winners and not (game.player == self.seat and game.legal_moves()):
             move = self._others[game.player].choose(game) if game.legal_moves() else None
             turns.append(Turn(game.player, game.roll, move))
@@ -78,15 +66,6 @@ class HumanGame:
         self.game, self.record, self.path = game, record, path
         self.outcomes[path.stem] = Outcome(game.winners, len(turns), time.strftime("%H:%M"))
         self.token = secrets.token_hex(8)  # names this state, so that a request made for an earlier one is known
-
-    def hints(self) -> list[Hint]:
-        """The legal moves and the judge's chance of winning after each, best first."""
-        numbers = self.judge.numbers([self.game])[0]
-        hints = [
-            Hint(move, self.judge.chance(numbers[move.action]), numbers[move.action])
-            for move in self.game.legal_moves()
-        ]
-        return sorted(hints, key=lambda hint: (-hint.chance, -hint.move.action))
 
     def record_of(self, game_id: str) -> Record | None:
         """This game, or an earlier one in the same folder."""
@@ -115,7 +94,7 @@ class GameLog:
 
 
 def game_log(narrator: Narrator, rolls: list[Roll], game: Game) -> GameLog:
-    """`game` is the position after `rolls`: your turn, or the end."""
+    """The log of `rolls`, after which `game` is the position: your turn, or the end."""
     entries = []
     for are_moves, group in itertools.groupby(enumerate(rolls), key=lambda pair: pair[1].move is not None):
         run = dict(group)
@@ -143,7 +122,7 @@ def _kind(narrator: Narrator, roll: Roll) -> str:
 
 
 def _passes(narrator: Narrator, last: int, passes: list[Roll]) -> Entry:
-    """The reasons for your own passes stay in sight."""
+    """Passes in a row, folded into one entry that still gives the reasons for your own."""
     if len(passes) == 1:
         return Entry(last, "passes", passes[0].words, [])
     your_dice: dict[str, list[int]] = {}

@@ -1,25 +1,21 @@
-"""What the browser is given: each page as one file, and the state of a game in play.
-
-A recorded game as a GIF.
-"""
+"""Games as pictures: the two pages for the browser, each one file, and the GIF."""
 
 from __future__ import annotations
 
 import base64
 import dataclasses
 import hashlib
+import importlib.resources
 import io
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
 from aggravation_env import InputError, Move, Record, Rules, board_drawing, draw_image
-from aggravation_env.util.files import shipped_folder
 
-from .analysis import Analysis, Review, Step, points
+from .analysis import Analysis, Column, Review, Step, points
 from .human_game import HumanGame, game_log
 from .words import (
     Narrator,
@@ -34,14 +30,99 @@ from .words import (
     your_seat,
 )
 
-_FILES = Path(__file__).parent / "static"
+MAX_FRAMES = 3000
+_MOVE_MS, _END_MS = 450, 2500
 _ALLOWED = "style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
+
+
+def replay_page(record: Record, analysis: Analysis, address: str | None = None) -> str:
+    """The review of a game. With the `address` at which a server has it, the page links to that server."""
+    narrator = Narrator(record.rules, your_seat(record))
+    review = Review(record, analysis, narrator)
+    totals = [
+        {
+            "player": player,
+            "luck": points(analysis.totals[player].luck, signed=True),
+            "lost": points(analysis.totals[player].error),
+            "costliest": [{"step": index, "words": review.summary(index)} for index in review.costliest(player)],
+            "remark": review.remark(player),
+        }
+        for player in review.players
+    ]
+    data = {
+        "address": address,
+        "steps": [_step(step, analysis.columns) for step in review.steps],
+        "end": {"marbles": record.final_position().marbles, "winners": analysis.winners, "words": review.result},
+        "columns": [{"player": column.player, "heading": column.heading} for column in analysis.columns],
+        "sides": [capitalized(narrator.side(side)) for side in range(record.rules.sides)],
+        "totals": totals,
+        "legend": review.legend,
+    }
+    return _page("replay", "Aggravation: review", ["graph"], _table(narrator, record) | data)
+
+
+def play_page(human: HumanGame, server: str) -> str:
+    """The page for playing, which asks the server with the id `server` for each `play_state`."""
+    data = _table(Narrator(human.rules, human.seat), human.record) | {"server": server}
+    return _page("play", "Aggravation", ["log"], data)
+
+
+def play_state(human: HumanGame) -> dict[str, Any]:
+    """The game under way. Its "frames" are each roll with the marbles before it, and then the position now."""
+    rules, game, narrator = human.rules, human.game, Narrator(human.rules, human.seat)
+    rolls = narrator.rolls(human.record)
+    frames = [
+        {
+            "marbles": roll.game.marbles,
+            "player": turn.player,
+            "roll": turn.roll,
+            "move": turn.move._asdict() if turn.move else None,
+            "text": turn_text(rules, turn),
+            "words": roll.words,
+        }
+        for roll, turn in zip(rolls, human.record.turns, strict=True)
+    ]
+    now = {"marbles": game.marbles, "winners": game.winners, "text": end_text(game.winners)}
+    return {
+        "token": human.token,
+        "seat": human.seat,
+        "names": human.names,
+        "frames": [*frames, now if game.winners else now | {"player": game.player, "roll": game.roll}],
+        "moves": [
+            _move(rules, move, narrator.move(game, move)) | {"text": move_text(rules, move)}
+            for move in game.legal_moves()
+        ],
+        "log": dataclasses.asdict(game_log(narrator, rolls, game)),
+        "games": [
+            {"id": game_id, "words": f"{time}, {counted(count, 'roll')}. {narrator.end(winners)}"}
+            for game_id, (winners, count, time) in human.outcomes.items()
+        ],
+    }
+
+
+def animate(record: Record) -> bytes:
+    """A GIF with a frame for each move: the die about to be used, and the path of the move before."""
+    moves = [(game, move) for game, move in record.positions() if move]
+    if len(moves) >= MAX_FRAMES:
+        raise InputError(f"A GIF holds at most {MAX_FRAMES:,} moves, and this game has {len(moves):,}. Use --html.")
+    games = [*(game for game, _ in moves), record.final_position()]
+    palette = draw_image(games[0]).quantize(96)
+
+    def frames() -> Iterator[Image.Image]:
+        for game, last in zip(games, [None, *(move for _, move in moves)], strict=True):
+            yield draw_image(game, last).quantize(palette=palette, dither=Image.Dither.NONE)
+
+    file, images = io.BytesIO(), frames()
+    next(images).save(
+        file, "GIF", save_all=True, append_images=images, duration=[*[_MOVE_MS] * len(moves), _END_MS], loop=0
+    )
+    return file.getvalue()
 
 
 def _page(name: str, title: str, scripts: list[str], data: dict[str, Any]) -> str:
     """One file with its style, script and data inside. Its policy lets nothing else load or run."""
     files = [f"{name}.html", "style.css", *(f"{script}.js" for script in ("common", "board", *scripts, name))]
-    folder = shipped_folder(_FILES)
+    folder = importlib.resources.files(__package__) / "static"
     body, style, *parts = ((folder / file).read_text(encoding="utf-8") for file in files)
     script = "\n".join(parts)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -81,8 +162,10 @@ def _move(rules: Rules, move: Move, words: str) -> dict[str, Any]:
     return {**move._asdict(), "words": capitalized(words), "holes": holes_text(rules, move)}
 
 
-def _step(step: Step) -> dict[str, Any]:
+def _step(step: Step, columns: list[Column]) -> dict[str, Any]:
     game, grade = step.roll.game, step.grade
+    by_column = zip(*(legal.numbers for legal in grade.moves), strict=True)
+    tops = [max((number for number in numbers if number is not None), default=None) for numbers in by_column]
     return {
         "marbles": game.marbles,
         "player": game.player,
@@ -93,96 +176,13 @@ def _step(step: Step) -> dict[str, Any]:
         "verdict": step.verdict,
         "chances": [round(max(chance, 0.0), 4) for chance in grade.chances],
         "played": grade.action,
-        "better": grade.best_action if step.is_mistake else None,
+        "better": grade.best_action if grade.is_mistake else None,
         "moves": [
-            _move(game.rules, option.move, option.words) | {"figures": option.figures, "isTop": option.is_top}
-            for option in step.options
+            {
+                **_move(game.rules, move, step.move_words[move.action]),
+                "figures": list(map(Column.figure, columns, numbers)),
+                "isTop": [number == top for number, top in zip(numbers, tops, strict=True)],
+            }
+            for move, numbers in step.choices
         ],
     }
-
-
-def replay_page(record: Record, analysis: Analysis, address: str | None = None) -> str:
-    """With the `address` at which a server has this game, the page links to the server. Otherwise it stands alone."""
-    narrator = Narrator(record.rules, your_seat(record))
-    review = Review(record, analysis, narrator)
-    totals = [
-        {
-            "player": player,
-            "luck": points(analysis.totals[player].luck, signed=True),
-            "lost": points(analysis.totals[player].error),
-            "costliest": [{"step": index, "words": review.summary(index)} for index in review.costliest(player)],
-            "remark": review.remark(player),
-        }
-        for player in review.players
-    ]
-    data = {
-        "address": address,
-        "steps": [_step(step) for step in review.steps],
-        "end": {"marbles": record.final_position().marbles, "winners": analysis.winners, "words": review.result},
-        "columns": [{"player": column.player, "heading": column.heading} for column in analysis.columns],
-        "sides": [capitalized(narrator.side(side)) for side in range(record.rules.sides)],
-        "totals": totals,
-        "legend": review.legend,
-    }
-    return _page("replay", "Aggravation: review", ["graph"], _table(narrator, record) | data)
-
-
-def play_page(human: HumanGame, server: str) -> str:
-    data = _table(Narrator(human.rules, human.seat), human.record) | {"server": server}
-    return _page("play", "Aggravation", ["log"], data)
-
-
-def play_state(human: HumanGame) -> dict[str, Any]:
-    """Its `frames` are each roll with the marbles before it, and last the position now."""
-    rules, game, narrator = human.rules, human.game, Narrator(human.rules, human.seat)
-    rolls = narrator.rolls(human.record)
-    frames = [
-        {
-            "marbles": roll.game.marbles,
-            "player": turn.player,
-            "roll": turn.roll,
-            "move": turn.move._asdict() if turn.move else None,
-            "text": turn_text(rules, turn),
-            "words": roll.words,
-        }
-        for roll, turn in zip(rolls, human.record.turns, strict=True)
-    ]
-    now = {"marbles": game.marbles, "winners": game.winners, "text": end_text(game.winners)}
-    return {
-        "token": human.token,
-        "seat": human.seat,
-        "names": human.names,
-        "frames": [*frames, now if game.winners else now | {"player": game.player, "roll": game.roll}],
-        "moves": [
-            _move(rules, move, narrator.move(game, move)) | {"text": move_text(rules, move)}
-            for move in game.legal_moves()
-        ],
-        "log": dataclasses.asdict(game_log(narrator, rolls, game)),
-        "games": [
-            {"id": game_id, "words": f"{time}, {counted(count, 'roll')}. {narrator.end(winners)}"}
-            for game_id, (winners, count, time) in human.outcomes.items()
-        ],
-    }
-
-
-MAX_FRAMES = 3000
-_MOVE_MS, _END_MS = 450, 2500
-
-
-def animate(record: Record) -> bytes:
-    """One frame for each move: the die about to be used, and the path of the move before."""
-    moves = [(game, move) for game, move in record.positions() if move]
-    if len(moves) >= MAX_FRAMES:
-        raise InputError(f"A GIF holds at most {MAX_FRAMES:,} moves, and this game has {len(moves):,}. Use --html.")
-    games = [*(game for game, _ in moves), record.final_position()]
-    palette = draw_image(games[0]).quantize(96)
-
-    def frames() -> Iterator[Image.Image]:
-        for game, last in zip(games, [None, *(move for _, move in moves)], strict=True):
-            yield draw_image(game, last).quantize(palette=palette, dither=Image.Dither.NONE)
-
-    file, images = io.BytesIO(), frames()
-    next(images).save(
-        file, "GIF", save_all=True, append_images=images, duration=[*[_MOVE_MS] * len(moves), _END_MS], loop=0
-    )
-    return file.getvalue()

@@ -16,7 +16,7 @@ from aggravation_env import InputError, PlayerError, Record
 from aggravation_env.util.checks import whole_number
 
 from ..text import printable
-from .analysis import analyse, judge_for
+from .analysis import Judge, analyse, strongest_player
 from .human_game import HumanGame
 from .pages import play_page, play_state, replay_page
 
@@ -24,49 +24,21 @@ HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 512
 
 
-def _require_local(request: flask.Request) -> None:
-    """Refuse other sites' pages, and names that were pointed at loopback."""
-    host, port = request.headers.get("Host", ""), request.environ["SERVER_PORT"]
-    if (host if ":" in host else f"{host}:80") not in (f"{HOST}:{port}", f"localhost:{port}"):
-        flask.abort(403, f"Open this page as http://{HOST}:{port}/.")
-    if request.headers.get("Origin") not in (None, f"http://{host}"):
-        flask.abort(403, "Requests from other sites are refused.")
-
-
-def _body(human: HumanGame, *keys: str) -> dict[str, Any]:
-    body = flask.request.get_json()
-    if not isinstance(body, dict) or set(body) != {"token", *keys}:
-        flask.abort(400, f"Send a JSON object with just: {', '.join(['token', *keys])}.")
-    if body["token"] != human.token:
-        flask.abort(409, "The game has moved on since this page last saw it.")
-    return body
-
-
-def _error(message: str) -> Any:
-    """A page for someone who followed a link, and JSON for a script."""
-    if flask.request.accept_mimetypes.best_match(["application/json", "text/html"]) != "text/html":
-        return {"error": message}
-    body = f'<p>{html.escape(message)}</p><p><a href="/">Back to play</a></p>'
-    return f'<!doctype html><html lang="en"><title>Aggravation</title><main>{body}</main></html>'
-
-
-def _record(human: HumanGame, game_id: str) -> Record:
-    return human.record_of(game_id) or flask.abort(404, "There is no such game in this server's --record folder.")
-
-
-def _review(human: HumanGame, game_id: str, address: str | None) -> str:
-    record = _record(human, game_id)
-    judge = human.judge if record.rules == human.rules else judge_for(record.rules)
-    return replay_page(record, analyse(record, judge), address)
-
-
-def _download(text: str, name: str, kind: str) -> flask.Response:
-    return flask.Response(text, mimetype=kind, headers={"Content-Disposition": f'attachment; filename="{name}"'})
+def serve(human: HumanGame, port: int) -> None:
+    port = whole_number("port", port, 0, 65_535)
+    try:
+        server: Any = waitress.create_server(create_app(human), host=HOST, port=port, max_request_body_size=1 << 16)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on port {port}: {error.strerror}. Choose another --port, or 0 for any."
+        ) from None
+    print(f"Play at http://{HOST}:{server.effective_port}/ and stop with Ctrl-C.", flush=True)
+    server.run()
 
 
 def create_app(human: HumanGame) -> flask.Flask:
     app, lock = flask.Flask(__name__, static_folder=None), threading.Lock()
-    server_id = secrets.token_hex(8)  # a page that another server gave out may have another board
+    server_id = secrets.token_hex(8)  # by which a page notices a restart, after which the board may be another
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.before_request(lambda: _require_local(flask.request))
 
@@ -106,7 +78,7 @@ def create_app(human: HumanGame) -> flask.Flask:
         with lock:
             moves = [
                 {"action": move.action, "chance": chance, "lines": human.judge.describe(numbers)}
-                for move, chance, numbers in human.hints()
+                for move, chance, numbers in human.judge.hints(human.game)
             ]
             return {"token": human.token, "judge": human.judge.name, "moves": moves}
 
@@ -147,13 +119,42 @@ def create_app(human: HumanGame) -> flask.Flask:
     return app
 
 
-def serve(human: HumanGame, port: int) -> None:
-    port = whole_number("port", port, 0, 65_535)
-    try:
-        server: Any = waitress.create_server(create_app(human), host=HOST, port=port, max_request_body_size=1 << 16)
-    except OSError as error:
-        raise InputError(
-            f"Cannot listen on port {port}: {error.strerror}. Choose another --port, or 0 for any."
-        ) from None
-    print(f"Play at http://{HOST}:{server.effective_port}/ and stop with Ctrl-C.", flush=True)
-    server.run()
+def _require_local(request: flask.Request) -> None:
+    """Refuse other sites' pages, and names that were pointed at loopback."""
+    host, port = request.headers.get("Host", ""), request.environ["SERVER_PORT"]
+    if (host if ":" in host else f"{host}:80") not in (f"{HOST}:{port}", f"localhost:{port}"):
+        flask.abort(403, f"Open this page as http://{HOST}:{port}/.")
+    if request.headers.get("Origin") not in (None, f"http://{host}"):
+        flask.abort(403, "Requests from other sites are refused.")
+
+
+def _body(human: HumanGame, *keys: str) -> dict[str, Any]:
+    """The request's JSON, which must hold just `keys` and the token of the game as it stands."""
+    body = flask.request.get_json()
+    if not isinstance(body, dict) or set(body) != {"token", *keys}:
+        flask.abort(400, f"Send a JSON object with just: {', '.join(['token', *keys])}.")
+    if body["token"] != human.token:
+        flask.abort(409, "The game has moved on since this page last saw it.")
+    return body
+
+
+def _error(message: str) -> Any:
+    """A page for someone who followed a link, and JSON for a script."""
+    if flask.request.accept_mimetypes.best_match(["application/json", "text/html"]) != "text/html":
+        return {"error": message}
+    body = f'<p>{html.escape(message)}</p><p><a href="/">Back to play</a></p>'
+    return f'<!doctype html><html lang="en"><title>Aggravation</title><main>{body}</main></html>'
+
+
+def _record(human: HumanGame, game_id: str) -> Record:
+    return human.record_of(game_id) or flask.abort(404, "There is no such game in this server's --record folder.")
+
+
+def _review(human: HumanGame, game_id: str, address: str | None) -> str:
+    record = _record(human, game_id)
+    judge = human.judge if record.rules == human.rules else Judge(strongest_player(record.rules))
+    return replay_page(record, analyse(record, judge), address)
+
+
+def _download(text: str, name: str, kind: str) -> flask.Response:
+    return flask.Response(text, mimetype=kind, headers={"Content-Disposition": f'attachment; filename="{name}"'})

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from aggravation_env import Game, Move, Record, draw_text
 
 from ..text import printable
-from .analysis import Analysis, Column, Review, analyse, points
+from .analysis import Analysis, Column, Numbers, Review, analyse, points
 from .human_game import HumanGame, game_log
 from .words import Narrator, capitalized, counted, goal, hole_text, holes_text, how_to_play, your_seat
 
@@ -21,64 +21,8 @@ _LEGEND = (
 _WIDTH = 100
 
 
-def _ask(prompt: str) -> str:
-    try:
-        return input(prompt).strip().lower()
-    except EOFError:
-        return "q"
-
-
-def _print_wrapped(text: str) -> None:
-    print(textwrap.fill(printable(text), _WIDTH))
-
-
-def _print_board(narrator: Narrator, game: Game, last_move: Move | None) -> None:
-    """The drawing's own last lines call players by number, and give the die of the roll to come."""
-    print("\n" + draw_text(game, last_move).rpartition("\n\n")[0] + "\n")
-    for player, holes in enumerate(game.marbles):
-        name = f"You ({player})" if player == narrator.you else narrator.name(player)
-        print(f"{name}: {', '.join(hole_text(game.rules, hole) for hole in holes)}")
-
-
-def _move_line(narrator: Narrator, game: Game, move: Move) -> str:
-    return f"{capitalized(narrator.move(game, move))} [{holes_text(game.rules, move)}]"
-
-
-def _print_figures(columns: Iterable[Column], rows: Iterable[tuple[list[str], str]]) -> None:
-    """Each row is a move's figures, and its words."""
-    headings = [printable(f"{column.player}: {column.heading}") for column in columns]
-    print("   ", "  ".join(headings))
-    for figures, words in rows:
-        print("   ", *(f"{figure:>{len(heading)}} " for figure, heading in zip(figures, headings, strict=True)), words)
-
-
-def _print_step(review: Review, index: int, with_options: bool) -> None:
-    step = review.steps[index]
-    game, played, words = step.roll
-    holes = f" [{holes_text(game.rules, played)}]" if played else ""
-    print(f"{index + 1}. {words}{holes} {step.luck} {step.verdict}".rstrip())
-    if with_options and len(step.options) > 1:
-        rows = (
-            (option.figures, _move_line(review.narrator, game, option.move) + " (played)" * (option.move == played))
-            for option in step.options
-        )
-        _print_figures(review.analysis.columns, rows)
-
-
-def _print_summary(review: Review) -> None:
-    print(f"\n{review.result}")
-    _print_wrapped(review.legend)
-    for player in review.players:
-        total = review.analysis.totals[player]
-        who = "You" if player == review.narrator.you else f"{review.narrator.name(player)}, {printable(total.name)}"
-        lost = f"{points(total.error)} lost by mistakes in {counted(total.decisions, 'decision')}"
-        print(f"{who}: {points(total.luck, signed=True)} points of luck, {lost}. {review.remark(player)}".rstrip())
-        for index in review.costliest(player):
-            print(f"  {review.summary(index)}. {review.steps[index].better}")
-
-
 def step_through(record: Record, analysis: Analysis) -> None:
-    """One roll at a time for a person; everything at once into a pipe."""
+    """Print the review of a game: one roll at a time for a person, and everything at once into a pipe."""
     narrator = Narrator(record.rules, your_seat(record), numbered=True)
     review = Review(record, analysis, narrator)
     if teams := narrator.teams():
@@ -87,20 +31,24 @@ def step_through(record: Record, analysis: Analysis) -> None:
         _browse(review, record.final_position())
     else:
         for index in range(len(review.steps)):
-            _print_step(review, index, with_options=len(analysis.columns) > 1)
+            _print_step(review, index, with_numbers=len(analysis.columns) > 1)
         _print_board(narrator, record.final_position(), None)
     _print_summary(review)
 
 
 def _browse(review: Review, final: Game) -> None:
-    """`shown` counts the rolls that have been played on the board that is printed."""
+    """Print the board after `shown` rolls and ask where to go next, until the person quits."""
     steps, you, shown = review.steps, review.narrator.you, 0
     games = [*(step.roll.game for step in steps), final]
-    mistakes = [at for at, step in enumerate(steps, start=1) if step.is_mistake and you in (None, step.grade.player)]
+    grades = enumerate(review.analysis.turns, start=1)
+    mistakes = [at for at, grade in grades if grade.is_mistake and you in (None, grade.player)]
     choices = f"Enter: next, b: back, m: {'' if you is None else 'your '}next mistake, a number: go there, q: quit"
     while True:
         _print_board(review.narrator, games[shown], steps[shown - 1].roll.move if shown else None)
-        _print_step(review, shown - 1, with_options=True) if shown else _print_wrapped(_LEGEND)
+        if shown:
+            _print_step(review, shown - 1, with_numbers=True)
+        else:
+            _print_wrapped(_LEGEND)
         targets = {"": shown + 1, "b": shown - 1}
         if mistakes:
             targets["m"] = next((at for at in mistakes if at > shown), mistakes[0])
@@ -141,13 +89,69 @@ def _take_turn(human: HumanGame, narrator: Narrator) -> bool:
             human.play(moves[answer or "1"])
             return True
         if answer in ("h", "hint"):
-            columns = list(human.judge.columns)
             print(printable(f"The best first, as {human.judge.name} judges them:"))
-            rows = ((list(map(Column.figure, columns, hint.numbers)), lines[hint.move]) for hint in human.hints())
-            _print_figures(columns, rows)
+            rows = ((hint.numbers, lines[hint.move]) for hint in human.judge.hints(human.game))
+            _print_numbers(list(human.judge.columns), rows)
         elif answer in ("r", "rules"):
             for heading, text in how_to_play(human.rules).items():
                 _print_wrapped(f"{heading}. {text}")
         else:
             print("Type a number from the list, h, r or q.")
     return False
+
+
+def _ask(prompt: str) -> str:
+    try:
+        return input(prompt).strip().lower()
+    except EOFError:
+        return "q"
+
+
+def _print_wrapped(text: str) -> None:
+    print(textwrap.fill(printable(text), _WIDTH))
+
+
+def _print_board(narrator: Narrator, game: Game, last_move: Move | None) -> None:
+    """The board and each player's holes. The drawing's caption would give the next die away, so it is left out."""
+    print("\n" + draw_text(game, last_move).rpartition("\n\n")[0] + "\n")
+    for player, holes in enumerate(game.marbles):
+        name = f"You ({player})" if player == narrator.you else narrator.name(player)
+        print(f"{name}: {', '.join(hole_text(game.rules, hole) for hole in holes)}")
+
+
+def _move_line(narrator: Narrator, game: Game, move: Move) -> str:
+    return f"{capitalized(narrator.move(game, move))} [{holes_text(game.rules, move)}]"
+
+
+def _print_numbers(columns: list[Column], rows: Iterable[tuple[Numbers, str]]) -> None:
+    """A table with a row for each move: its numbers, and then its words."""
+    headings = [printable(f"{column.player}: {column.heading}") for column in columns]
+    print("   ", "  ".join(headings))
+    for numbers, words in rows:
+        figures = map(Column.figure, columns, numbers)
+        print("   ", *(f"{figure:>{len(heading)}} " for figure, heading in zip(figures, headings, strict=True)), words)
+
+
+def _print_step(review: Review, index: int, with_numbers: bool) -> None:
+    step = review.steps[index]
+    game, played, words = step.roll
+    holes = f" [{holes_text(game.rules, played)}]" if played else ""
+    print(f"{index + 1}. {words}{holes} {step.luck} {step.verdict}".rstrip())
+    if with_numbers and len(step.grade.moves) > 1:
+        rows = (
+            (numbers, _move_line(review.narrator, game, move) + " (played)" * (move == played))
+            for move, numbers in step.choices
+        )
+        _print_numbers(review.analysis.columns, rows)
+
+
+def _print_summary(review: Review) -> None:
+    print(f"\n{review.result}")
+    _print_wrapped(review.legend)
+    for player in review.players:
+        total = review.analysis.totals[player]
+        who = "You" if player == review.narrator.you else f"{review.narrator.name(player)}, {printable(total.name)}"
+        lost = f"{points(total.error)} lost by mistakes in {counted(total.decisions, 'decision')}"
+        print(f"{who}: {points(total.luck, signed=True)} points of luck, {lost}. {review.remark(player)}".rstrip())
+        for index in review.costliest(player):
+            print(f"  {review.summary(index)}. {review.steps[index].better}")

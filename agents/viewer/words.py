@@ -1,9 +1,4 @@
-"""Moves by the numbers of their holes. Programs read these texts in JSON, so they do not change.
-
-Players, moves and rolls in words, for the browser and the terminal alike.
-
-The rules, told to a person who is about to play.
-"""
+"""The game in words, for the browser and the terminal alike: players, moves, rolls and the rules."""
 
 from __future__ import annotations
 
@@ -12,35 +7,6 @@ from typing import NamedTuple
 
 from aggravation_env import Board, Game, Move, Record, Rules, Turn
 
-
-def hole_text(rules: Rules, hole: int) -> str:
-    board = Board(rules)
-    if named := {0: "Base", 1: "Start", board.center: "the center"}.get(hole):
-        return named
-    return f"Home {hole}" if board.is_home(hole) else f"star {hole}" if hole in board.stars else str(hole)
-
-
-def holes_text(rules: Rules, move: Move) -> str:
-    return f"{hole_text(rules, move.source)} to {hole_text(rules, move.target)}"
-
-
-def move_text(rules: Rules, move: Move) -> str:
-    hit = "" if move.aggravates is None else f", aggravating player {move.aggravates}"
-    return holes_text(rules, move) + hit
-
-
-def turn_text(rules: Rules, turn: Turn) -> str:
-    partner = f" for player {turn.move.owner}" if turn.move and turn.move.owner != turn.player else ""
-    played = move_text(rules, turn.move) if turn.move else "no move"
-    return f"Player {turn.player} rolls {turn.roll}{partner}: {played}."
-
-
-def end_text(winners: tuple[int, ...]) -> str:
-    if not winners:
-        return "The game is unfinished."
-    return f"Players {' and '.join(map(str, winners))} win." if len(winners) > 1 else f"Player {winners[0]} wins."
-
-
 YOU = "you"  # a person's name in a record
 _BASE, _DIE = 0, range(1, 7)
 _COLOURS = ("Blue", "Orange", "Green", "Yellow", "Pink", "Black")  # as `board_drawing` paints them
@@ -48,31 +14,16 @@ _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 _RANKS = {2: ("front", "rear"), 3: ("front", "middle", "rear"), 4: ("front", "second", "third", "rear")}
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def joined(words: Iterable[object], last: str = "and") -> str:
-    *first, final = map(str, words)
-    return f"{', '.join(first)} {last} {final}" if first else final
-
-
-def capitalized(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
-def your_seat(record: Record) -> int | None:
-    return record.players.index(YOU) if record.players.count(YOU) == 1 else None
-
-
 class Roll(NamedTuple):
+    """One roll of a record, with the sentence that tells it."""
+
     game: Game  # with this die cast
     move: Move | None
     words: str
 
 
 class Narrator:
-    """Speaks to the player `you`, if there is one. With `numbered`, a colour comes with the digit on its marbles."""
+    """Tells a game to the player `you`, if there is one. With `numbered`, each colour comes with its player number."""
 
     def __init__(self, rules: Rules, you: int | None, *, numbered: bool = False) -> None:
         self.rules, self.you, self._board, self._numbered = rules, you, Board(rules), numbered
@@ -99,7 +50,7 @@ class Narrator:
         return self.you in self.members(player % self.rules.sides)
 
     def teams(self) -> str:
-        """Empty if there are none."""
+        """Who plays against whom; empty in a game without teams."""
         sides = sorted(range(self.rules.teams or 0), key=lambda side: not self.is_on_your_side(side))
         return f"Teams: {' against '.join(map(self.side, sides))}." if sides else ""
 
@@ -110,7 +61,7 @@ class Narrator:
         return capitalized(f"{self.side(winners[0])} {verb}{'!' if self.you in winners else '.'}")
 
     def move(self, game: Game, move: Move) -> str:
-        """No two legal moves of a position get the same words."""
+        """A legal move in words, which differ from those of every other in the position."""
         if move.aggravates is None:
             return self._motion(game, move)
         is_partner = move.aggravates % self.rules.sides == move.owner % self.rules.sides
@@ -214,3 +165,52 @@ def how_to_play(rules: Rules) -> dict[str, str]:
             "Partners can hit each other. Once all your marbles are Home, you use your turns to move a partner's."
         )
     return told
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def joined(words: Iterable[object], last: str = "and") -> str:
+    *first, final = map(str, words)
+    return f"{', '.join(first)} {last} {final}" if first else final
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def your_seat(record: Record) -> int | None:
+    """The player number of the person in a record, if it has exactly one."""
+    return record.players.index(YOU) if record.players.count(YOU) == 1 else None
+
+
+# The rest tells moves by the numbers of their holes. Programs read these texts in JSON, so they do not change.
+
+
+def hole_text(rules: Rules, hole: int) -> str:
+    board = Board(rules)
+    if named := {0: "Base", 1: "Start", board.center: "the center"}.get(hole):
+        return named
+    return f"Home {hole}" if board.is_home(hole) else f"star {hole}" if hole in board.stars else str(hole)
+
+
+def holes_text(rules: Rules, move: Move) -> str:
+    return f"{hole_text(rules, move.source)} to {hole_text(rules, move.target)}"
+
+
+def move_text(rules: Rules, move: Move) -> str:
+    hit = "" if move.aggravates is None else f", aggravating player {move.aggravates}"
+    return holes_text(rules, move) + hit
+
+
+def turn_text(rules: Rules, turn: Turn) -> str:
+    partner = f" for player {turn.move.owner}" if turn.move and turn.move.owner != turn.player else ""
+    played = move_text(rules, turn.move) if turn.move else "no move"
+    return f"Player {turn.player} rolls {turn.roll}{partner}: {played}."
+
+
+def end_text(winners: tuple[int, ...]) -> str:
+    if not winners:
+        return "The game is unfinished."
+    return f"Players {' and '.join(map(str, winners))} win." if len(winners) > 1 else f"Player {winners[0]} wins."

@@ -5,12 +5,16 @@ import shutil
 import pytest
 from PIL import Image
 
-from aggravation_agents.viewer.analysis import analyse, judge_for
+from aggravation_agents.viewer.analysis import Judge, analyse, strongest_player
 from aggravation_env import Record, Rules, States, load_player, read_record
 from support import DATA, recorded_game
 
 ONE = Rules(players=2, marbles=1)
 POLICY = str(DATA / "formats" / "run-1")
+
+
+def judge_for(rules):
+    return Judge(strongest_player(rules))
 
 
 class Keyboard(io.StringIO):
@@ -189,8 +193,8 @@ def test_judges_of_other_kinds(cli, tmp_path, write_module):
 def test_a_file_with_the_champions_name_is_told_from_it(cli, tmp_path):
     shutil.copy(DATA / "formats" / "pooled-2.safetensors", tmp_path / "champion-v2")
     recorded_game(Rules(marbles=2)).save(tmp_path / "game.txt")
-    columns = cli("replay", "game.txt", "--judge", "champion-v2", "--json").json()["columns"]
-    assert [column["player"] for column in columns] == ["champion-v2", "champion-v2 (built in)"]
+    columns = cli("replay", "game.txt", "--judge", "./champion-v2", "--json").json()["columns"]
+    assert [column["player"] for column in columns] == ["./champion-v2", "champion-v2"]
 
 
 def test_a_record_without_a_roll(cli, tmp_path):
