@@ -1,8 +1,8 @@
 """Aggravation, the marble race game, as a reinforcement-learning environment.
 
 Begin with `Game` for one game, `States` for search and learning on arrays of positions, `GameBatch` for
-self-play, and `load_player` for what a player is. The names in `__all__` are public. Every other module is the
-inside, and may change.
+self-play, `EnvOptions` for what the environments take, and `load_player` for what a player is. The names in
+`__all__` are public. Every other module is the inside, and may change.
 
 Attributes:
     PASS: The action, -1, for a roll that cannot be used. It is in no mask, and environments play it for you.

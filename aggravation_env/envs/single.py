@@ -55,7 +55,7 @@ class AggravationEnv(OwnsArrays, JsonSpec, gymnasium.Env):
         self._games = LearnerGames(parsed, 1, opponents, seat)
         self._lock = self._games._lock
         self._screen = Screen(self.render_mode, RENDER_FPS)
-        self._over = self._began_won = False
+        self._over = self._was_won_at_reset = False
 
     @property
     @exclusive
@@ -105,7 +105,7 @@ class AggravationEnv(OwnsArrays, JsonSpec, gymnasium.Env):
             seed = one_seed(None)  # so that `np_random_seed` tells it
         step = self._games.reset(np.zeros(1, np.int64), keys_for(seed), np.array([seed is not None]), states)
         super().reset(seed=None if seed is None else int(seed))
-        self._over, self._began_won = False, bool(self._games.without_move()[0])
+        self._over, self._was_won_at_reset = False, bool(self._games.without_move()[0])
         if self.render_mode:
             self._screen.show(self._games.game(0))
         return self._observation(step), self._info(step)
@@ -123,14 +123,14 @@ class AggravationEnv(OwnsArrays, JsonSpec, gymnasium.Env):
         """
         if self._over:
             raise RuntimeError("The episode is over. Call reset().")
-        action = whole_number("An action", action, PASS if self._began_won else 0, self.rules.num_actions - 1)
+        action = whole_number("An action", action, PASS if self._was_won_at_reset else 0, self.rules.num_actions - 1)
         before = self._games.game(0) if self.render_mode else None
         step = self._games.step(np.array([action], np.int64))
         terminated, truncated = bool(step.events[TERMINATED, 0]), bool(step.events[TRUNCATED, 0])
         self._over = terminated or truncated
         info = self._info(step)
         if before:
-            moved = not (info["illegal_action"] or self._began_won)
+            moved = not (info["illegal_action"] or self._was_won_at_reset)
             self._screen.show(self._games.game(0), before._move(action) if moved else None)
         return self._observation(step), float(step.rewards[0]), terminated, truncated, info
 

@@ -28,18 +28,22 @@ def test_sb3s_check(options):
     check_env(gymnasium.make(V1, **options).unwrapped)
 
 
-@pytest.mark.parametrize("workers", [False, True])
-def test_stock_maskable_ppo_learns_with_no_wrapper(tmp_path, workers):
-    options = {"players": 2, "skip_forced": True, "shaping": 1.0}
-    env = (
-        make_vec_env(V1, 2, 0, env_kwargs=options, vec_env_cls=SubprocVecEnv)
-        if workers
-        else gymnasium.make(V1, **options)
-    )
+def test_stock_maskable_ppo_learns_with_no_wrapper(tmp_path):
+    env = gymnasium.make(V1, players=2, skip_forced=True, shaping=1.0)
     quick = {"n_steps": 512, "batch_size": 256, "n_epochs": 5, "learning_rate": 2e-3, "gae_lambda": 0.8}
     MaskablePPO("MlpPolicy", env, seed=0, **quick).learn(5120).save(tmp_path / "model.zip")
     env.close()
     assert evaluate(tmp_path / "model.zip", "random", TWO, 1000, luck=None).interval[0] > 0.6
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_stock_maskable_ppo_finds_the_masks_in_sb3s_workers():
+    options = {"players": 2, "marbles": 1, "illegal_action": "raise"}
+    workers = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}  # others import torch again
+    env = make_vec_env(V1, 2, 0, env_kwargs=options, **workers)
+    model = MaskablePPO("MlpPolicy", env, n_steps=64, n_epochs=1, seed=0).learn(128)
+    env.close()
+    assert {episode["r"] for episode in model.ep_info_buffer} == {1, -1}
 
 
 def both(name=V1, size=5, **options):

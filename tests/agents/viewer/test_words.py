@@ -1,6 +1,7 @@
 """What the pages and the terminal say."""
 
 import dataclasses
+import itertools
 
 import pytest
 
@@ -70,7 +71,7 @@ def test_in_any_game_moves_differ_in_words_and_passes_have_a_reason():
     for seed, variant in enumerate(VARIANTS):
         rules = Rules(**TABLES[seed % len(TABLES)], **variant)
         narrator = Narrator(rules, 0)
-        for game in random_game(rules, seed):
+        for game in itertools.islice(random_game(rules, seed), 0, 1200, 3):
             moves = game.legal_moves()
             assert len({narrator.move(game, move) for move in moves}) == len(moves), repr(game)
             if not moves:

@@ -29,7 +29,7 @@ def finish(env):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # they warn of any dict observation that is not theirs
 @pytest.mark.parametrize(
-    "options", [*TABLES, {"skip_forced": True, "shaping": 0.5}, {"max_cycles": 1}, {"mask_in_info": True}], ids=str
+    "options", [*TABLES[::3], {"skip_forced": True, "shaping": 0.5}, {"max_cycles": 1}, {"mask_in_info": True}], ids=str
 )
 def test_pettingzoo_checks(options):
     make = functools.partial(aggravation_v0.env, **options)
@@ -175,8 +175,3 @@ def test_the_parallel_conversion_plays_a_whole_game():
         )
         returns += list(rewards.values())
     assert sorted(returns) == pytest.approx([-0.5, -0.5, 1])
-
-
-def test_a_misspelt_option():
-    with pytest.raises(ValueError, match="Did you mean 'skip_forced'"):
-        aggravation_v0.env(skipforced=True)

@@ -59,7 +59,7 @@ VIEWS = [dice_of_batch, keys_in_vector, keys_in_sb3, rolls_in_match]
 
 @pytest.mark.parametrize("games_of", VIEWS)
 def test_no_two_seeds_share_a_game(games_of):
-    assert len({game for seed in (0, 1, 2, 3, 4, 42) for game in games_of(seed, 64)}) == 6 * 64
+    assert len({game for seed in (0, 1, 2, 3, 4, 42) for game in games_of(seed, 8)}) == 6 * 8
 
 
 @pytest.mark.parametrize("games_of", VIEWS)

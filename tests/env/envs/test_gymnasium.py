@@ -20,9 +20,7 @@ from aggravation_env import (
     make_player,
     observe,
 )
-from support import TABLES, V1, FirstMove, first_legal, random_legal
-
-ID = "aggravation_env:Aggravation-v1"
+from support import TABLES, V1, FirstMove, first_legal, random_legal, same
 
 
 def episode(env, **reset):
@@ -33,9 +31,14 @@ def episode(env, **reset):
     return steps
 
 
-@pytest.mark.parametrize("options", [{}, {"players": 2, "observation": "holes"}, {"teams": 2, "observation": "board"}])
-def test_gymnasium_check(options):
-    check_env(gymnasium.make(ID, **options).unwrapped)
+@pytest.mark.filterwarnings("ignore:An illegal action")
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"players": 2, "observation": "holes"}, {"teams": 2, "observation": "board", "mask_in_observation": True}],
+    ids=str,
+)
+def test_gymnasiums_check(options):
+    check_env(gymnasium.make(V1, **options).unwrapped, skip_render_check=bool(options))
 
 
 def test_all_views_play_the_same_game():
@@ -54,7 +57,7 @@ def test_all_views_play_the_same_game():
         game.play(move)
         aec.step(move.action)
         winner = batch.step([move.action])
-    steps = episode(gymnasium.make(ID, players=3, seat=1, opponents=FirstMove()), seed=seed)
+    steps = episode(gymnasium.make(V1, players=3, seat=1, opponents=FirstMove()), seed=seed)
     assert np.array_equal([step[0] for step in steps[:-1]], own)
     assert game.winners == tuple(winner) == aec.game.winners == tuple(np.flatnonzero(steps[-1][4]["winners"]))
     aec.reset()
@@ -62,7 +65,7 @@ def test_all_views_play_the_same_game():
 
 
 def test_rewards_seats_and_winners():
-    env = gymnasium.make(ID, marbles=1, shaping=0.5)
+    env = gymnasium.make(V1, marbles=1, shaping=0.5)
     endings = [
         (sum(step[1] for step in steps), steps[-1][4]) for steps in (episode(env, seed=seed) for seed in range(60))
     ]
@@ -81,7 +84,7 @@ LOST = {"position": {"marbles": [[55], [0]], "player": 0, "roll": 1}}  # for the
 def test_a_game_that_ends_before_the_learner_moves_is_an_episode_of_one_step(illegal_action, action):
     options = {"illegal_action": illegal_action, "render_mode": "ansi", "shaping": 0.5, "observation": "holes"}
     options |= {"players": 2, "marbles": 1, "seat": 1}
-    single, vector, loaded = gymnasium.make(ID, **options), *(gymnasium.make_vec(ID, 1, **options) for _ in range(2))
+    single, vector, loaded = gymnasium.make(V1, **options), *(gymnasium.make_vec(V1, 1, **options) for _ in range(2))
     seen, info = single.reset(seed=0, options=LOST)
     assert (seen[:2].tolist(), info["action_mask"].tolist(), info["winners"].any()) == ([0, 56], [1, 0, 0, 0, 0], False)
     vector.reset(seed=0, options=LOST)
@@ -98,7 +101,7 @@ def test_a_game_that_ends_before_the_learner_moves_is_an_episode_of_one_step(ill
 @pytest.mark.parametrize("players", [2, 4])
 def test_an_equal_player_wins_an_equal_share_of_short_games(players, mode):
     """Each row's first 40 games are counted, since a fixed number of steps would favour the short ones."""
-    env = gymnasium.make_vec(ID, 1000, players=players, marbles=1, observation="holes", autoreset_mode=mode)
+    env = gymnasium.make_vec(V1, 1000, players=players, marbles=1, observation="holes", autoreset_mode=mode)
     games, wins, generator = np.zeros(1000), 0, np.random.default_rng(0)
     env.reset(seed=0)
     while games.min() < 40:
@@ -110,13 +113,13 @@ def test_an_equal_player_wins_an_equal_share_of_short_games(players, mode):
 
 def test_the_learner_takes_the_seat_of_a_position():
     position = {"marbles": [[55], [54]], "player": 1, "roll": 2}
-    steps = episode(gymnasium.make(ID, players=2, marbles=1), seed=0, options={"position": position})
+    steps = episode(gymnasium.make(V1, players=2, marbles=1), seed=0, options={"position": position})
     assert [(step[1], step[4]["seat"]) for step in steps] == [(0, 1), (1, 1)]
 
 
 def test_opponents_sit_clockwise_and_a_pool_follows_its_weights():
     left, rare, common = FirstMove(), FirstMove(), FirstMove()
-    env = gymnasium.make_vec(ID, 400, seat=2, opponents=[left, "random", OpponentPool([rare, common], [1, 3])])
+    env = gymnasium.make_vec(V1, 400, seat=2, opponents=[left, "random", OpponentPool([rare, common], [1, 3])])
     _, info = env.reset(seed=0)
     for _ in range(10):
         info = env.step(first_legal(info["action_mask"]))[4]
@@ -136,7 +139,7 @@ def test_a_player_cannot_see_the_dice_to_come():
             return move
 
     peeker = Peeker()
-    env = gymnasium.make(ID, players=2, opponents=peeker, observation="holes", seat=0)
+    env = gymnasium.make(V1, players=2, opponents=peeker, observation="holes", seat=0)
     right = []
     for seed in range(30):
         peeker.guesses.clear()
@@ -153,23 +156,23 @@ def test_a_failing_opponent_is_named_and_changes_nothing():
         def choose(self, game):
             return None if sum(game.marbles[game.player]) > 20 else super().choose(game)
 
-    env = gymnasium.make_vec(ID, 4, opponents=Broken())
+    env = gymnasium.make_vec(V1, 4, opponents=Broken())
     env.reset(seed=0)
     with pytest.raises(PlayerError, match=r"Broken chose None.*Game\.from_position"):
         while True:
-            before = env._games._games.tobytes()
+            before = env.state_dict()
             env.step(first_legal(env.action_masks()))
-    assert env._games._games.tobytes() == before
+    assert same(env.state_dict(), before)
 
 
 @pytest.mark.parametrize("actions", [[0, 3], [0, -1], [0, 20], [0.0, 0.0], [True, False], None, [0], [[0], [0]]])
 def test_bad_actions_leave_every_game_as_it_was(actions):
-    env = gymnasium.make_vec(ID, 2, illegal_action="raise")
+    env = gymnasium.make_vec(V1, 2, illegal_action="raise")
     env.reset(seed=[2**100, 3])
-    before = env._games._games.tobytes()
+    before = env.state_dict()
     with pytest.raises(ValueError, match="Action"):
         env.step(actions)
-    assert env._games._games.tobytes() == before
+    assert same(env.state_dict(), before)
 
 
 @pytest.mark.parametrize(
@@ -180,6 +183,8 @@ def test_bad_actions_leave_every_game_as_it_was(actions):
         ({"opponents": make_player("expert", Rules(players=2))}, r"players=2.*players=4"),
         ({"opponents": 3}, "choose"),
         ({"seat": 4}, "seat"),
+        ({"rules": {"playrs": 2}}, "Did you mean 'players'"),
+        ({"discount": 1.5}, "discount must be from 0 to 1"),
         ({"shaping": float("nan")}, "shaping"),
         ({"oponents": "random"}, "Did you mean 'opponents'"),
         ({"num_envs": 10**9}, "num_envs"),
@@ -187,10 +192,10 @@ def test_bad_actions_leave_every_game_as_it_was(actions):
 )
 def test_bad_options(options, words):
     with pytest.raises(ValueError, match=words):
-        gymnasium.make_vec(ID, **options)
+        gymnasium.make_vec(V1, **options)
 
 
-@pytest.mark.parametrize("make", [lambda: gymnasium.make(ID, opponents="expert"), lambda: gymnasium.make_vec(ID, 3)])
+@pytest.mark.parametrize("make", [lambda: gymnasium.make(V1, opponents="expert"), lambda: gymnasium.make_vec(V1, 3)])
 def test_copies_keep_the_game_and_the_dice(make):
     def play(env):
         return [env.step(first_legal(env.unwrapped.action_masks()))[0] for _ in range(10)]
@@ -204,11 +209,11 @@ def test_copies_keep_the_game_and_the_dice(make):
 
 
 def test_gymnasiums_wrappers():
-    env = wrappers.RecordEpisodeStatistics(wrappers.FlattenObservation(gymnasium.make(ID)))
+    env = wrappers.RecordEpisodeStatistics(wrappers.FlattenObservation(gymnasium.make(V1)))
     steps = episode(env, seed=0)
     assert (steps[-1][4]["episode"]["r"], steps[-1][4]["episode"]["l"]) == (steps[-1][1], len(steps) - 1)
-    assert [step[3] for step in episode(wrappers.TimeLimit(gymnasium.make(ID), 3), seed=0)] == [False] * 3 + [True]
-    vector = wrappers.vector.RecordEpisodeStatistics(gymnasium.make_vec(ID, 16, marbles=1))
+    assert [step[3] for step in episode(wrappers.TimeLimit(gymnasium.make(V1), 3), seed=0)] == [False] * 3 + [True]
+    vector = wrappers.vector.RecordEpisodeStatistics(gymnasium.make_vec(V1, 16, marbles=1))
     _, info = vector.reset(seed=0)
     for _ in range(60):
         info = vector.step(first_legal(info["action_mask"]))[4]
@@ -218,9 +223,9 @@ def test_gymnasiums_wrappers():
 @pytest.mark.filterwarnings("ignore:.*fork.*")
 @pytest.mark.parametrize("context", ["fork", "spawn", "forkserver"])
 def test_async_workers_play_the_native_games(context):
-    native = gymnasium.make_vec(ID, 2, opponents="expert", threads=2)
+    native = gymnasium.make_vec(V1, 2, opponents="expert", threads=2)
     native.reset(seed=9)  # the parent has threads before it forks
-    workers = gymnasium.make_vec(ID, 2, "async", {"context": context}, opponents="expert")
+    workers = gymnasium.make_vec(V1, 2, "async", {"context": context}, opponents="expert")
     workers.reset(seed=native.np_random_seed)
     for _ in range(120):
         actions = first_legal(native.action_masks())

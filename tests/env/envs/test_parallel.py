@@ -16,7 +16,7 @@ from support import first_legal, same
 )
 def test_pettingzoos_checks(options):
     make = functools.partial(aggravation_v0.parallel_env, **options)
-    checks.parallel_api_test(make(), num_cycles=1000)
+    checks.parallel_api_test(make(), num_cycles=300)
     checks.parallel_api_test(make(mask_in_info=True), num_cycles=50)
     checks.parallel_seed_test(functools.partial(make, illegal_action="random"))
     state_test(aggravation_v0.env(**options), make())

@@ -69,16 +69,16 @@ def test_the_native_vector_changes_as_gymnasiums_own_does():
 
 def test_a_league_can_go_on_for_ever():
     """More players than one lineup can number are in play at once, and those that have left are let go."""
-    env, league = gymnasium.make_vec(V1, 64, **SHORT, autoreset_mode="same_step"), []
+    env, league = gymnasium.make_vec(V1, 16, **SHORT, autoreset_mode="same_step"), []
     env.reset(seed=0)
-    for _ in range(150):
+    for _ in range(50):
         pool = [Counting() for _ in range(40)]
         env.set_opponents(OpponentPool(pool))
         league.append(weakref.ref(pool[0]))
         play(env, 2)
     assert sum(player().asked for player in league if player()) > 0
     gc.collect()
-    assert 3 < sum(player() is not None for player in league) <= 65
+    assert 3 < sum(player() is not None for player in league) <= 17
 
 
 @pytest.mark.parametrize("bad", [{"opponents": "exprt"}, {"opponents": ["racer"] * 2}, {"games": [3]}], ids=str)

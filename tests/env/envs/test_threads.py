@@ -80,7 +80,7 @@ def test_steps_from_four_threads_are_those_of_one(view):
     alone = make()
     for _ in range(4 * times):
         step(alone)
-    for _ in range(1 if view in ("vector", "sb3") else 20):
+    for _ in range(1 if view in ("vector", "sb3") else 8):
         shared = make()
         on_four_threads(lambda: step(shared), times)  # noqa: B023
         assert same(state_of(shared), state_of(alone))

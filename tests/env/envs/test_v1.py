@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import wrappers
-from gymnasium.utils.env_checker import check_env
 
 from aggravation_agents import make_sb3_env
 from aggravation_env import AggravationEnv, AggravationVectorEnv, InputError, States
@@ -18,14 +17,6 @@ MODES = ["next_step", "same_step"]
 def leaves(info):
     for value in info.values():
         yield from leaves(value) if isinstance(value, dict) else [value]
-
-
-@pytest.mark.filterwarnings("ignore:An illegal action")
-@pytest.mark.parametrize("options", [{}, {"teams": 2, "mask_in_observation": True}], ids=str)
-def test_gymnasiums_check(options):
-    env = gymnasium.make(V1, **options).unwrapped
-    assert isinstance(env, AggravationEnv)
-    check_env(env)
 
 
 def test_there_is_one_version():

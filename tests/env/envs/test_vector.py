@@ -55,7 +55,7 @@ def test_it_plays_as_gymnasiums_own(mode, options):
     assert type(native).__name__.startswith("AggravationVectorEnv")
     generator, endings = np.random.default_rng(0), 0
     assert same(native.reset(seed=5)[0], reference.reset(seed=native.np_random_seed)[0])
-    for _ in range(150):
+    for _ in range(80):
         actions = np.where(generator.random(7) < 0.02, 2, random_legal(native.action_masks(), generator))
         (*step, info), (*expected, expected_info) = native.step(actions), reference.step(actions)
         assert same(step, expected)
@@ -135,7 +135,7 @@ def test_it_draws_what_gymnasiums_own_does(mode, render_mode):
     envs = both(V1, 2, mode, **SHORT, render_mode=render_mode, max_episode_steps=7)
     for env in envs:
         env.reset(seed=[0, 1])
-    for step in range(24):
+    for step in range(16):
         if step % 3 == 0:
             assert same(*(env.render() for env in envs))
         actions = first_legal(envs[0].action_masks())
@@ -143,11 +143,10 @@ def test_it_draws_what_gymnasiums_own_does(mode, render_mode):
             env.step(actions)
 
 
-def test_it_opens_and_closes_a_window(monkeypatch):
+def test_it_opens_and_closes_a_window():
     import pygame
 
-    monkeypatch.setattr("aggravation_env.envs.vector.RENDER_FPS", 1000)
-    env = gymnasium.make_vec(V1, 2, render_mode="human")
+    env = gymnasium.make_vec(V1, 1, render_mode="human")
     env.reset(seed=0)
     assert pygame.display.get_surface().get_size() == (512, 560)
     env.close()

@@ -6,10 +6,13 @@ import os
 import re
 import shutil
 import subprocess
+import threading
 
 import pytest
+import waitress
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
+from waitress import wasyncore
 
 from support import command
 
@@ -71,11 +74,8 @@ def require_accessible(page):
 
 
 class Server:
-    def __init__(self, flags, folder, port):
-        arguments = command("play", "--web", "--port", port, "--record", "games", *flags.split())
-        self.process = subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, cwd=folder)
-        self.url = next(found[0] for line in self.process.stdout if (found := re.search(r"http://\S+/", line)))
-        self.port = int(self.url.rstrip("/").rpartition(":")[2])
+    def __init__(self, url, stop):
+        self.url, self.port, self.stop = url, int(url.rstrip("/").rpartition(":")[2]), stop
 
     def ask(self, path, body=None, **headers):
         connection = http.client.HTTPConnection("127.0.0.1", self.port)
@@ -101,19 +101,61 @@ class Server:
         state = self.state()
         return sum(bool(frame.get("move")) and frame["player"] == state["seat"] for frame in state["frames"])
 
+
+class InThread:
+    """Waitress's own server, but `run` returns at once, and it can be stopped."""
+
+    create = staticmethod(waitress.create_server)
+
+    def __init__(self, *arguments, **options):
+        self.sockets = {}
+        self.server = self.create(*arguments, map=self.sockets, **options)
+        self.effective_port, self.thread = self.server.effective_port, threading.Thread(target=self.server.run)
+
+    def run(self):
+        self.thread.start()
+
     def stop(self):
-        self.process.terminate()
-        self.process.wait()
+        if self.thread.is_alive():
+            self.server.task_dispatcher.shutdown()
+            self.server.trigger.pull_trigger(lambda: wasyncore.close_all(self.sockets))
+            self.thread.join()
+
+
+def arguments_of(flags, port):
+    return ["play", "--web", "--port", port, "--record", "games", *flags.split()]
 
 
 @pytest.fixture
-def serve(tmp_path):
+def serve(cli, monkeypatch):
+    """Runs the command in this process, which saves a start of Python for each server."""
     servers = []
 
-    def start(flags, port=0):
-        servers.append(Server(flags, tmp_path, port))
+    def create_server(*arguments, **options):
+        servers.append(InThread(*arguments, **options))
         return servers[-1]
 
+    def start(flags, port=0):
+        return Server(re.search(r"http://\S+/", cli(*arguments_of(flags, port)).out)[0], servers[-1].stop)
+
+    monkeypatch.setattr(waitress, "create_server", create_server)
     yield start
     for server in servers:
         server.stop()
+
+
+@pytest.fixture
+def serve_apart(tmp_path):
+    """Runs the command in a process of its own, as a user does."""
+    processes = []
+
+    def start(flags):
+        process = subprocess.Popen(command(*arguments_of(flags, 0)), stdout=subprocess.PIPE, text=True, cwd=tmp_path)
+        processes.append(process)
+        url = next(found[0] for line in process.stdout if (found := re.search(r"http://\S+/", line)))
+        return Server(url, process.terminate)
+
+    yield start
+    for process in processes:
+        process.terminate()
+        process.wait()

@@ -222,8 +222,9 @@ def test_the_page_follows_a_server_that_restarts_with_other_rules(page, serve):
 
 
 @pytest.mark.usefixtures("failing_requests")
-def test_slow_and_failing_players_are_reported(page, serve, tmp_path):
-    (tmp_path / "moody.py").write_text(
+def test_slow_and_failing_players_are_reported(page, serve, write_module, tmp_path):
+    write_module(
+        "moody",
         "import os, time\n"
         "class Slow:\n"
         "    def choose(self, game):\n"
@@ -233,7 +234,7 @@ def test_slow_and_failing_players_are_reported(page, serve, tmp_path):
         "        return game.legal_moves()[0]\n"
         "class Failing:\n"
         "    def values(self, states):\n"
-        "        raise RuntimeError('<b>no idea</b>')\n"
+        "        raise RuntimeError('<b>no idea</b>')\n",
     )
     server = serve("--players 2 --seed 1 --opponents moody:Slow --judge moody:Failing")
     server.play([0] * 5)

@@ -7,8 +7,8 @@ import pytest
 from support import DATA, SHORT_GAME
 
 
-def test_bad_requests_are_refused_and_change_nothing(serve, tmp_path):
-    server = serve("--players 2 --opponents champion --seed 1")
+def test_bad_requests_are_refused_and_change_nothing(serve_apart, tmp_path):
+    server = serve_apart("--players 2 --opponents champion --seed 1")
     before, state = server.ask("/state"), server.state()
     good = {"token": state["token"], "action": state["moves"][0]["action"]}
     (tmp_path / "games" / "other.txt").write_text((DATA / "formats" / "record-1.txt").read_text())
