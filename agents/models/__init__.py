@@ -1,1 +1,1 @@
-"""Other libraries' models as players. `pyproject.toml` announces their loaders to the resolver."""
+"""Other libraries' models as players. The game's `players/loading.py` has the table of these loaders."""

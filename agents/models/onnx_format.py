@@ -1,6 +1,6 @@
-"""The metadata that makes a player of an exported ONNX graph.
+"""The ONNX files that `export` writes: their metadata, and the graphs of our networks, made without torch.
 
-Our networks as ONNX graphs, written without torch. Files are known by these graphs, so they never change.
+An exported file is known again by these graphs, so they never change.
 """
 
 from __future__ import annotations
@@ -34,9 +34,12 @@ from aggravation_env.util.files import parse_json, require_version
 
 FORMAT = 1
 _VERSION_KEY, _RUN_KEY = "aggravation_format", "training_run"
+INPUT, OUTPUT = "observations", "logits"
+_OPSET, _IR_VERSION = 18, 8
 
 
 def describe(model: onnx.ModelProto, checkpoint: Checkpoint) -> None:
+    """Write the metadata that makes a player of a graph."""
     model.producer_name = "aggravation-env"
     about = {
         _VERSION_KEY: str(FORMAT),
@@ -74,12 +77,8 @@ def _checksum(model: onnx.ModelProto) -> str:
     return str(checksum)
 
 
-INPUT, OUTPUT = "observations", "logits"
-_OPSET, _IR_VERSION = 18, 8
-
-
 class _Graph:
-    """Its methods return the name of what they add."""
+    """The nodes and constants of a graph that is being built. Each method returns the name of what it adds."""
 
     def __init__(self) -> None:
         self.nodes, self.constants = list[onnx.NodeProto](), dict[str, np.ndarray]()
@@ -97,7 +96,7 @@ class _Graph:
 
 
 def model_of_layers(checkpoint: Checkpoint) -> onnx.ModelProto:
-    """A pooled network must have its shared part alone."""
+    """The graph of a checkpoint that is plain layers, a move scorer, or a pooled network with only its shared part."""
     rules, graph = checkpoint.rules, _Graph()
     (_add_pooled if checkpoint.network["form"] == POOLED else _add_plain)(graph, checkpoint)
     graph.nodes[-1].output[0] = OUTPUT

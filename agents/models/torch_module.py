@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
+import inspect
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,86 +16,111 @@ from torch import nn
 
 from aggravation_env import InputError
 from aggravation_env.formats.checkpoint import Layer
-from aggravation_env.formats.model import LoadOptions, Model
+from aggravation_env.formats.model import Model
 from aggravation_env.formats.tensor_file import Tensors
-from aggravation_env.util.imports import signature_of, takes
+from aggravation_env.util.imports import parameters_of, takes_masks
+
+_ANY_ARGUMENTS = [inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD]
+_ADVICE = (
+    "\nA module gets tensors: observations in batches of any size and, if it takes a second argument, boolean masks. "
+    "To call it in another way, wrap it in a function of NumPy observations and masks."
+)
 
 
-@contextlib.contextmanager
-def evaluating(module: nn.Module) -> Iterator[None]:
-    """Its owner may be training it, with some of its parts frozen, so each part's mode is put back."""
-    modes = [(part, part.training) for part in module.modules()]
-    changes = any(training for _, training in modes)
-    try:
-        if changes:
-            module.eval()
-        with torch.no_grad():
-            yield
-    finally:
-        for part, training in modes if changes else ():
-            if part.training != training:
-                part.train(training)  # this sets its own parts too, and they come later in the list
+def module_model(module: nn.Module, name: str) -> Model:
+    """A user's module. Its signature says whether it takes masks, and its first layer how large its input is."""
+    inner = _unwrapped(module)
+    policies = sys.modules.get("stable_baselines3.common.policies")
+    if policies and isinstance(inner, policies.BasePolicy):
+        raise InputError(
+            f"{name} is a Stable-Baselines3 policy, which records neither its rules nor whether its observations were "
+            "normalized. Pass the model itself, or its .zip."
+        )
+    parameters = _parameters(inner, name)
+    with_masks = takes_masks(parameters)
+    if not with_masks and (unset := [one.name for one in parameters[1:] if one.default is None]):
+        raise InputError(
+            f"{name} has the optional argument {unset[0]}, and a module gets masks only as its second, positional "
+            "argument. Wrap it in a module or a function that passes what it needs."
+        )
+    first = inner
+    while type(first) is nn.Sequential and len(first):
+        first = first[0]
+    return Model(
+        TensorCall(module, torch.bool if with_masks else None),
+        input_size=first.in_features if type(first) is nn.Linear else None,
+        first_layer=_first_layer_inputs(inner),
+        default_observation="moves" if with_masks else None,
+        advice=_ADVICE,
+    )
+
+
+def _unwrapped(module: nn.Module) -> nn.Module:
+    """The module inside torch's own wrappers, such as `torch.compile` and `DataParallel`, which pass all arguments."""
+    while type(module).__module__.startswith("torch.") and len(children := list(module.children())) == 1:
+        if [one.kind for one in parameters_of(module.forward)] != _ANY_ARGUMENTS:
+            break
+        module = children[0]
+    return module
+
+
+def _parameters(module: nn.Module, name: str) -> list[inspect.Parameter]:
+    """Those of its `forward`, or of a `__call__` of its own."""
+    if isinstance(module, torch.jit.ScriptModule):
+        empty, arguments = inspect.Parameter.empty, module.forward.schema.arguments[1:]
+        defaults = [one.default_value if one.has_default_value() else empty for one in arguments]
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return [inspect.Parameter(one.name, kind, default=d) for one, d in zip(arguments, defaults, strict=True)]
+    if getattr(module.forward, "__func__", None) is not nn.Module.forward:
+        return parameters_of(module.forward)
+    if type(module).__call__ is not nn.Module.__call__:
+        return parameters_of(module.__call__)
+    parts = ", ".join(f".{part}" for part, _ in module.named_children())
+    raise InputError(f"{name} has no forward method. Pass the part of it that gives the logits: one of {parts}.")
+
+
+def _first_layer_inputs(module: nn.Module) -> int | None:
+    """None if it has no layer with weights, as a frozen module has not, or if that layer is lazy."""
+    for part in module.modules():
+        if hasattr(part, "in_features"):
+            return part.in_features or None  # type: ignore[return-value]
+        if isinstance(weight := getattr(part, "weight", None), torch.Tensor):
+            return None if nn.parameter.is_lazy(weight) or not weight.ndim else weight.shape[-1]
+    return None
 
 
 @dataclasses.dataclass(frozen=True)
 class TensorCall:
-    """Calls a module, or a function of it and its inputs, with tensors like its weights."""
+    """Calls a module on NumPy arrays. They become tensors on its device, the observations of its type of float."""
 
     module: nn.Module
     mask_type: torch.dtype | None = None  # None if it takes no masks
-    mask_name: str | None = None  # if they go by keyword
-    function: Callable[..., Any] | None = None
+    function: Callable[..., Any] | None = None  # of the module and its inputs, in place of `forward`
 
     def __call__(self, observations: np.ndarray, masks: np.ndarray) -> Any:
         tensors = itertools.chain(self.module.parameters(), self.module.buffers())
         like = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0, dtype=torch.float32))
-        given = torch.from_numpy(observations).to(like.device, like.dtype)
-        forward = functools.partial(self.function, self.module) if self.function else self.module
+        inputs = [torch.from_numpy(observations).to(like.device, like.dtype)]
+        if self.mask_type is not None:
+            inputs.append(torch.from_numpy(masks).to(like.device, self.mask_type))
         with evaluating(self.module):
-            if self.mask_type is None:
-                return forward(given)
-            legal = torch.from_numpy(masks).to(like.device, self.mask_type)
-            return forward(given, **{self.mask_name: legal}) if self.mask_name else forward(given, legal)
+            return self.function(self.module, *inputs) if self.function else self.module(*inputs)
 
 
-@dataclasses.dataclass(frozen=True)
-class _ArrayCall:
-    """A module that is written as a function from NumPy observations and masks to actions is called as one."""
-
-    module: nn.Module
-
-    def __call__(self, observations: np.ndarray, masks: np.ndarray) -> Any:
-        with evaluating(self.module):
-            actions = self.module(observations, masks)
-        if np.ndim(actions) != 1:
-            raise TypeError("it takes no NumPy arrays")
-        return actions
-
-
-def wrap(module: nn.Module, name: str, options: LoadOptions) -> Model:
-    """The wrapper that `pyproject.toml` announces to the resolver."""
-    if getattr(module.forward, "__func__", None) is nn.Module.forward and not _has_own_call(module):
-        parts = ", ".join(f".{part}" for part, _ in module.named_children())
-        raise InputError(f"{name} has no forward method. Pass the part of it that gives the logits: one of {parts}.")
-    if any(map(nn.parameter.is_lazy, module.parameters())) and not options.observation:
-        raise InputError(f"{name} has no input size yet. Name its observation with observation= or --observation.")
-    signature = signature_of(module.forward)
-    later = list(signature.parameters.values())[1:] if signature else []
-    named = next((one for one in later if "mask" in one.name.lower() and one.kind != one.POSITIONAL_ONLY), None)
-    keyword = named.name if named else None
-    masked = [TensorCall(module, kind, keyword) for kind in (torch.bool, torch.float32)]
-    if not named and not takes(module.forward, 2):
-        return Model([TensorCall(module)])
-    if named or not takes(module.forward, 1) or _has_own_call(module):
-        return Model([_ArrayCall(module), *masked, TensorCall(module)], default_observation="moves")
-    # A second argument that can be left out may be anything, and a compiled module does not say what it takes.
-    return Model([_ArrayCall(module), TensorCall(module), *masked])
-
-
-def _has_own_call(module: nn.Module) -> bool:
-    """As a user's class, and not as one of torch's wrappers."""
-    owner = next(base for base in type(module).__mro__ if "__call__" in vars(base))
-    return not owner.__module__.startswith("torch.")
+@contextlib.contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode without gradients. Each part's mode is put back, since its owner may be training it."""
+    modes = [(part, part.training) for part in module.modules() if hasattr(part, "training")]  # a frozen one has none
+    try:
+        if any(training for _, training in modes):
+            with contextlib.suppress(NotImplementedError):  # `torch.export` has fixed its mode
+                module.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        for part, training in modes:
+            if part.training != training:
+                part.train(training)  # this sets its own parts too, and they come later in the list
 
 
 def sequential(layers: Sequence[Layer], activation: str, others: Tensors) -> nn.Sequential:

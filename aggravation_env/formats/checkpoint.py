@@ -1,16 +1,14 @@
-"""The weights of a pooled network for many rules. They come in parts, and those that apply to some rules are added.
+"""Checkpoints: a network's weights, with the rules and the config that made them. The champions ship as such files.
 
-Checkpoints: a network's weights, with the rules and the config that made them.
-
-From a value network's outputs to each side's chance of winning.
-
-The champions' checkpoints, which ship in the package. Players are made from them, and runs start from them.
+The weights of a pooled network for many rules come in parts. Those that apply to some rules are added up.
 """
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import importlib.resources
 import itertools
 from collections.abc import Callable, Container, Sequence
 from pathlib import Path
@@ -20,43 +18,10 @@ import numpy as np
 
 from ..rules import RULE_OPTIONS, Rules, stated_options
 from ..util.checks import InputError, one_of, whole_number
-from ..util.files import PathLike, require_file, require_version, shipped_folder
+from ..util.files import PathLike, parse_json, require_file, require_version
 from .model import training_run
 from .rules import Varied, misfits, stored_rules
 from .tensor_file import CHECKPOINT, TensorFile, Tensors, read_tensor_file, stated_in, write_tensor_file
-
-SHARED = "all"
-LEAK = 0.1  # the units' slope below zero. With none, many in the narrow layers die in training.
-FEWEST_HIDDEN = 4  # the marble, player and summary layers, and one for the context
-_SEATING = ("players", "arms", "teams")
-
-
-def parts_for(rules: Rules) -> list[str]:
-    """The names of the parts: one for all rules, one for the seating, and one for each other option that is set."""
-    seating = ",".join(f"{option}={getattr(rules, option)}" for option in _SEATING)
-    others = [f"{option}={value}" for option, value in stated_options(rules).items() if option not in _SEATING]
-    return [SHARED, seating, *others]
-
-
-def is_of_option(part: str) -> bool:
-    """Whether a part belongs to one option, and not to all rules or to a seating."""
-    return part != SHARED and part.partition("=")[0] not in _SEATING
-
-
-def part_name(part: str, layer: int) -> str:
-    """In a checkpoint. The tensor is a layer's weights, with its biases as a last column."""
-    return f"parts.{part}.{layer}"
-
-
-def count_layers(names: Container[str]) -> int:
-    """Among the names of a checkpoint's tensors."""
-    return next(layer for layer in itertools.count() if part_name(SHARED, layer) not in names)
-
-
-def pooled_inputs(marble_row: int, player_row: int, hidden: Sequence[int]) -> list[int]:
-    """How many inputs each layer has, the last included, given the `hidden` widths and the observation's."""
-    return [marble_row, player_row + hidden[0], hidden[1], *(4 * width for width in hidden[2:-1]), hidden[-1]]
-
 
 FORMAT = 2
 MAX_BYTES = 512 << 20
@@ -69,27 +34,27 @@ RESUME = "resume."  # begins the names of the tensors that only training needs
 _OBSERVATION_VERSIONS = {"values": 1}  # any other is 0
 _FORMAT_1 = {POLICY: ("moves", MOVE_SCORER), VALUE: ("values", LAYERS)}  # it had one network of each kind
 
+SHARED = "all"
+LEAK = 0.1  # the units' slope below zero. With none, many in the narrow layers die in training.
+FEWEST_HIDDEN = 4  # the marble, player and summary layers, and one for the context
+_SEATING = ("players", "arms", "teams")
+
+WEIGHTS = importlib.resources.files("aggravation_env") / "players" / "weights"
+V1, V2 = "champion-v1", "champion-v2"
+V1_FILES = {  # by the rules that each was trained for
+    Rules(players=2): f"{V1}-two",
+    Rules(players=4): f"{V1}-four",
+    Rules(players=6): f"{V1}-six",
+    Rules(players=4, teams=2): f"{V1}-teams",
+}
+
 Layer = tuple[np.ndarray, np.ndarray]  # weight [output, input] and bias, as torch has them
-
-
-def layer_widths(layers: Sequence[Layer]) -> list[int]:
-    """The number of inputs and each layer's number of outputs, if the layers make a network."""
-    if not layers or any(weight.ndim != 2 or bias.shape != weight.shape[:1] for weight, bias in layers):
-        raise InputError(
-            "The layers are missing or misshapen: each is a weight [outputs, inputs] and a bias [outputs]."
-        )
-    widths = [layers[0][0].shape[1], *(len(bias) for _, bias in layers)]
-    if any(weight.shape[1] != width for (weight, _), width in zip(layers, widths, strict=False)):
-        raise InputError(f"The layers do not fit each other: their weights are {[w.shape for w, _ in layers]}.")
-    if not 0 < min(widths) <= max(widths) <= MAX_WIDTH or len(layers) > MAX_LAYERS:
-        raise InputError(f"A network may have {MAX_LAYERS} layers, each 1 to {MAX_WIDTH} wide.")
-    if not all((np.abs(array) <= np.finfo(np.float32).max).all() for layer in layers for array in layer):
-        raise InputError("The weights are not finite.")
-    return widths
 
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint in memory. `kind` is POLICY or VALUE."""
+
     kind: str
     rules: Rules
     observation: str
@@ -114,7 +79,7 @@ class Checkpoint:
         return self.network.get("varied_rules", {})
 
     def weights_only(self) -> Checkpoint:
-        """Without what only training needs."""
+        """A copy without the optimizer's state and the games under way."""
         weights = {name: tensor for name, tensor in self.tensors.items() if not name.startswith(RESUME)}
         return dataclasses.replace(self, tensors=weights, resume=None)
 
@@ -159,6 +124,49 @@ class Checkpoint:
         write_tensor_file(path, CHECKPOINT, about, self.tensors)
 
 
+def layer_widths(layers: Sequence[Layer]) -> list[int]:
+    """The number of inputs and each layer's number of outputs. Layers that make no network are refused."""
+    if not layers or any(weight.ndim != 2 or bias.shape != weight.shape[:1] for weight, bias in layers):
+        raise InputError(
+            "The layers are missing or misshapen: each is a weight [outputs, inputs] and a bias [outputs]."
+        )
+    widths = [layers[0][0].shape[1], *(len(bias) for _, bias in layers)]
+    if any(weight.shape[1] != width for (weight, _), width in zip(layers, widths, strict=False)):
+        raise InputError(f"The layers do not fit each other: their weights are {[w.shape for w, _ in layers]}.")
+    if not 0 < min(widths) <= max(widths) <= MAX_WIDTH or len(layers) > MAX_LAYERS:
+        raise InputError(f"A network may have {MAX_LAYERS} layers, each 1 to {MAX_WIDTH} wide.")
+    if not all((np.abs(array) <= np.finfo(np.float32).max).all() for layer in layers for array in layer):
+        raise InputError("The weights are not finite.")
+    return widths
+
+
+def parts_for(rules: Rules) -> list[str]:
+    """A pooled network's parts for some rules: one for all rules, one for the seating, and one for each set option."""
+    seating = ",".join(f"{option}={getattr(rules, option)}" for option in _SEATING)
+    others = [f"{option}={value}" for option, value in stated_options(rules).items() if option not in _SEATING]
+    return [SHARED, seating, *others]
+
+
+def is_of_option(part: str) -> bool:
+    """Whether a part belongs to one option, and not to all rules or to a seating."""
+    return part != SHARED and part.partition("=")[0] not in _SEATING
+
+
+def part_name(part: str, layer: int) -> str:
+    """The name of one part's tensor for a layer: its weights, with its biases as a last column."""
+    return f"parts.{part}.{layer}"
+
+
+def count_layers(names: Container[str]) -> int:
+    """How many layers a pooled network has, from the names of its tensors."""
+    return next(layer for layer in itertools.count() if part_name(SHARED, layer) not in names)
+
+
+def pooled_inputs(marble_row: int, player_row: int, hidden: Sequence[int]) -> list[int]:
+    """How many inputs each layer has, the last included, given the `hidden` widths and the observation's."""
+    return [marble_row, player_row + hidden[0], hidden[1], *(4 * width for width in hidden[2:-1]), hidden[-1]]
+
+
 def encoding_of(observation: str) -> str:
     """An observation's name with its version, as files state it."""
     return f"{observation}-v{_OBSERVATION_VERSIONS.get(observation, 0)}"
@@ -185,8 +193,15 @@ def _about_layers(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 def is_checkpoint(path: Path) -> bool:
-    """By its metadata, whatever the file is called."""
+    """Whether a file is one of our checkpoints, whatever it is called."""
     return path.is_file() and stated_in(path, CHECKPOINT) is not None
+
+
+def rules_in(path: Path) -> Rules:
+    """A checkpoint's rules, without reading its weights."""
+    with contextlib.suppress(InputError, KeyError, TypeError, OSError):
+        return Rules(**parse_json(stated_in(path, CHECKPOINT) or "")["rules"])
+    return load_checkpoint(path).rules  # which says what is wrong with the file
 
 
 def load_checkpoint(path: PathLike, limit: int = MAX_BYTES) -> Checkpoint:
@@ -224,7 +239,7 @@ def _checked(file: TensorFile) -> Checkpoint:
 
 @dataclasses.dataclass(frozen=True)
 class Chances:
-    """A function of `States` for a `ValuePlayer`. The network's logits are in turn order from the side to roll."""
+    """From `States` to each side's chance of winning, by a network with logits in turn order from the side to roll."""
 
     logits: Callable[[np.ndarray], np.ndarray]
     observation: str
@@ -237,16 +252,7 @@ class Chances:
         return (odds / odds.sum(axis=0)).T
 
 
-WEIGHTS = Path(__file__).parent.parent / "players" / "weights"
-V1, V2 = "champion-v1", "champion-v2"
-V1_FILES = {  # by the rules that each was trained for
-    Rules(players=2): f"{V1}-two",
-    Rules(players=4): f"{V1}-four",
-    Rules(players=6): f"{V1}-six",
-    Rules(players=4, teams=2): f"{V1}-teams",
-}
-
-
 @functools.cache
 def champion_checkpoint(file: str) -> Checkpoint:
-    return load_checkpoint(shipped_folder(WEIGHTS) / f"{file}.safetensors")
+    with importlib.resources.as_file(WEIGHTS / f"{file}.safetensors") as path:
+        return load_checkpoint(path)

@@ -1,4 +1,4 @@
-"""What passes between the resolver and the loaders of other libraries' models."""
+"""Another library's model, as the agents' loaders hand it to the game's `load_player`, and the options they get."""
 
 from __future__ import annotations
 
@@ -8,62 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from ..util.checks import InputError
-
 REWARDS_ONLY = "rewards-only"
+METHODS = ("act", "choose", "action_values", "values")  # of a player object, which moves by the first that it has
+FORWARD = "forward"  # as a `method`: call the object itself
 
 Call = Callable[[np.ndarray, np.ndarray], Any]  # from observations and boolean masks to actions or scores
 
 
-def training_run(seed: object, began: object = None) -> str | None:
-    """A player's `training_run`: from the seed of its training or, without one, from the time at which that began."""
-    return f"seed {seed}" if isinstance(seed, int) else f"begun at {began}" if began else None
-
-
-@dataclasses.dataclass
-class LoadOptions:
-    """The options of `load_player`, checked. Whoever uses one that a player does not show adds it to `applied`."""
-
-    sample: bool = False
-    observation: str | None = None
-    trust_pickle: bool = False
-    network: Sequence[Any] = ()
-    vec_normalize: Sequence[Any] = ()
-    default_observation: str | None = None
-    applied: set[str] = dataclasses.field(default_factory=set)
-    _normalized: list[Hashable] = dataclasses.field(default_factory=list)
-
-    def statistics_for(self, model: Hashable) -> Any:
-        """The entry of `vec_normalize` for a model that needs one, or None. Models take them in the order they come."""
-        if model not in self._normalized:
-            self._normalized.append(model)
-        self.applied.add("vec_normalize")
-        index = 0 if self._is_one_for_all() else self._normalized.index(model)
-        return self.vec_normalize[index] if index < len(self.vec_normalize) else None
-
-    def require_all_statistics_used(self) -> None:
-        if len(self.vec_normalize) > len(self._normalized):
-            raise InputError(
-                f"vec_normalize (--vec-normalize) is given {len(self.vec_normalize)} times, but only "
-                f"{len(self._normalized)} of the models need it. Give one for each that was trained under VecNormalize."
-            )
-
-    def _is_one_for_all(self) -> bool:
-        return len(self.vec_normalize) == 1 and self.vec_normalize[0] == REWARDS_ONLY
-
-
 @dataclasses.dataclass(frozen=True)
 class Model:
-    """A function that plays, with what its loader knows about it."""
+    """A function of observations and masks, with what its file or object records."""
 
-    calls: Sequence[Call]  # the ways in which it may have to be called; the first that works is taken
-    input_size: int | None = None
+    call: Call
+    observation: str | None = None  # if it is recorded
+    input_size: int | None = None  # if it can take no other
+    first_layer: int | None = None  # a module's first layer's inputs; the module may cut its input up before that
+    default_observation: str | None = None  # if nothing else tells
     actions: int | None = None
-    observation: str | None = None  # if it is stated
-    default_observation: str | None = None  # if it is not stated, and the model takes several
     can_sample: bool = True  # Q-values are no logits
     thread_safe: bool = False
     notes: tuple[str, ...] = ()
+    advice: str = ""  # added to the error if its answer cannot be used
     training_steps: int | None = None
     training_run: str | None = None
 
@@ -76,3 +41,32 @@ class WithoutMasks:
 
     def __call__(self, observations: np.ndarray, masks: np.ndarray) -> Any:
         return self.function(observations)
+
+
+@dataclasses.dataclass
+class LoadOptions:
+    """The checked options of `load_player`. A loader adds those that it uses to `applied`."""
+
+    sample: bool = False
+    observation: str | None = None
+    trust_pickle: bool = False
+    network: Sequence[Any] = ()
+    vec_normalize: Sequence[Any] = ()
+    method: str | None = None
+    output: str | int | None = None
+    default_observation: str | None = None
+    applied: set[str] = dataclasses.field(default_factory=set)
+    normalized: list[Hashable] = dataclasses.field(default_factory=list)  # the models that asked for statistics
+
+    def statistics_for(self, model: Hashable) -> Any:
+        """This model's entry of `vec_normalize`, or None. Models take the entries in the order in which they ask."""
+        if model not in self.normalized:
+            self.normalized.append(model)
+        self.applied.add("vec_normalize")
+        index = 0 if list(self.vec_normalize) == [REWARDS_ONLY] else self.normalized.index(model)
+        return self.vec_normalize[index] if index < len(self.vec_normalize) else None
+
+
+def training_run(seed: object, began: object = None) -> str | None:
+    """A player's `training_run`: from the seed of its training or, without one, from the time at which that began."""
+    return f"seed {seed}" if isinstance(seed, int) else f"begun at {began}" if began else None

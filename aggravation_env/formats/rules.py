@@ -1,7 +1,4 @@
-"""Rules as files hold them, so that a new option changes no file of a game that does not use it.
-
-Many sets of rules at once: one set, and the values that some of its options may take instead.
-"""
+"""Rules as files hold them: one set, and for a network of many rules the values that some options take instead."""
 
 from __future__ import annotations
 
@@ -46,7 +43,7 @@ def rule_sets(rules: Rules, varied: Varied) -> list[Rules]:
 
 
 def option_value(option: str, given: Any) -> Any:
-    """As `Rules` holds it. Six players can have every number of teams, and four every board."""
+    """One option's value, checked by `Rules`. Six players can have every number of teams, and four every board."""
     return getattr(Rules(**{"players": 6 if option == "teams" else 4, option: given}), option)
 
 
@@ -75,7 +72,7 @@ def checked_varied(rules: Rules, given: Any, section: str) -> dict[str, list[Any
 
 
 def misfits(wanted: Rules, rules: Rules, varied: Varied) -> list[str]:
-    """The options that keep `wanted` from being one of the `rule_sets`, which this need not make."""
+    """The options in which `wanted` differs from all of `rule_sets(rules, varied)`. Empty if it is one of them."""
     if unknown := [option for option in varied if getattr(wanted, option) not in varied[option]]:
         return unknown
     # Changing the players can change the board too, so the other options are compared after the change.

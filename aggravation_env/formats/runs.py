@@ -1,4 +1,4 @@
-"""Words with a built-in meaning that are also the name of a user's file or run."""
+"""Run folders and sweep folders, as far as loading a player needs them. The trainer writes them."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Unfinished(NamedTuple):
 
 
 def unfinished_run(path: Path, checkpoint: Checkpoint) -> Unfinished | None:
-    """For a run's latest or best checkpoint, read from `path`. Any other is of the step that it was asked for."""
+    """How far the run got, if `checkpoint`, read from `path`, is the latest or best of one that has not ended."""
     with contextlib.suppress(OSError, InputError, KeyError, TypeError):  # nothing tells how the run went
         if checkpoint.resume:
             found, has_ended = Unfinished(checkpoint.steps, checkpoint.config["steps"]), True
@@ -64,17 +64,11 @@ def runs_of_sweep(folder: Path) -> list[Path]:
     return [] if (folder / LATEST).is_file() else sorted(found, key=lambda run: (run.parent, int(run.name[5:])))
 
 
-def _clashing(word: str) -> str | None:
-    """What of that name could be a player: a "file", a "folder", or nothing."""
-    if os.path.isfile(word):
-        return "file"
-    is_run = any(os.path.isfile(os.path.join(word, name)) for name in (BEST, LATEST))
-    return "folder" if is_run or runs_of_sweep(Path(word)) else None
-
-
 def warn_if_hidden(word: str, meaning: str) -> None:
-    """For a word that is taken in its built-in `meaning`, although a run or a file may have the same name."""
-    if kind := _clashing(word):
+    """Warn if a word that is taken in its built-in `meaning` is also the name of a file or a run."""
+    is_run = any(os.path.isfile(os.path.join(word, name)) for name in (BEST, LATEST)) or runs_of_sweep(Path(word))
+    if is_run or os.path.isfile(word):
+        kind = "folder" if is_run else "file"
         warnings.warn(
             f"{word} means {meaning} here, and not the {kind} of that name. For that, write ./{word}", stacklevel=2
         )

@@ -1,1 +1,1 @@
-"""The players: what they are, the built-in ones, and the one resolver that turns anything into one."""
+"""The players: what they are, the built-in ones, and how anything else is loaded as one."""

@@ -1,7 +1,4 @@
-"""What a player is.
-
-Call a user's code on a batch of positions, and check what comes back.
-"""
+"""What a player is, and the checks on the answers of a user's code."""
 
 from __future__ import annotations
 
@@ -13,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from ..engine.dice import keys_for, with_keys_from
+from ..engine.dice import keys_for, uniform_numbers, with_keys_from
 from ..engine.layout import PASS
 from ..formats.runs import Unfinished
 from ..game import Game, Move
@@ -21,6 +18,8 @@ from ..rules import Rules, require_rules
 from ..states import States, require_states
 from ..util.checks import USER_FAULTS, IllegalMoveError, InputError, raised, shown
 from ..util.pickling import OwnsArrays
+
+_RULED_OUT = -1e4  # this score and lower ones are what people give an action to rule it out
 
 
 @runtime_checkable
@@ -74,12 +73,12 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
 
     @functools.cached_property
     def _choices(self) -> np.ndarray:
-        """Drawn only when needed, so that two loads of one player hold the same data."""
+        """The random stream of `act` and `choose`, if no seed was given."""
         return keys_for(None)
 
     @abc.abstractmethod
     def _act(self, states: States) -> np.ndarray:
-        """An action for each position. All have a legal one, and a random key in place of their dice."""
+        """An action for each position. Each has a legal move, and holds a random key in place of its dice."""
 
     def act(self, states: States) -> np.ndarray:
         """int64 [n]: its action in each of `states`, or `PASS` where there is no legal one.
@@ -137,11 +136,11 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
         return probabilities
 
     def _scores(self, states: States) -> np.ndarray:
-        """[n, actions], for positions that have a legal action."""
+        """Its scores [n, actions], for positions that each have a legal action."""
         raise InputError(f"{self.name} only chooses moves, and has no scores for them.")
 
     def _logits(self, states: States) -> np.ndarray:
-        """As `_scores`, if their softmax is what it samples from."""
+        """The logits [n, actions] that it samples from, for positions that each have a legal action."""
         raise InputError(f"{self.name} is no policy that can sample, so it has no probabilities for its moves.")
 
     def _at_legal_actions(self, numbers: Callable[[States], np.ndarray], states: States, fill: float) -> np.ndarray:
@@ -188,17 +187,25 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
         return f"<player {self.name} for {self.rules!r}>"
 
 
-_RULED_OUT = -1e4  # and below: what people give an action to rule it out
+def best_or_sampled(logits: np.ndarray, states: States, sample: bool) -> np.ndarray:
+    """Each row's best action, or a sample by its game's own key.
+
+    `logits` are minus infinity for illegal actions, and finite for some action in each row.
+    """
+    if not sample:
+        return logits.argmax(axis=1)
+    bounds = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64).cumsum(axis=1)
+    return (bounds > uniform_numbers(states._games)[:, None] * bounds[:, -1:]).argmax(axis=1)
 
 
 def position_text(states: States, row: int) -> str:
-    """Code that makes the position again."""
+    """Python code that makes the position again, for an error message."""
     return repr(states.game(row, 0) if states.roll[row] else states[row])
 
 
 def answer_of(name: str, function: Callable[[States], Any], states: States, advice: str = "") -> np.ndarray:
-    """The function's answer as an array. If it raises, the error names a position only if that alone makes it raise."""
-    answer = attempt(function, states)
+    """A user's function's answer, as an array. If it raises, the batch is halved to find a position that causes it."""
+    answer = _attempt(function, states)
     if isinstance(answer, np.ndarray):
         return answer
     error, asked = answer, len(states)
@@ -207,7 +214,7 @@ def answer_of(name: str, function: Callable[[States], Any], states: States, advi
     while len(states) > 1:
         for half in (states[: len(states) // 2], states[len(states) // 2 :]):
             # An error of another type comes from the smaller batch, not from a position.
-            if type(outcome := attempt(function, half)) is type(error):
+            if type(outcome := _attempt(function, half)) is type(error):
                 answer, states = outcome, half
                 break
         else:
@@ -217,7 +224,8 @@ def answer_of(name: str, function: Callable[[States], Any], states: States, advi
     raise PlayerError(f"{name} raised {answer!r} at {position_text(states, 0)}{advice}") from answer
 
 
-def attempt(function: Callable[[States], Any], states: States) -> np.ndarray | BaseException:
+def _attempt(function: Callable[[States], Any], states: States) -> np.ndarray | BaseException:
+    """The function's answer, or the error that it raised."""
     try:
         answer = function(states)
         # A torch tensor may have a gradient, lie on a GPU, or be of a type that NumPy lacks.
@@ -248,8 +256,8 @@ def checked_actions(name: str, actions: np.ndarray, states: States, advice: str 
     return actions.astype(np.int64)
 
 
-def masked_scores(name: str, scores: np.ndarray, states: States, advice: str = "") -> np.ndarray:
-    """A user's scores [n, actions] with minus infinity for illegal actions, if a legal one can be told to be best."""
+def masked_scores(name: str, scores: np.ndarray, states: States) -> np.ndarray:
+    """A user's scores [n, actions], with minus infinity for illegal actions. Each row needs a best legal one."""
     masked = np.where(states.action_masks().view(bool), scores, -np.inf)
     best = masked.max(axis=1)
     usable = np.isfinite(best)
@@ -258,7 +266,7 @@ def masked_scores(name: str, scores: np.ndarray, states: States, advice: str = "
     if not usable.all():
         row = int(usable.argmin())
         fault = "ruled out every legal action" if best[row] < 0 else f"gave a legal action the score {best[row]}"
-        raise PlayerError(f"{name} {fault} at {position_text(states, row)}{advice}")
+        raise PlayerError(f"{name} {fault} at {position_text(states, row)}")
     return masked
 
 

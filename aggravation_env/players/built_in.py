@@ -1,12 +1,6 @@
-"""The scripted players. How each one scores a move is in `engine/scripted.py`.
-
-`race`: a cheap value estimate for any rules, from the rolls that each side would need alone on the board.
-
-The trained value networks that ship in the package.
+"""The players that have a name. How each scripted one scores a move is in `engine/scripted.py`.
 
 Results against a champion get cited, so its weights never change: stronger ones take a new name.
-
-The players that have a name.
 """
 
 from __future__ import annotations
@@ -29,6 +23,12 @@ from .base import LoadedPlayer
 from .networks import Network, PooledNetwork, ValueNetwork
 from .values import CompiledValuePlayer
 
+SCRIPTED_PLAYERS = SCRIPTED
+# v1 was not trained for these options, but has been measured under them. Any other must match.
+_V1_TOLERATES = ("star_exit", "center_exit", "shortcuts", "safe_stars", "unused_six_rolls_again")
+# v2 was trained for all values of these. An option that is added later must be at its default.
+_V2_OPTIONS = ("players", "arms", "teams", "marbles", *_V1_TOLERATES)
+
 
 class ScriptedPlayer(LoadedPlayer):
     _script: int
@@ -45,6 +45,8 @@ class ScriptedPlayer(LoadedPlayer):
 
 
 class RacePlayer(CompiledValuePlayer):
+    """A cheap value estimate for any rules, from the rolls that each side would need alone on the board."""
+
     def __init__(self, rules: Rules) -> None:
         super().__init__("race", rules)
 
@@ -59,12 +61,6 @@ class RacePlayer(CompiledValuePlayer):
         luck, race = np.empty(len(states)), race_record(self.rules).copy()
         race_luck(racing_tables(self.rules), states._games, sides, race, known_moves(self.rules), luck)
         return luck
-
-
-# v1 was not trained for these options, but has been measured under them. Any other must match.
-_V1_TOLERATES = ("star_exit", "center_exit", "shortcuts", "safe_stars", "unused_six_rolls_again")
-# v2 was trained for all values of these. An option that is added later must be at its default.
-_V2_OPTIONS = ("players", "arms", "teams", "marbles", *_V1_TOLERATES)
 
 
 def _v1_file(rules: Rules) -> str | None:
@@ -113,15 +109,14 @@ def make_champion(rules: Rules) -> ValueNetwork | PooledNetwork:
     return champion
 
 
-SCRIPTED_PLAYERS = SCRIPTED
-
-
 class Named(NamedTuple):
+    """How to make a built-in player, and whether it can play some rules without a long wait."""
+
     make: Callable[[Rules], LoadedPlayer]
     plays: Callable[[Rules], bool] = lambda rules: True
 
 
-# The solver, which builds on this package, adds `perfect`. List a new name in common/name_clashes.py too.
+# The solver, which builds on this package, adds `perfect`.
 NAMED: dict[str, Named] = {
     **{name: Named(functools.partial(ScriptedPlayer, name)) for name in SCRIPTED},
     "champion": Named(make_champion, v2_plays),

@@ -1,54 +1,53 @@
-"""The public ways to load players.
-
-Who sits in which seat.
-
-The one resolver: from whatever stands for a player to the player.
-
-Our checkpoints as players.
-
-Find the code that makes players of other libraries' models. Packages announce it as entry points.
-
-- In the group `aggravation_env.loaders`, named for a file's suffix: a module with `load(path, rules, options)`, and
-  with `rules_of(path)` if such files can state their rules. It returns a `Model`, a `Checkpoint` or a player.
-  The one for "safetensors" is a function that builds the torch modules of our own checkpoints.
-- In the group `aggravation_env.wrappers`, named `package.Class`: a function of (an instance, its name, options) that
-  returns a `Model`. `Model` and the options are in `common/models.py`.
-"""
+"""From whatever stands for a player (a name, a path, `module:name` or an object) to the player."""
 
 from __future__ import annotations
 
 import copy
-import functools
-import importlib.metadata
+import dataclasses
 import os
+import pkgutil
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..engine.dice import keys_for
-from ..formats.checkpoint import MODULE, MOVE_SCORER, POLICY, POOLED, Chances, Checkpoint, load_checkpoint
-from ..formats.model import LoadOptions, Model
-from ..formats.runs import (
-    checkpoint_in,
-    runs_of_sweep,
-    unfinished_run,
-    warn_if_hidden,
-)
+from ..formats.checkpoint import MODULE, MOVE_SCORER, POLICY, POOLED, Chances, Checkpoint, load_checkpoint, rules_in
+from ..formats.model import FORWARD, METHODS, LoadOptions, Model
+from ..formats.runs import checkpoint_in, runs_of_sweep, unfinished_run, warn_if_hidden
 from ..observations import observation_name
 from ..rules import Rules, require_rules, rules_or_default
 from ..util.checks import InputError, flag, known_keys, listed, nearest, one_of, shown, whole_number
 from ..util.files import user_path
-from ..util.imports import MissingExtraError, import_object, is_import_path, require_extra
+from ..util.imports import import_name, import_object, is_import_path, require_extra
 from .base import LoadedPlayer
 from .built_in import NAMED, split_depth
-from .functions import model_player, wrap
-from .networks import Network, PooledNetwork, ValueNetwork
-from .policies import MoveScorer, PolicyPlayer
+from .networks import MoveScorer, Network, PolicyPlayer, PooledNetwork, ValueNetwork
 from .pools import LoadedPool, LoadedSweep, OpponentPool
+from .user_code import function_player, methods_of, model_player, object_player
 from .values import ValuePlayer
+
+# What needs torch or ONNX is in the agents' package, and is imported only for a player of that kind.
+_LOADERS = {
+    "zip": "aggravation_agents.models.sb3:load_zip",
+    "onnx": "aggravation_agents.models.onnx_file:load_onnx",
+    "rules of onnx": "aggravation_agents.models.onnx_file:rules_of",
+    "sb3 model": "aggravation_agents.models.sb3:live_model",
+    "rules of sb3 model": "aggravation_agents.models.sb3:rules_of",
+    "torch module": "aggravation_agents.models.torch_module:module_model",
+    "checkpoint's module": "aggravation_agents.training.networks.blueprint:load_module",
+}
+_SB3_MODEL, _TORCH_MODULE = "stable_baselines3.common.base_class:BaseAlgorithm", "torch.nn:Module"
+_ZIP_SIGNATURE = b"PK\x03\x04"
+_USES = {
+    "sample": "policy networks, and functions and models that return logits, when they are loaded",
+    "observation": "functions and other libraries' models, when they are loaded",
+    "trust_pickle": ".zip models",
+    "network": "checkpoints of a network of your own",
+    "vec_normalize": "Stable-Baselines3 models that were trained under VecNormalize",
+    "method": "objects of your own that have that method",
+    "output": ".onnx files from other programs",
+}
 
 
 def load_player(
@@ -63,6 +62,8 @@ def load_player(
     name: str | None = None,
     network: Any = None,
     vec_normalize: Any = None,
+    method: str | None = None,
+    output: str | int | None = None,
 ) -> LoadedPlayer:
     """Turn anything that can play into a player. Every function that takes a player takes all of these.
 
@@ -75,7 +76,7 @@ def load_player(
       for it.
     - A `torch.nn.Module` whose `forward` does the same with tensors. It plays in evaluation mode, and is
       left in the mode in which it was found.
-    - A Stable-Baselines3 model.
+    - A Stable-Baselines3 model, but not its bare policy.
     - An `OpponentPool`, or a player that is already loaded.
     - An object with any of the following methods. It moves by the first of them that it has.
         - `act(states)` returns actions [n].
@@ -85,20 +86,18 @@ def load_player(
           makes it a `ValuePlayer`, which can search, adjust for luck, give hints and judge replays. With a `depth`,
           it moves by that search, whatever other methods it has.
 
-    An object that has `choose`, or is itself a module or a function of observations and masks, may use the other
-    method names for its own ends. They then count only if their argument is called `states`. Your code is called
-    from one thread, unless your object has the attribute `thread_safe = True`.
+    Your code is called from one thread, unless your object has the attribute `thread_safe = True`.
 
     Args:
         player: Any of the above.
-        rules: The rules. By default a checkpoint or a loaded player brings its own, and others play four players.
+        rules: The rules. By default those of `rules_for`: the player's own, or else the default game for four.
         seed: Fixes a player's random choices when you call `act` or `choose` yourself. In environments and
             matches they come from each game's seed.
         sample: A policy samples its moves, and does not play the best: by the softmax of its legal logits, or by its
             outputs themselves if they are probabilities.
         depth: A value player searches this many rolls ahead, from 0 to 4. The same as "@N" after a name or path.
-        observation: What a function or a model is shown. A model's input size tells this, and it is asked for where
-            that is not certain. A function gets "moves" by default.
+        observation: What a function or a model is shown. By default it is read from a file's input size or a
+            module's first layer. A function gets "moves", and so does a module with masks that tells nothing.
         trust_pickle: A `.zip` may be unpickled if it cannot be read otherwise. That can run any code.
         name: What results call the player.
         network: For a checkpoint of your own network: the function that `train` was given, or its "module:name".
@@ -106,6 +105,9 @@ def load_player(
         vec_normalize: For a Stable-Baselines3 model that was trained under `VecNormalize`: the path that
             `VecNormalize.save` wrote, which is read without unpickling; the `VecNormalize` itself; or "rewards-only"
             if the observations were not normalized. For several such models, a list in their order.
+        method: The only method of an object to use: one of the four above, or "forward" to call the object itself.
+            A torch module that has one of the four beside its `forward` is refused without it.
+        output: The name or the number of the output of an ONNX graph that has its scores. By default the first.
 
     Returns:
         A `LoadedPlayer`; a `ValuePlayer` if it values positions. A loaded player that is passed in is not changed.
@@ -113,10 +115,9 @@ def load_player(
     Raises:
         InputError: The player is unknown or does not fit the rules, or an option cannot apply to it.
     """
-    options = _options(sample, observation, trust_pickle, network, vec_normalize)
-    resolver = Resolver(rules_for([player]) if rules is None else rules, options)
-    loaded = resolver.load(player, depth)
-    resolver.require_options_applied([loaded])
+    options = _checked_options(LoadOptions(sample, observation, trust_pickle, network, vec_normalize, method, output))
+    loaded = Resolver(rules_for([player]) if rules is None else rules, options).load(player, depth)
+    _require_applied(options, [loaded])
     return _adjusted(loaded, seed, name)
 
 
@@ -130,6 +131,8 @@ def load_players(
     trust_pickle: bool = False,
     network: Any = None,
     vec_normalize: Any = None,
+    method: str | None = None,
+    output: str | int | None = None,
     default_observation: str | None = None,
 ) -> list[LoadedPlayer]:
     """As `load_player` for several. Each option goes to the players that it can apply to.
@@ -143,6 +146,8 @@ def load_players(
         trust_pickle: As in `load_player`.
         network: As in `load_player`.
         vec_normalize: As in `load_player`.
+        method: As in `load_player`.
+        output: As in `load_player`.
         default_observation: What is shown, in place of "moves", to functions and models whose own inputs do not tell.
             Unlike `observation`, it need not apply to any of the players.
 
@@ -151,11 +156,12 @@ def load_players(
     """
     if not isinstance(players, list | tuple):
         raise InputError(f"players must be a list of players, not {shown(players)}.")
-    options = _options(sample, observation, trust_pickle, network, vec_normalize)
-    options.default_observation = None if default_observation is None else observation_name(default_observation)
+    options = _checked_options(
+        LoadOptions(sample, observation, trust_pickle, network, vec_normalize, method, output, default_observation)
+    )
     resolver = Resolver(rules_for(players) if rules is None else rules, options)
     loaded = [resolver.load(player) for player in players]
-    resolver.require_options_applied(loaded)
+    _require_applied(options, loaded)
     first = None if seed is None else whole_number("seed", seed, 0)
     return [_adjusted(player, None if first is None else first + index) for index, player in enumerate(loaded)]
 
@@ -176,41 +182,22 @@ def make_player(
     """
     stem, named_depth = split_depth(name) if isinstance(name, str) else (name, None)
     player = NAMED[one_of("player", stem, NAMED)].make(rules_or_default(rules))
-    return _adjusted(searching(player, named_depth, depth), seed)
+    return _adjusted(_searching(player, named_depth, depth), seed)
 
 
 def rules_for(players: Iterable[Any], /, **options: Any) -> Rules:
     """The rules of the first of `players` that has its own, or else the default ones.
 
     Args:
-        players: Anything that `load_player` takes. Checkpoints, exported models and loaded players have their own.
+        players: Anything that `load_player` takes. Checkpoints, our exported models and loaded players have their
+            own, and so has a Stable-Baselines3 model that still has its environment.
         **options: Options of `Rules` to change in the result.
+
+    Raises:
+        InputError: A file is damaged, or a model's environment no longer tells its rules and no option is given.
     """
-    return (next(filter(None, map(own_rules, players)), None) or Rules()).replace(**options)
-
-
-def _options(
-    sample: bool, observation: str | None, trust_pickle: bool, network: Any, vec_normalize: Any
-) -> LoadOptions:
-    return LoadOptions(
-        flag("sample", sample),
-        None if observation is None else observation_name(observation),
-        flag("trust_pickle", trust_pickle),
-        [] if network is None else listed(network),
-        [] if vec_normalize is None else listed(vec_normalize),
-    )
-
-
-def _adjusted(player: LoadedPlayer, seed: int | None, name: str | None = None) -> LoadedPlayer:
-    if seed is None and name is None:
-        return player
-    player = copy.copy(player)
-    player._choices = player._choices.copy() if seed is None else keys_for(seed)
-    if name is not None:
-        if not isinstance(name, str) or not name:
-            raise InputError(f"name must be some text, not {shown(name)}.")
-        player.name = name
-    return player
+    own = (_own_rules(player, may_default=bool(options)) for player in players)
+    return (next(filter(None, own), None) or Rules()).replace(**options)
 
 
 def fill_seats(opponents: Any, rules: Rules, *, partner: Any = None) -> tuple[LoadedPlayer, ...]:
@@ -244,17 +231,8 @@ def fill_seats(opponents: Any, rules: Rules, *, partner: Any = None) -> tuple[Lo
     return tuple(resolver.load(opponent) for opponent in opponents)
 
 
-_USES = {
-    "sample": "policy networks, and functions and models that return logits, when they are loaded",
-    "observation": "functions and other libraries' models, when they are loaded",
-    "trust_pickle": ".zip models",
-    "network": "checkpoints of a network of your own",
-    "vec_normalize": "Stable-Baselines3 models that were trained under VecNormalize",
-}
-
-
 class Resolver:
-    """Loads players for one set of rules. An option is offered to each, and must take effect on at least one."""
+    """Loads players for one set of rules. With `load_once`, one that is given twice is the same player."""
 
     def __init__(self, rules: Rules, options: LoadOptions | None = None, *, load_once: bool = False) -> None:
         self._rules, self._options = require_rules(rules), options or LoadOptions()
@@ -264,112 +242,173 @@ class Resolver:
         is_text = isinstance(player, str | os.PathLike)
         key = player if is_text else id(player)
         if not self._load_once or key not in self._loaded:
-            text, named_depth = _text_and_depth(player) if is_text else ("", None)
-            loaded = self._from_text(player, text) if is_text else self._from_object(player)
-            self._loaded[key] = searching(loaded, named_depth, depth)
+            given = _Text.read(player) if is_text else None
+            loaded = self._from_text(given) if given else self._from_object(player)
+            self._loaded[key] = _searching(loaded, given.depth if given else None, depth)
         return self._loaded[key]
 
-    def _from_text(self, given: str | os.PathLike, text: str) -> LoadedPlayer:
-        if name := _built_in(given, text):
-            warn_if_hidden(text, "the built-in player")
-            return NAMED[name].make(self._rules)
-        if path := _path_of(given, text):
-            return self._from_path(path, text)
-        if not is_import_path(text):
+    def _from_text(self, given: _Text) -> LoadedPlayer:
+        if given.built_in:
+            warn_if_hidden(given.text, "the built-in player")
+            return NAMED[given.built_in].make(self._rules)
+        if given.path:
+            return self._from_path(given.path, given.text)
+        if not is_import_path(given.text):
             raise InputError(
-                f"Unknown player {text[:200]!r}: not a name, a run folder, a checkpoint, a .zip, an .onnx or "
-                f"module:name. {nearest(text, NAMED)}"
+                f"Unknown player {given.text[:200]!r}: not a name, a run folder, a checkpoint, a .zip, an .onnx or "
+                f"module:name. {nearest(given.text, NAMED)}"
             )
-        player = copy.copy(self._from_object(import_object(text), text))
-        file = getattr(sys.modules[text.partition(":")[0]], "__file__", None)
+        player = copy.copy(self._from_object(import_object(given.text), given.text))
+        file = getattr(sys.modules[given.text.partition(":")[0]], "__file__", None)
         player.source = Path(file) if file else None
         return player
 
     def _from_path(self, path: Path, name: str) -> LoadedPlayer:
         if runs := _seeds_in(path):
             return LoadedSweep([self._from_path(run, str(run)) for run in runs], name, path)
-        if loader := loader_for(path):
-            player = self._from_object(loader.load(path, self._rules, self._options), name)
+        if kind := _foreign_kind(path):
+            player = self._from_object(_loader(kind)(path, self._rules, self._options), name)
         else:
             path = checkpoint_in(path)
-            player = self._from_object(checkpoint := load_checkpoint(path), name)
+            player = self._from_checkpoint(checkpoint := load_checkpoint(path), name)
             if unfinished := unfinished_run(path, checkpoint):
                 player.unfinished, player.notes = unfinished, (*player.notes, unfinished.note)
         player.source = path
         return player
 
     def _from_object(self, player: Any, name: str | None = None) -> LoadedPlayer:
-        rules, options = self._rules, self._options
         if isinstance(player, LoadedPlayer):
-            player._require_rules(rules)
+            player._require_rules(self._rules)
             return player
-        if isinstance(player, Mapping) and "players" in player:  # a pool, as it stands in the JSON of a spec
-            known_keys("key of a pool", player, ("players", "weights"))
-            return self._from_object(OpponentPool(**player))
-        if isinstance(player, OpponentPool):
-            return LoadedPool([self.load(member) for member in player.players], player.weights, rules)
+        if pool := _as_pool(player):
+            return LoadedPool([self.load(member) for member in pool.players], pool.weights, self._rules)
         if isinstance(player, Checkpoint):
-            if player.has_users_network:
-                options.applied.add("network")
-            return checkpoint_player(player, name or "checkpoint", rules, options.sample, options.network)
+            return self._from_checkpoint(player, name or "checkpoint")
         if isinstance(player, Model):
-            return model_player(player, name or "model", rules, options)
-        return wrap(player, name, rules, options)
+            return model_player(player, name or "model", self._rules, self._options)
+        if isinstance(player, type):
+            raise InputError(f"{player.__name__} is a class. Pass an instance: {player.__name__}().")
+        loaded = self._from_users_code(player, name)
+        loaded.thread_safe |= getattr(player, "thread_safe", False) is True
+        return loaded
 
-    def require_options_applied(self, players: list[LoadedPlayer]) -> None:
-        """Judged by the players that came out where they show it, so that no kind of player can drop an option."""
-        members, options = [member for player in players for member in player.members], self._options
-        applied = dict.fromkeys(options.applied, True) | {
-            "sample": any(member.sample for member in members),
-            "observation": any(member.observation == options.observation for member in members),
-        }
-        for option, use in _USES.items():
-            if getattr(options, option) and not applied.get(option):
-                names = " or ".join(dict.fromkeys(player.name for player in players))
-                if option == "observation" and (seen := [member for member in members if member.observation]):
-                    use += f". {seen[0].name} takes {seen[0].observation}, but {options.observation} was asked for"
-                flag = "--" + option.replace("_", "-")
-                raise InputError(f"{option} ({flag}) cannot apply to {names}. It is for {use}. Leave it out.")
-        options.require_all_statistics_used()
+    def _from_users_code(self, agent: Any, name: str | None) -> LoadedPlayer:
+        rules, options, methods = self._rules, self._options, methods_of(agent)
+        if not (methods or callable(agent) or _is_a(agent, _SB3_MODEL)):
+            raise InputError(
+                f"{name or shown(agent)} is neither a Player nor a model or a function of observations. A player has "
+                "one of the methods choose(game), act(states), values(states) and action_values(states)."
+            )
+        name = name or str(getattr(agent, "name" if methods else "__name__", type(agent).__name__))
+        is_module = _is_a(agent, _TORCH_MODULE)
+        if options.method in methods or (options.method == FORWARD and callable(agent)):
+            options.applied.add("method")
+            methods = [method for method in methods if method == options.method]
+        elif methods and is_module and getattr(agent.forward, "__func__", None) is not _loaded(_TORCH_MODULE).forward:
+            raise InputError(
+                f"{name} is a torch module, and also has {' and '.join(methods)}. Say how it is played, with "
+                f'load_player(..., method=) or --method: "{FORWARD}" on tensors of observations, or "{methods[0]}" on '
+                f"{'a Game' if methods[0] == 'choose' else 'States'}."
+            )
+        if methods:
+            return object_player(agent, methods, name, rules)
+        if is_module:
+            return model_player(_loader("torch module")(agent, name), name, rules, options)
+        if _is_a(agent, _SB3_MODEL):
+            return model_player(_loader("sb3 model")(agent, name, rules, options), name, rules, options)
+        return function_player(agent, name, rules, options)
+
+    def _from_checkpoint(self, checkpoint: Checkpoint, name: str) -> LoadedPlayer:
+        rules, sample = self._rules, self._options.sample
+        checkpoint.require_rules(name, rules)
+        observation, form = observation_name(checkpoint.observation), checkpoint.network["form"]
+        if checkpoint.has_users_network:
+            self._options.applied.add("network")
+        if form == MODULE:
+            require_extra("train", f"The network of {name}", "torch")
+            logits = _loader("checkpoint's module")(checkpoint.weights_only(), name, self._options.network, rules)
+        elif form != POOLED:
+            logits = Network(checkpoint.layers())
+        player: LoadedPlayer
+        if form == POOLED:
+            player = PooledNetwork(checkpoint.pooled_layers(rules), rules, name=name)
+        elif checkpoint.kind == POLICY and form == MOVE_SCORER:
+            player = MoveScorer(logits, rules, name=name, sample=sample)
+        elif checkpoint.kind == POLICY:
+            player = PolicyPlayer(logits, rules, observation=observation, name=name, sample=sample)
+        elif form != MODULE and observation == "values":
+            player = ValueNetwork(logits, rules, name=name)
+        else:
+            player = ValuePlayer(Chances(logits, observation), rules, name=name, thread_safe=form != MODULE)
+        player.training_steps, player.training_run = checkpoint.steps, checkpoint.training_run
+        return player
 
 
-def own_rules(player: Any) -> Rules | None:
+@dataclasses.dataclass(frozen=True)
+class _Text:
+    """A player that is given as text. If it is neither a built-in name nor a path, it may be `module:name`."""
+
+    text: str  # without "@N"
+    depth: int | None
+    built_in: str | None = None
+    path: Path | None = None
+
+    @classmethod
+    def read(cls, given: str | os.PathLike) -> _Text:
+        whole = os.path.expanduser(os.fspath(given))
+        text, depth = split_depth(whole)
+        if isinstance(given, str) and text.strip().lower() in NAMED:
+            return cls(text, depth, built_in=text.strip().lower())
+        if os.path.exists(whole):
+            text, depth = whole, None
+        # Stable-Baselines3 adds .zip to a name when it saves, and when it loads.
+        found = next(filter(os.path.exists, (text, f"{text}.zip")), None)
+        return cls(text, depth, path=user_path(os.path.join(os.curdir, found)) if found else None)
+
+
+def _own_rules(player: Any, may_default: bool) -> Rules | None:
+    if isinstance(player, str | os.PathLike):
+        given = _Text.read(player)
+        if given.path and (kind := _foreign_kind(given.path)):
+            return _loader("rules of onnx")(given.path) if kind == "onnx" else None
+        if given.path:
+            return rules_in(checkpoint_in([*runs_of_sweep(given.path), given.path][0]))
+        player = import_name(given.text) if is_import_path(given.text) else None
     if isinstance(player, LoadedPlayer | Checkpoint):
         return player.rules
-    if isinstance(player, OpponentPool):
-        return next(filter(None, map(own_rules, player.players)), None)
-    if not isinstance(player, str | os.PathLike):
+    if pool := _as_pool(player):
+        return next(filter(None, (_own_rules(member, may_default) for member in pool.players)), None)
+    return _loader("rules of sb3 model")(player, may_default) if _is_a(player, _SB3_MODEL) else None
+
+
+def _as_pool(player: Any) -> OpponentPool | None:
+    if isinstance(player, Mapping) and "players" in player:  # as a pool stands in the JSON of a Gymnasium spec
+        known_keys("key of a pool", player, ("players", "weights"))
+        return OpponentPool(**player)
+    return player if isinstance(player, OpponentPool) else None
+
+
+def _loader(kind: str) -> Any:
+    return pkgutil.resolve_name(_LOADERS[kind])
+
+
+def _loaded(spec: str) -> Any:
+    """What `module:name` names, or None if nothing has imported that module."""
+    module, _, name = spec.partition(":")
+    return getattr(sys.modules.get(module), name, None)
+
+
+def _is_a(thing: Any, kind: str) -> bool:
+    return isinstance(thing, _loaded(kind) or ())
+
+
+def _foreign_kind(path: Path) -> str | None:
+    """None for a folder or one of our checkpoints. A zip is known by its first bytes, whatever it is called."""
+    if not path.is_file():
         return None
-    text = _text_and_depth(player)[0]
-    if _built_in(player, text) or not (path := _path_of(player, text)):
-        return None
-    if loader := loader_for(path):
-        return loader.rules_of(path) if hasattr(loader, "rules_of") else None
-    return load_checkpoint(checkpoint_in([*runs_of_sweep(path), path][0])).rules
-
-
-def searching(player: LoadedPlayer, named_depth: int | None, depth: int | None) -> LoadedPlayer:
-    if None not in (named_depth, depth) and named_depth != depth:
-        raise InputError(f"{player.name}@{named_depth} cannot also search to depth {depth}. Give one of the two.")
-    depth = named_depth if depth is None else whole_number("depth", depth, 0)
-    return player if depth is None or depth == player.depth else player._searching(depth)
-
-
-def _text_and_depth(player: str | os.PathLike) -> tuple[str, int | None]:
-    text = os.path.expanduser(os.fspath(player))
-    is_name = isinstance(player, str) and _built_in(player, split_depth(text)[0])
-    return (text, None) if os.path.exists(text) and not is_name else split_depth(text)
-
-
-def _built_in(given: object, text: str) -> str | None:
-    name = text.strip().lower()
-    return name if isinstance(given, str) and name in NAMED else None
-
-
-def _path_of(given: object, text: str) -> Path | None:
-    # Stable-Baselines3 adds .zip to a name when it saves, and when it loads.
-    found = next(filter(os.path.exists, (text, f"{text}.zip")), None)
-    return user_path(os.path.join(os.curdir, found)) if found else None
+    with path.open("rb") as file:
+        is_zip = file.read(len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE
+    return "zip" if is_zip else {".zip": "zip", ".onnx": "onnx"}.get(path.suffix.lower())
 
 
 def _seeds_in(folder: Path) -> list[Path]:
@@ -383,74 +422,56 @@ def _seeds_in(folder: Path) -> list[Path]:
     return runs
 
 
-def checkpoint_player(
-    checkpoint: Checkpoint, name: str, rules: Rules, sample: bool, networks: Sequence[Any]
-) -> LoadedPlayer:
-    """`networks` are the user's functions, one of which may build the checkpoint's module."""
-    checkpoint.require_rules(name, rules)
-    player = _player(checkpoint, name, rules, sample, networks)
-    player.training_steps, player.training_run = checkpoint.steps, checkpoint.training_run
-    return player
+def _checked_options(given: LoadOptions) -> LoadOptions:
+    observation, default, method, output = given.observation, given.default_observation, given.method, given.output
+    return LoadOptions(
+        flag("sample", given.sample),
+        None if observation is None else observation_name(observation),
+        flag("trust_pickle", given.trust_pickle),
+        [] if given.network is None else listed(given.network),
+        [] if given.vec_normalize is None else listed(given.vec_normalize),
+        None if method is None else one_of("method", method, (FORWARD, *METHODS)),
+        output if output is None or isinstance(output, str) else whole_number("output", output, 0),
+        None if default is None else observation_name(default),
+    )
 
 
-def _player(checkpoint: Checkpoint, name: str, rules: Rules, sample: bool, networks: Sequence[Any]) -> LoadedPlayer:
-    observation, form = observation_name(checkpoint.observation), checkpoint.network["form"]
-    if form == POOLED:
-        return PooledNetwork(checkpoint.pooled_layers(rules), rules, name=name)
-    logits: Any = _module(checkpoint, name, rules, networks) if form == MODULE else Network(checkpoint.layers())
-    if checkpoint.kind == POLICY and form == MOVE_SCORER:
-        return MoveScorer(logits, rules, name=name, sample=sample)
-    if checkpoint.kind == POLICY:
-        return PolicyPlayer(logits, rules, observation=observation, name=name, sample=sample)
-    if form != MODULE and observation == "values":
-        return ValueNetwork(logits, rules, name=name)
-    return ValuePlayer(Chances(logits, observation), rules, name=name, thread_safe=form != MODULE)
-
-
-def _module(
-    checkpoint: Checkpoint, name: str, rules: Rules, networks: Sequence[Any]
-) -> Callable[[np.ndarray], np.ndarray]:
-    require_extra("train", f"The network of {name}", "torch")
-    loader = announced("loaders", "safetensors")
-    if loader is None:
-        raise MissingExtraError(
-            f"The loader for the network of {name} is not announced. Install aggravation-env again."
+def _require_applied(options: LoadOptions, players: list[LoadedPlayer]) -> None:
+    """Refuse an option that took effect on none of the players."""
+    members, applied = [member for player in players for member in player.members], set(options.applied)
+    if any(member.sample for member in members):
+        applied.add("sample")
+    if any(member.observation == options.observation for member in members):
+        applied.add("observation")
+    for option, use in _USES.items():
+        if option not in applied and (getattr(options, option) or (option == "output" and options.output == 0)):
+            names = " or ".join(dict.fromkeys(player.name for player in players))
+            if option == "observation" and (seen := [member for member in members if member.observation]):
+                use += f". {seen[0].name} takes {seen[0].observation}, but {options.observation} was asked for"
+            flag = "--" + option.replace("_", "-")
+            raise InputError(f"{option} ({flag}) cannot apply to {names}. It is for {use}. Leave it out.")
+    if len(options.vec_normalize) > len(options.normalized):
+        raise InputError(
+            f"vec_normalize (--vec-normalize) is given {len(options.vec_normalize)} times, but only "
+            f"{len(options.normalized)} of the models need it. Give one for each that was trained under VecNormalize."
         )
-    return loader(checkpoint.weights_only(), name, networks, rules)
 
 
-_ZIP = b"PK\x03\x04"
+def _searching(player: LoadedPlayer, named_depth: int | None, depth: int | None) -> LoadedPlayer:
+    if None not in (named_depth, depth) and named_depth != depth:
+        raise InputError(f"{player.name}@{named_depth} cannot also search to depth {depth}. Give one of the two.")
+    depth = named_depth if depth is None else whole_number("depth", depth, 0)
+    return player if depth is None or depth == player.depth else player._searching(depth)
 
 
-@functools.cache
-def _announced() -> dict[tuple[str, str], importlib.metadata.EntryPoint]:
-    """Once, since it reads every installed package's metadata."""
-    found = importlib.metadata.entry_points()
-    return {
-        (group, point.name): point
-        for group in ("loaders", "wrappers")
-        for point in found.select(group=f"aggravation_env.{group}")
-    }
-
-
-def announced(group: str, name: str) -> Any:
-    point = _announced().get((group, name))
-    return point.load() if point else None
-
-
-def loader_for(path: Path) -> Any:
-    """None for a folder or one of our checkpoints. A zip is known by its first bytes, whatever it is called."""
-    suffix = path.suffix.lower().removeprefix(".")
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        if file.read(len(_ZIP)) == _ZIP:
-            return announced("loaders", "zip")
-    return None if suffix == "safetensors" else announced("loaders", suffix)
-
-
-def wrapper_for(agent: Any) -> Any:
-    """None, unless `agent` is an instance of a class that is announced."""
-    bases = (base for base in type(agent).__mro__ if base.__module__ != "builtins")
-    names = (f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in bases)
-    return next(filter(None, (announced("wrappers", name) for name in names)), None)
+def _adjusted(player: LoadedPlayer, seed: int | None, name: str | None = None) -> LoadedPlayer:
+    """A copy with that seed and that name, if either is given."""
+    if seed is None and name is None:
+        return player
+    player = copy.copy(player)
+    player._choices = player._choices.copy() if seed is None else keys_for(seed)
+    if name is not None:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"name must be some text, not {shown(name)}.")
+        player.name = name
+    return player

@@ -1,32 +1,25 @@
-"""Trained networks, run without torch.
-
-The pooled value network, run without torch.
-"""
+"""Networks as players: policies, which give each action a logit, and value networks. None needs torch."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..engine.features.marble_sets import racing_tables
 from ..engine.features.marbles import encounter_tables
+from ..engine.features.observations import MOVE_FEATURES, STANDINGS, write_move_inputs
 from ..engine.networks.layers import network_values, packed, run_rows, scratch_for
 from ..engine.networks.pooled import packed_pooled, pooled_scratch, pooled_values
+from ..engine.positions import count_successors
 from ..formats.checkpoint import FEWEST_HIDDEN, MAX_LAYERS, Layer, layer_widths, pooled_inputs
-from ..observations import observation_layout, observation_size
+from ..observations import DEFAULT_OBSERVATION, observation_layout, observation_name, observation_size
 from ..rules import Rules
 from ..states import States
 from ..util.checks import InputError, flag, shown
+from .base import LoadedPlayer, answer_of, best_or_sampled, checked_numbers, masked_scores
 from .values import CompiledValuePlayer
-
-
-def copied_layers(layers: Sequence[tuple[Any, Any]]) -> list[Layer]:
-    try:
-        return [(np.asarray(weight, np.float32).copy(), np.asarray(bias, np.float32).copy()) for weight, bias in layers]
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"layers must be pairs of arrays, weight and bias, not {shown(layers)} ({error}).") from None
 
 
 class Network:
@@ -48,14 +41,14 @@ class Network:
     """
 
     def __init__(self, layers: Sequence[tuple[Any, Any]], tanh: bool = False) -> None:
-        self._layers = copied_layers(layers)
+        self._layers = _copied_layers(layers)
         self.widths, self._tanh = tuple(layer_widths(self._layers)), flag("tanh", tanh)
         self._weights, self._widths = packed(self._layers), np.array(self.widths, np.int64)
 
     @property
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """A copy of each layer's weight and bias."""
-        return copied_layers(self._layers)
+        return _copied_layers(self._layers)
 
     def _arguments(self) -> tuple[Any, ...]:
         """The network and fresh scratch arrays, as kernels take them."""
@@ -89,7 +82,7 @@ class ValueNetwork(CompiledValuePlayer):
 
     def __init__(self, network: Network, rules: Rules, *, name: str = "value network", depth: int = 0) -> None:
         super().__init__(name, rules, depth)
-        self._network = require_widths(network, name, rules, observation_size(rules, "values"), rules.sides)
+        self._network = _require_widths(network, name, rules, observation_size(rules, "values"), rules.sides)
 
     @property
     def network(self) -> Network:
@@ -100,17 +93,6 @@ class ValueNetwork(CompiledValuePlayer):
         values = np.empty((len(states), self.rules.sides), np.float32)
         network_values(*self._network._arguments(), racing_tables(self.rules), states._games, values)  # type: ignore[call-arg]
         return values
-
-
-def require_widths(network: Network, name: str, rules: Rules, inputs: int, outputs: int) -> Network:
-    if not isinstance(network, Network):
-        raise InputError(f"network must be a Network, not {shown(network)}.")
-    if (network.widths[0], network.widths[-1]) != (inputs, outputs):
-        raise InputError(
-            f"The network of {name} has the wrong inputs or outputs for {rules!r}: {network.widths[0]} and "
-            f"{network.widths[-1]}, where {inputs} and {outputs} are needed."
-        )
-    return network
 
 
 class PooledNetwork(CompiledValuePlayer):
@@ -140,7 +122,7 @@ class PooledNetwork(CompiledValuePlayer):
         self, layers: Sequence[tuple[Any, Any]], rules: Rules, *, name: str = "pooled network", depth: int = 0
     ) -> None:
         super().__init__(name, rules, depth)
-        self._layers = copied_layers(layers)
+        self._layers = _copied_layers(layers)
         if not FEWEST_HIDDEN < len(self._layers) <= MAX_LAYERS:
             raise InputError(f"{name} needs {FEWEST_HIDDEN + 1} to {MAX_LAYERS} layers, not {len(self._layers)}.")
         inputs, outputs = zip(*(layer_widths([layer]) for layer in self._layers), strict=True)
@@ -156,10 +138,133 @@ class PooledNetwork(CompiledValuePlayer):
     @property
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """A copy of each layer's weight and bias. `make_player("champion-v2", rules).layers` are that champion's."""
-        return copied_layers(self._layers)
+        return _copied_layers(self._layers)
 
     def _estimate(self, states: States) -> np.ndarray:
         rules, values = self.rules, np.empty((len(states), self.rules.sides), np.float32)
         scratch = pooled_scratch(self._shapes)
         pooled_values(self._weights, self._shapes, scratch, encounter_tables(rules), states._games, values)
         return values
+
+
+class _Policy(LoadedPlayer):
+    """A player with a logit for each action. A subclass gives `_logits`, with minus infinity for illegal actions."""
+
+    def _scores(self, states: States) -> np.ndarray:
+        return self._logits(states)
+
+    def _act(self, states: States) -> np.ndarray:
+        return best_or_sampled(self._logits(states), states, self.sample)
+
+
+class PolicyPlayer(_Policy):
+    """A player from a policy. It masks the logits, and plays the best action or samples one.
+
+    In environments and matches it samples from each game's own seed, so results do not depend on the batch.
+
+    Args:
+        logits: A `Network`, or any function, from observations [n, size] to logits [n, actions]. Each call
+            gets a new NumPy array, which it may keep or change.
+        rules: The rules.
+        observation: What it is shown: "holes", "board", "moves", "values" or "marbles".
+        name: What results call it.
+        sample: Sample from the softmax of the legal logits.
+        seed: Fixes the sampling when you call `act` or `choose` yourself.
+
+    Raises:
+        InputError: The observation is unknown, or a `Network` does not fit it and the rules.
+    """
+
+    observation: str
+
+    def __init__(
+        self,
+        logits: Callable[[np.ndarray], Any],
+        rules: Rules,
+        *,
+        observation: str = DEFAULT_OBSERVATION,
+        name: str = "policy",
+        sample: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(name, rules, seed)
+        if not callable(logits):
+            raise InputError(f"logits must be a function of observations, not {shown(logits)}.")
+        self._function, self.observation = logits, observation_name(observation)
+        self.sample = flag("sample", sample)
+        self.deterministic, self.thread_safe = not sample, isinstance(logits, Network)
+        if isinstance(logits, Network):
+            _require_widths(logits, name, rules, observation_size(rules, observation), rules.num_actions)
+
+    def _ask(self, states: States) -> Any:
+        return self._function(states.observe(self.observation))
+
+    def _logits(self, states: States) -> np.ndarray:
+        if isinstance(self._function, Network):  # ours, so a fault in it is not the user's
+            return np.where(states.action_masks().view(bool), _finite(self._ask(states)), -np.inf)
+        answer = answer_of(self.name, self._ask, states)
+        logits = checked_numbers(self.name, answer, states, self.rules.num_actions, "action")
+        return masked_scores(self.name, logits, states)
+
+
+class MoveScorer(_Policy):
+    """A policy from a `Network` that scores each legal move, as the default PPO network does. It runs in compiled code.
+
+    Args:
+        network: To one logit, from a move's row of "moves" followed by the "standings". Both are parts of the
+            observation "moves": see `observation_layout`.
+        rules: The rules.
+        name: What results call it.
+        sample: Sample from the softmax of the logits.
+        seed: Fixes the sampling when you call `act` or `choose` yourself.
+
+    Raises:
+        InputError: The network's inputs or outputs do not fit the rules.
+    """
+
+    observation = "moves"
+
+    def __init__(
+        self,
+        network: Network,
+        rules: Rules,
+        *,
+        name: str = "move scorer",
+        sample: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(name, rules, seed)
+        inputs = MOVE_FEATURES + STANDINGS * rules.players
+        self._network = _require_widths(network, name, rules, inputs, 1)
+        self.sample, self.deterministic = flag("sample", sample), not sample
+
+    def _logits(self, states: States) -> np.ndarray:
+        count = count_successors(states._games)
+        places, inputs = np.empty(count, np.int64), np.zeros((count, self._network.widths[0]), np.float32)
+        write_move_inputs(racing_tables(self.rules), states._games, places, inputs)
+        logits = np.full((len(states), self.rules.num_actions), -np.inf, np.float32)
+        logits.put(places, _finite(self._network(inputs)))
+        return logits
+
+
+def _copied_layers(layers: Sequence[tuple[Any, Any]]) -> list[Layer]:
+    try:
+        return [(np.asarray(weight, np.float32).copy(), np.asarray(bias, np.float32).copy()) for weight, bias in layers]
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"layers must be pairs of arrays, weight and bias, not {shown(layers)} ({error}).") from None
+
+
+def _require_widths(network: Network, name: str, rules: Rules, inputs: int, outputs: int) -> Network:
+    if not isinstance(network, Network):
+        raise InputError(f"network must be a Network, not {shown(network)}.")
+    if (network.widths[0], network.widths[-1]) != (inputs, outputs):
+        raise InputError(
+            f"The network of {name} has the wrong inputs or outputs for {rules!r}: {network.widths[0]} and "
+            f"{network.widths[-1]}, where {inputs} and {outputs} are needed."
+        )
+    return network
+
+
+def _finite(logits: np.ndarray) -> np.ndarray:
+    """`logits` without infinities. Finite weights can still overflow, as in a run that is about to diverge."""
+    return logits if np.isfinite(logits).all() else np.nan_to_num(logits, copy=False)

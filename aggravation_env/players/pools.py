@@ -1,7 +1,4 @@
-"""Pools: a seat that draws its player anew for each game.
-
-Players as the game loop knows them. It runs the scripted ones itself, and stops for the others.
-"""
+"""Who takes a seat: pools, which draw a player anew for each game, and the players as the game loop numbers them."""
 
 from __future__ import annotations
 
@@ -19,6 +16,8 @@ from ..states import States
 from ..util.checks import InputError, finite_number, shown
 from ..util.pickling import OwnsArrays
 from .base import LoadedPlayer
+
+MAX_PYTHON_PLAYERS = CALLER - FIRST_PYTHON_PLAYER
 
 
 class OpponentPool:
@@ -45,6 +44,8 @@ class OpponentPool:
 
 
 class LoadedPool(LoadedPlayer):
+    """An `OpponentPool` with its players loaded. Pools within it are flattened into `weighted`."""
+
     deterministic = False
 
     def __init__(self, players: list[LoadedPlayer], weights: list[float], rules: Rules) -> None:
@@ -87,11 +88,11 @@ def members_of(player: LoadedPlayer) -> list[tuple[LoadedPlayer, float]]:
     return player.weighted if isinstance(player, LoadedPool) else [(player, 1.0)]
 
 
-MAX_PYTHON_PLAYERS = CALLER - FIRST_PYTHON_PLAYER
-
-
 class Choosers(OwnsArrays):
-    """The players of some seats, in turn order. None stands for the caller."""
+    """The players of some seats, numbered for the game loop, which runs scripted ones and stops for the others.
+
+    The seats come in turn order, and None stands for one that the caller plays.
+    """
 
     def __init__(self, seats: Sequence[LoadedPlayer | None]) -> None:
         self.python_players: list[LoadedPlayer] = []

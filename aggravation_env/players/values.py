@@ -64,6 +64,7 @@ class ValuePlayer(LoadedPlayer):
     """
 
     _mover: LoadedPlayer | None = None  # the user's own way of choosing, if its object has one beside `values`
+    _advice = ""  # added to the error if `values` raises
 
     def __init__(
         self,
@@ -98,7 +99,7 @@ class ValuePlayer(LoadedPlayer):
         if len(rows):
             asked = states if len(rows) == len(states) else states[rows]
             asked = asked.before_roll() if asked.roll.any() else asked
-            answer = answer_of(self.name, self._function, asked)
+            answer = answer_of(self.name, self._function, asked, self._advice)
             values[rows] = checked_numbers(self.name, answer, asked, self.rules.sides, "side")
             self._check(values[rows], asked)
         return values

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import math
 import numbers
 import operator
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def shown(value: object) -> str:
 
 
 def listed(given: Any) -> list[Any]:
-    """For an argument that is one thing, or a list or a tuple of them."""
+    """An argument that is one thing, or a list or a tuple of them, as a list."""
     return list(given) if isinstance(given, list | tuple) else [given]
 
 
@@ -43,6 +44,17 @@ def raised(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return f"called sys.exit({'' if error.code is None else shown(error.code)})"
     return f"raised {error!r}"
+
+
+@contextlib.contextmanager
+def blamed(explain: Callable[[BaseException], Exception]) -> Iterator[None]:
+    """Around a user's or another library's code: raise `explain(error)` for whatever that fails with."""
+    try:
+        yield
+    except MemoryError:  # the machine's fault
+        raise
+    except USER_FAULTS as error:
+        raise explain(error) from error
 
 
 def nearest(word: object, choices: Iterable[str]) -> str:

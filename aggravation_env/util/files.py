@@ -1,12 +1,8 @@
-"""Reading what users saved, and writing so that a crash never leaves half a file.
-
-The data files that ship in the packages, also where those are imported from a zip.
-"""
+"""Reading what users saved, and writing so that a crash never leaves half a file."""
 
 from __future__ import annotations
 
 import atexit
-import codecs
 import contextlib
 import functools
 import json
@@ -127,21 +123,11 @@ def require_file(path: PathLike, what: str, limit: int) -> Path:
 
 
 def read_text(path: PathLike, what: str, limit: int) -> str:
-    """A text file in UTF-8, in UTF-16 or -32 with a byte-order mark, or else in Windows-1252."""
-    data = require_file(path, what, limit).read_bytes()
-    encodings = ["utf-8-sig", "cp1252"]
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encodings = ["utf-32"]
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    for encoding in encodings:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{path} is not a {what}: it is not text. Save it as UTF-8.")
+    """A text file in UTF-8, with or without a byte-order mark."""
+    try:
+        return require_file(path, what, limit).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not a {what}: it is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def parse_json(text: str | bytes) -> Any:

@@ -1,7 +1,4 @@
-"""Users' own code, named as `module:name`.
-
-Optional dependencies.
-"""
+"""Code that is not ours: a user's, named as `module:name`, and the optional dependencies."""
 
 from __future__ import annotations
 
@@ -14,7 +11,7 @@ import sys
 import warnings
 from typing import Any
 
-from .checks import USER_FAULTS, InputError, nearest, raised
+from .checks import InputError, blamed, nearest, raised
 
 imported_modules: set[str] = set()  # Ray's workers may not have these, so they are sent along
 
@@ -25,7 +22,7 @@ def is_import_path(spec: str) -> bool:
 
 
 def search_working_folder() -> None:
-    """Last of all, so that a user's file can hide no library from us."""
+    """Let imports find modules in the working folder. It comes last, so that a user's file hides no library."""
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     importlib.invalidate_caches()
@@ -63,15 +60,15 @@ def _hidden_file(module_name: str) -> str | None:
 
 def _imported(spec: str) -> Any:
     module_name, _, name = spec.partition(":")
-    try:
-        found = importlib.import_module(module_name)
-    except MemoryError:
-        raise
-    except USER_FAULTS as error:
+
+    def explain(error: BaseException) -> InputError:
         advice = "The module must be installed or in the working folder, and is named without .py."
         if isinstance(error, SystemExit):
             advice = 'Put the code that runs it as a script under `if __name__ == "__main__":`.'
-        raise InputError(f"Cannot import {module_name!r} for {spec}: that {raised(error)}. {advice}") from error
+        return InputError(f"Cannot import {module_name!r} for {spec}: that {raised(error)}. {advice}")
+
+    with blamed(explain):
+        found = importlib.import_module(module_name)
     for part in name.split("."):
         if not hasattr(found, part):
             public = [known for known in dir(found) if not known.startswith("_")]
@@ -82,14 +79,10 @@ def _imported(spec: str) -> Any:
 
 
 def import_object(spec: str) -> Any:
-    """As `import_name`, but an instance if that is a class."""
+    """What `module:name` names, or an instance of it if it is a class."""
     found = import_name(spec)
-    try:
+    with blamed(lambda error: InputError(f"{spec}() {raised(error)}. Name an instance, or a class without arguments.")):
         return found() if isinstance(found, type) else found
-    except MemoryError:
-        raise
-    except USER_FAULTS as error:
-        raise InputError(f"{spec}() {raised(error)}. Name an instance, or a class without arguments.") from error
 
 
 def name_of(code: Any) -> str:
@@ -107,7 +100,7 @@ def require_named(text: str, advice: str) -> None:
 
 
 class MissingExtraError(ImportError):
-    pass
+    """An optional dependency is not installed. The message says how to install it."""
 
 
 def require_extra(extra: str, feature: str, *modules: str) -> None:
@@ -119,18 +112,17 @@ def require_extra(extra: str, feature: str, *modules: str) -> None:
             )
 
 
-def signature_of(function: Any) -> inspect.Signature | None:
+def parameters_of(function: Any) -> list[inspect.Parameter]:
+    """A function that has no signature, as some that are written in C, counts as taking any arguments."""
     try:
-        return inspect.signature(function)
+        return list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
-        return None
+        return [inspect.Parameter("arguments", inspect.Parameter.VAR_POSITIONAL)]
 
 
-def takes(function: Any, count: int) -> bool:
-    """Whether `function` can be called with `count` arguments, as far as can be told."""
-    try:
-        if signature := signature_of(function):
-            signature.bind(*range(count))
-    except TypeError:
-        return False
-    return callable(function)
+def takes_masks(parameters: list[inspect.Parameter]) -> bool:
+    """Whether a second argument can be passed, and has no default but None."""
+    positional = [one for one in parameters if one.kind not in (one.KEYWORD_ONLY, one.VAR_KEYWORD)][:2]
+    if any(one.kind == one.VAR_POSITIONAL for one in positional):
+        return True
+    return len(positional) == 2 and (positional[1].default is None or positional[1].default is positional[1].empty)

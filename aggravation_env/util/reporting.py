@@ -1,7 +1,4 @@
-"""Progress bars, on stderr.
-
-Results that commands print as JSON.
-"""
+"""How work reports to its user: progress bars on stderr, and results as JSON."""
 
 from __future__ import annotations
 
@@ -37,7 +34,7 @@ def progress_bar(title: str, shown: bool = True) -> Iterator[Report]:
 
 
 class _Lines:
-    """The first line comes as soon as the work can be seen to be long."""
+    """Progress as a line now and then. The first is written once the work looks long."""
 
     def __init__(self, title: str, write: Callable[[str], None]) -> None:
         self._title, self._write, self._last, self._has_written = title, write, time.monotonic(), False
@@ -55,6 +52,8 @@ class _Lines:
 
 
 class Reportable:
+    """The base of dataclasses that commands print as JSON."""
+
     def to_dict(self: Any) -> dict[str, Any]:
         """The result as `--json` prints it."""
         return dataclasses.asdict(self)

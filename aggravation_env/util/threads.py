@@ -57,7 +57,7 @@ class Tasks:
 
 
 def stop_if_unwanted() -> None:
-    """For each loop that can run long in a task."""
+    """End this thread's task if it was called off. Each loop that can run long calls this."""
     tasks = getattr(_current, "tasks", None)
     if tasks and not tasks.wanted:
         raise Unwanted

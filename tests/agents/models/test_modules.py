@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from aggravation_agents import evaluate
-from aggravation_env import InputError, PlayerError, PolicyPlayer, Rules, load_player, load_players, observation_size
+from aggravation_env import InputError, Network, PlayerError, PolicyPlayer, Rules, load_player, load_players, observation_size
 from support import best_legal, first_legal, many_decisions
 
 TWO = Rules(players=2)
@@ -34,50 +34,122 @@ def legal(scores, masks):
     return np.where(masks == 0, -np.inf, scores)
 
 
-ONE_ARGUMENT = {
-    "logits": lambda x: x @ WEIGHTS,
-    "tuple": lambda x: (x @ WEIGHTS, None),
-    "tensor with a gradient": lambda x: Linear()(torch.from_numpy(x)),
+MODULES = {
     "module": Linear(),
     "float64 module": Linear().double(),
     "logits and values": module_with(lambda self, x: (self.layer(x), x.sum(1))),
     "squeezed": module_with(lambda self, x: self.layer(x).squeeze()),
     "another second argument": module_with(lambda self, x, flip=False: -self.layer(x) if flip else self.layer(x)),
-    "boolean masks": module_with(lambda self, x, legal: self.layer(x).masked_fill(~legal, -1e9).argmax(1)),
-    "float masks": module_with(lambda self, x, legal: (self.layer(x) - 1e9 * (1 - legal)).argmax(1, keepdim=True)),
-    "masks by keyword": module_with(
-        lambda self, x, _=0, action_mask=None: self.layer(x).where(action_mask, -1e9).argmax(1)
-    ),
-    "NumPy module": module_with(lambda self, x, masks: legal(self.layer(torch.from_numpy(x)).numpy(), masks).argmax(1)),
+    "masks": module_with(lambda self, x, legal: self.layer(x).masked_fill(~legal, -1e9).argmax(1, keepdim=True)),
+    "compiled layers": Network([(WEIGHTS.T, np.zeros(20))]),
 }
 
 
-@pytest.mark.parametrize("kind", ONE_ARGUMENT)
-def test_a_model_plays_its_best_legal_action_on_the_observation_that_fits(kind):
-    player = load_player(ONE_ARGUMENT[kind], TWO)
+@pytest.mark.parametrize("kind", MODULES)
+def test_a_module_plays_its_best_legal_action_on_the_observation_of_its_first_layer(kind):
+    player = load_player(MODULES[kind], TWO)
     assert player.observation == "board"
     assert np.array_equal(player.act(STATES), BEST)
     assert player.choose(STATES.game(7)).action == BEST[7]
 
 
+def test_a_function_is_shown_moves_until_it_is_told_otherwise():
+    calls = []
+
+    def function(observations):
+        calls.append(observations.shape)
+        return observations @ WEIGHTS
+
+    player = load_player(function, TWO)
+    assert (player.observation, calls) == ("moves", [])
+    with pytest.raises(PlayerError, match="--observation"):
+        player.act(STATES)
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        lambda x: x @ WEIGHTS,
+        lambda x: (x @ WEIGHTS, None),
+        lambda x: Linear()(torch.from_numpy(x)),
+        lambda x, weights=WEIGHTS: x @ weights,
         lambda x, masks: x @ WEIGHTS,
+        lambda x, allowed=None: legal(x @ WEIGHTS, allowed).argmax(1),
         lambda x, masks: legal(x @ WEIGHTS, masks),
         lambda x, masks: (legal(x @ WEIGHTS, masks).argmax(1), {}),
         lambda x, masks: tuple(legal(x @ WEIGHTS, masks).argmax(1).tolist()),
     ],
 )
-def test_a_function_of_masks_may_return_scores_or_a_tuple(function):
+def test_a_function_may_return_scores_actions_or_a_tuple(function):
     player = load_player(function, TWO, observation="board")
     for count in (1, 2, len(STATES)):
         assert np.array_equal(player.act(STATES[:count]), BEST[:count])
 
 
+class UsesMasks(Linear):
+    """Its masks are an input of the network, so it plays otherwise without them."""
+
+    def __init__(self):
+        super().__init__()
+        self.of_masks = nn.Linear(20, 20)
+        self.of_masks.weight.data = 3 * torch.tensor(WEIGHTS[:20])
+
+    def forward(self, x: torch.Tensor, mask: torch.Tensor | None = None):
+        return self.layer(x) if mask is None else self.layer(x) + self.of_masks(mask.float())
+
+
+def exported(module, examples):
+    if torch.__version__ < "2.3":
+        pytest.skip("this needs a later torch.export")
+    rows = torch.export.Dim("n")
+    return torch.export.export(module, examples, dynamic_shapes=({0: rows}, {0: rows})).module()
+
+
+WRAPPERS = {
+    "plain": lambda module, examples: module,
+    "compiled": lambda module, examples: torch.compile(module, backend="eager"),
+    "parallel": lambda module, examples: nn.DataParallel(module),
+    "scripted": lambda module, examples: torch.jit.script(module),
+    "traced": torch.jit.trace,
+    "frozen": lambda module, examples: torch.jit.freeze(torch.jit.script(module.eval())),
+    "exported": exported,
+}
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-def test_a_traced_module():
-    assert np.array_equal(load_player(torch.jit.trace(Linear(), torch.zeros(2, 131)), TWO).act(STATES), BEST)
+@pytest.mark.parametrize("kind", WRAPPERS)
+def test_a_module_keeps_its_masks_in_torchs_wrappers(kind, capfd):
+    module, inputs = UsesMasks(), (torch.tensor(STATES.observe("board")), torch.tensor(STATES.action_masks() == 1))
+    expected, wrapped = best_legal(module(*inputs).detach(), STATES), WRAPPERS[kind](module, inputs)
+    assert np.mean(expected == BEST) < 0.9
+    if kind == "frozen":  # it has no layers left to read, so it gets "moves"
+        with pytest.raises(InputError, match="--observation"):
+            load_player(wrapped, TWO)
+    player = load_player(wrapped, TWO, observation="board" if kind == "frozen" else None)
+    assert np.array_equal(player.act(STATES), expected)
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_a_module_with_a_players_method_is_told_how_to_play():
+    module = type("Both", (Linear,), {"choose": lambda self, game: game.legal_moves()[0]})()
+    with pytest.raises(InputError, match=r'method=.*"forward".*"choose"'):
+        load_player(module, TWO)
+    assert np.array_equal(load_player(module, TWO, method="forward").act(STATES), BEST)
+    assert load_player(module, TWO, method="choose").choose(STATES.game(0)) == STATES.game(0).legal_moves()[0]
+    only_acts = type("Acts", (nn.Module,), {"act": lambda self, states: first_legal(states.action_masks())})()
+    assert np.array_equal(load_player(only_acts, TWO).act(STATES), first_legal(STATES.action_masks()))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchs_own_files_are_refused_with_the_way_in(cli):
+    torch.save(Linear().state_dict(), "weights.pt")
+    torch.jit.save(torch.jit.script(Linear()), "script.pt")
+    names = ["weights.pt", "script.pt"]
+    if torch.__version__ >= "2.3":
+        torch.export.save(torch.export.export(Linear(), (torch.zeros(2, 131),)), "program.pt2")
+        names.append("program.pt2")
+    for name in names:
+        assert cli("evaluate", name).refused("module:name", "torch.onnx.export")
 
 
 def test_a_module_is_a_player_everywhere(cli, write_module, tmp_path):
@@ -105,17 +177,24 @@ def test_a_module_plays_in_evaluation_mode_and_is_left_as_it_was():
     assert counting.num_batches_tracked == 0
 
 
-@pytest.mark.parametrize("module", [module_with(lambda self, x: self.layer(x[:, :131])), nn.LazyLinear(20)])
-def test_an_observation_that_is_not_certain_is_asked_for(module):
-    with pytest.raises(InputError, match="--observation"):
+def of_any_size():
+    return nn.Sequential(nn.Unflatten(1, (-1, 1)), nn.Linear(1, 1), nn.Flatten(), nn.AdaptiveAvgPool1d(20))
+
+
+@pytest.mark.parametrize("module", [of_any_size(), nn.LazyLinear(20)])
+def test_an_observation_that_cannot_be_read_is_asked_for(module):
+    with pytest.raises(InputError, match=r"Name the observation .* --observation"):
         load_player(module, TWO)
     assert load_player(module, TWO, observation="values").observation == "values"
 
 
-def test_a_certain_observation_is_not_overruled():
-    players = load_players([Linear(), lambda x, masks: first_legal(masks)], TWO, observation="holes")
-    assert [player.observation for player in players] == ["board", "holes"]
+def test_a_named_observation_holds_unless_the_input_size_is_certain():
+    slicing, certain = module_with(lambda self, x: self.layer(x[:, :131])), nn.Sequential(nn.Linear(131, 20))
+    players = load_players([certain, slicing, lambda x, masks: first_legal(masks)], TWO, observation="values")
+    assert [player.observation for player in players] == ["board", "values", "values"]
     with pytest.raises(InputError, match="takes board, but holes was asked for"):
+        load_player(certain, TWO, observation="holes")
+    with pytest.raises(InputError, match='given "holes"'):
         load_player(Linear(), TWO, observation="holes")
 
 
@@ -139,12 +218,6 @@ def test_masked_probabilities_are_sampled_as_such_and_small_logits_are_not(illeg
         found = np.bincount(player.act(state[[0] * 20_000]), minlength=20) / 20_000
         assert np.allclose(found, weights * legal / weights[legal].sum(), atol=0.015)
         assert len(player.notes) == notes
-
-
-def test_a_second_argument_with_a_value_of_its_own_gets_no_masks():
-    assert np.array_equal(load_player(lambda x, weights=WEIGHTS: x @ weights, TWO).act(STATES), BEST)
-    for function in (lambda x, legal=None: first_legal(legal), lambda x, masks=(): first_legal(masks)):
-        assert np.array_equal(load_player(function, TWO).act(STATES), first_legal(STATES.action_masks()))
 
 
 def inverted(value, pick=False):
@@ -173,13 +246,16 @@ def test_a_function_may_invert_its_masks(agent):
 @pytest.mark.parametrize(
     ("model", "words"),
     [
-        (nn.Linear(77, 20), r"no observation of these rules.*board \(131,\)"),
+        (nn.Linear(77, 20), r"shape \(77,\).*board \(131,\)"),
+        (nn.Sequential(nn.LayerNorm(255), nn.Linear(255, 20)), r"fit Rules\(players=4\)"),
         (nn.Linear(131, 7), r"Q-values of shape \(3, 20\), but returned float32 \(3, 7\)"),
         (module_with(lambda self, x: self.layer(x).argmax(1)), "must return its logits"),
         (module_with(lambda self, x: self.layer(x) * torch.nan), "the score nan"),
         (module_with(lambda self, x: torch.distributions.Categorical(logits=self.layer(x))), "a Categorical"),
         (module_with(lambda self, x: (x[:, :1], self.layer(x))), "only the first is used"),
         (nn.ModuleDict({"actor": Linear()}), r"no forward method.*\.actor"),
+        (module_with(lambda self, x, legal: self.layer(x) - 1e9 * (1 - legal)), "boolean masks"),
+        (module_with(lambda self, x, greedy=True, mask=None: self.layer(x)), "masks only as its second"),
         (lambda x: Linear()(x), "pass the torch module itself"),
         (PolicyPlayer(lambda x: np.full((len(x), 20), np.nan), TWO), "the score nan"),
     ],

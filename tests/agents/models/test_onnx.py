@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 
 import numpy as np
@@ -18,12 +19,14 @@ STATES = many_decisions(TWO)
 FORMATS = DATA / "formats"
 WEIGHTS = np.random.default_rng(0).normal(size=(131, 20))
 
+BEST = best_legal(STATES.observe("board") @ WEIGHTS, STATES)
+
 
 def run(path, observations):
     return onnxruntime.InferenceSession(path).run(None, {"observations": observations})[0]
 
 
-def written(path, inputs, nodes=None, kind=np.float32):
+def written(path, inputs, nodes=None, kind=np.float32, outputs="y"):
     """A graph as another library would write it. `inputs` are names with a type and a shape."""
     given = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(t)), s) for name, t, s in inputs
@@ -33,17 +36,56 @@ def written(path, inputs, nodes=None, kind=np.float32):
         numpy_helper.from_array(WEIGHTS.astype(kind), "w"),
         numpy_helper.from_array(np.array(-1e9, kind), "low"),
     ]
-    graph = helper.make_graph(nodes, "g", given, [helper.make_empty_tensor_value_info("y")], constants)
+    graph = helper.make_graph(nodes, "g", given, list(map(helper.make_empty_tensor_value_info, outputs)), constants)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8), path)
     return path
 
 
-@pytest.mark.parametrize("shape", [["n", 131], [None, 131], [1, 131], [50, 131], [131], ["n", 1, 131], ["n", "size"]])
+@pytest.mark.parametrize("shape", [["n", 131], [None, 131], [1, 131], [50, 131], [131], ["n", 1, 131]])
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
 def test_a_graph_of_any_batch_plays_its_best_legal_action(tmp_path, shape, kind):
     player = load_player(written(tmp_path / "m.onnx", [("x", kind, shape)], kind=kind), TWO)
     assert player.observation == "board"
-    assert np.array_equal(player.act(STATES), best_legal(STATES.observe("board") @ WEIGHTS, STATES))
+    assert np.array_equal(player.act(STATES), BEST)
+
+
+def test_a_graph_without_an_input_size_is_told_its_observation(tmp_path):
+    path = written(tmp_path / "m.onnx", [("x", np.float32, ["n", "size"])])
+    with pytest.raises(InputError, match="--observation"):
+        load_player(path, TWO)
+    assert np.array_equal(load_player(path, TWO, observation="board").act(STATES), BEST)
+
+
+@pytest.mark.parametrize("rows", ["n", 50])
+def test_a_graph_with_the_batch_on_another_axis_is_refused(tmp_path, rows):
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["a"]), helper.make_node("Transpose", ["a"], ["y"])]
+    with pytest.raises(InputError, match=r"Export it as \[n, actions\]"):
+        load_player(written(tmp_path / "m.onnx", [("x", np.float32, [rows, 131])], nodes), TWO)
+    nodes = [helper.make_node("Transpose", ["x"], ["a"]), helper.make_node("MatMul", ["a", "w"], ["y"])]
+    with pytest.raises(InputError):
+        load_player(written(tmp_path / "m.onnx", [("x", np.float32, [131, rows])], nodes), TWO, observation="board")
+
+
+def test_the_output_with_the_scores_can_be_named(cli):
+    nodes = [helper.make_node("Relu", ["x"], ["embeddings"]), helper.make_node("MatMul", ["x", "w"], ["logits"])]
+    written("m.onnx", [("x", np.float32, ["n", 131])], nodes, outputs=["embeddings", "logits"])
+    for output in ("logits", 1):
+        player = pickle.loads(pickle.dumps(load_player("m.onnx", TWO, output=output)))
+        assert np.array_equal(player.act(STATES), BEST)
+        assert cli("evaluate", "m.onnx", "--players=2", "--opponents=random", "--games=2", "--output", output).code == 0
+    assert cli("evaluate", "m.onnx", "--players", 2).refused("embeddings, logits", "--output")
+    assert cli("evaluate", "m.onnx", "--players", 2, "--output", 2).refused("no output 2", "embeddings, logits")
+    assert cli("evaluate", "expert", "--output", 0).refused("cannot apply")
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_linked_weights_are_refused_with_the_fix(cli, link):
+    model = onnx.load(written("m.onnx", [("x", np.float32, ["n", 131])]))
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="m.data")
+    assert np.array_equal(load_player("m.onnx", TWO).act(STATES), BEST)
+    os.rename("m.data", "blob")
+    link("blob", "m.data")
+    assert cli("evaluate", "m.onnx", "--players", 2).refused("is a link", "cp -L")
 
 
 def test_a_graph_that_takes_masks_and_returns_actions(tmp_path):
@@ -54,7 +96,7 @@ def test_a_graph_that_takes_masks_and_returns_actions(tmp_path):
     ]
     path = written(tmp_path / "m.onnx", [("action_mask", bool, ["n", 20]), ("x", np.float32, ["n", 131])], nodes)
     player = pickle.loads(pickle.dumps(load_player(path, TWO)))
-    assert np.array_equal(player.act(STATES), best_legal(STATES.observe("board") @ WEIGHTS, STATES))
+    assert np.array_equal(player.act(STATES), BEST)
 
 
 @pytest.mark.filterwarnings("ignore")

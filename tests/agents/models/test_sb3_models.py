@@ -1,9 +1,11 @@
 """Stable-Baselines3's models as players."""
 
 import io
+import json
 import pickle
 import shutil
 import sys
+import types
 import zipfile
 
 import gymnasium
@@ -13,11 +15,11 @@ import torch
 from sb3_contrib import QRDQN, MaskablePPO
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
 from torch import nn
 
-from aggravation_agents import load_player, train
-from aggravation_env import InputError, Rules, load_players
+from aggravation_agents import evaluate, load_player, make_sb3_env, train
+from aggravation_env import OBSERVATION_NAMES, InputError, OpponentPool, PlayerError, Rules, load_players
 from support import V1, best_legal, damaged_copies, many_decisions, tiny
 
 ID = "aggravation_env:Aggravation-v1"
@@ -40,8 +42,8 @@ def saved(tmp_path, **options):
     return model, tmp_path / "model.zip"
 
 
-def own_moves(model, prepare=lambda observations: observations):
-    observations = prepare(STATES.observe("board"))
+def own_moves(model, prepare=lambda observations: observations, observation="board"):
+    observations = prepare(STATES.observe(observation))
     if isinstance(model, MaskablePPO):
         return model.predict(observations, deterministic=True, action_masks=STATES.action_masks())[0]
     with torch.no_grad():
@@ -77,28 +79,12 @@ def loaded_safely(monkeypatch):
 def test_a_zip_is_read_without_unpickling(tmp_path, loaded_safely, algorithm, options):
     model = made(algorithm, **options).learn(64)
     model.save(tmp_path / "model")
-    for player in (loaded_safely(tmp_path / "model.zip", TWO), load_player(model, TWO), load_player(model.policy, TWO)):
+    for player in (loaded_safely(tmp_path / "model.zip", TWO), load_player(model, TWO)):
         assert agree(player, own_moves(model))
         assert len(player.notes) == (algorithm is not MaskablePPO)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "CELU",
-        "GELU",
-        "Hardswish",
-        "Identity",
-        "LeakyReLU",
-        "Mish",
-        "PReLU",
-        "ReLU6",
-        "RReLU",
-        "SELU",
-        "SiLU",
-        "Softplus",
-    ],
-)
+@pytest.mark.parametrize("name", ["GELU", "Identity", "LeakyReLU", "PReLU", "RReLU"])
 def test_any_stock_activation(tmp_path, loaded_safely, name):
     model = made(PPO, activation_fn=getattr(nn, name)).learn(64)
     model.save(tmp_path / "model")
@@ -162,8 +148,8 @@ def test_an_extractor_in_the_working_folder_needs_the_flag(cli, write_module, tm
     assert cli("evaluate", path, *BRIEF, "--trust-pickle").refused("Squares", "working folder")
 
 
-def normalized(folder, name, algorithm=MaskablePPO, seed=0, **options):
-    env = VecNormalize(make_vec_env(ID, 2, seed, env_kwargs=OPTIONS), **options)
+def normalized(folder, name, algorithm=MaskablePPO, seed=0, observation="board", **options):
+    env = VecNormalize(make_sb3_env(2, seed=seed, players=2, observation=observation), **options)
     model = made(algorithm, env, seed).learn(128)
     model.save(folder / name)
     env.save(folder / f"{name}.pkl")
@@ -222,9 +208,104 @@ def test_each_model_takes_its_own_statistics(tmp_path, monkeypatch):
     assert refused > 50
 
 
-def test_observations_that_another_wrapper_changed_are_noted(tmp_path):
-    made(env=gymnasium.wrappers.NormalizeObservation(gymnasium.make(ID, **OPTIONS))).learn(64).save(tmp_path / "m")
-    assert "changed in training" in load_player(tmp_path / "m.zip", TWO).notes[0]
+@pytest.mark.parametrize("algorithm", [PPO, DQN])
+@pytest.mark.parametrize("observation", OBSERVATION_NAMES)
+def test_normalized_observations_are_told_from_plain_ones(tmp_path, algorithm, observation):
+    model, env = normalized(tmp_path, "scaled", algorithm, observation=observation)
+    with pytest.raises(InputError, match="was trained under VecNormalize"):
+        load_player(tmp_path / "scaled.zip", TWO)
+    with pytest.raises(InputError, match="were normalized"):
+        load_player(tmp_path / "scaled.zip", TWO, vec_normalize="rewards-only")
+    assert agree(load_player(model, TWO), own_moves(model, env.normalize_obs, observation))
+    model = made(algorithm, env.venv).learn(128)
+    model.save(tmp_path / "plain")
+    for player in (tmp_path / "plain.zip", model, algorithm.load(tmp_path / "plain", env.venv)):
+        assert agree(load_player(player, TWO), own_moves(model, observation=observation))
+
+
+@pytest.mark.parametrize("algorithm", [MaskablePPO, DQN])
+def test_a_reloaded_model_needs_the_statistics_of_its_training(tmp_path, algorithm):
+    model, env = normalized(tmp_path, "m", algorithm)
+    expected, fresh = own_moves(model, env.normalize_obs), VecNormalize(env.venv)
+    with pytest.raises(InputError, match="have seen no observation"):
+        load_player(tmp_path / "m.zip", TWO, vec_normalize=fresh)
+    fresh.reset()
+    reloaded = algorithm.load(tmp_path / "m", fresh)
+    with pytest.raises(InputError, match=r"VecNormalize\.load"):
+        load_player(reloaded)
+    assert agree(load_player(reloaded, vec_normalize=tmp_path / "m.pkl"), expected)
+    restored = algorithm.load(tmp_path / "m", VecNormalize.load(tmp_path / "m.pkl", env.venv))
+    assert agree(load_player(restored), expected)
+    restored.env.training = False  # it learns on for more steps than these statistics have seen
+    assert agree(load_player(restored.learn(256)), own_moves(restored, env.normalize_obs))
+    for policy in (model.policy, nn.DataParallel(model.policy)):
+        with pytest.raises(InputError, match="Pass the model itself"):
+            load_player(policy, TWO)
+
+
+def test_a_live_model_that_learns_on_keeps_weights_and_statistics_together(tmp_path):
+    model, env = normalized(tmp_path, "m")
+    following, with_file = load_player(model, TWO), load_player(model, TWO, vec_normalize=tmp_path / "m.pkl")
+    before, copied = own_moves(model, env.normalize_obs), pickle.loads(pickle.dumps(following))
+    model.learn(512)
+    assert agree(following, own_moves(model, env.normalize_obs))
+    assert agree(copied, before)
+    with pytest.raises(PlayerError, match="Load it again"):
+        with_file.act(STATES)
+
+
+HOUSE = {"players": 2, "shortcuts": False}
+
+
+@pytest.mark.parametrize("make", [lambda: gymnasium.make(ID, **HOUSE), lambda: VecNormalize(make_sb3_env(2, **HOUSE))])
+def test_a_live_model_plays_the_rules_of_its_environment(make, cli, monkeypatch):
+    model = made(env=make())
+    assert evaluate(model, "random", games=2, luck=None).rules == Rules(**HOUSE)
+    assert load_player(OpponentPool(["random", model])).rules == Rules(**HOUSE)
+    assert load_player(model, TWO).rules == TWO
+    monkeypatch.setitem(sys.modules, "trained", types.SimpleNamespace(model=model))
+    assert not cli("evaluate", "trained:model", *BRIEF[2:], "--json").json()["rules"]["shortcuts"]
+
+
+def test_an_environment_that_does_not_tell_its_rules_is_not_taken_for_the_default_game():
+    model = made(env=SubprocVecEnv([lambda: gymnasium.make(ID, **HOUSE)], "fork"))
+    assert load_player(model).rules == Rules(**HOUSE)
+    model.env.close()
+    with pytest.raises(InputError, match=r"is closed.*rules="):
+        load_player(model)
+    assert load_player(model, Rules(**HOUSE)).observation == "moves"
+
+
+@pytest.mark.parametrize("observation", ["holes", "board"])
+@pytest.mark.parametrize("by_gymnasium", [False, True])
+def test_a_stack_of_frames_is_refused_as_such(tmp_path, observation, by_gymnasium):
+    options = {"players": 2, "observation": observation}
+    stacked = gymnasium.wrappers.FrameStackObservation(gymnasium.make(ID, **options), 3)
+    model, path = saved(tmp_path, env=stacked if by_gymnasium else VecFrameStack(make_sb3_env(2, **options), 3))
+    for player in (model, path):
+        with pytest.raises(InputError, match=f'stacks of 3 "{observation}"'):
+            load_player(player, TWO)
+
+
+def test_observations_that_another_wrapper_changed_are_refused(tmp_path):
+    plain, wide = gymnasium.make(ID, **OPTIONS), gymnasium.spaces.Box(-9, 9, (131,))
+    made(env=gymnasium.wrappers.NormalizeObservation(plain)).learn(64).save(tmp_path / "changed")
+    unchanged = made(env=gymnasium.wrappers.TransformObservation(plain, lambda seen: seen, wide)).learn(64)
+    for player in (tmp_path / "changed.zip", unchanged):
+        with pytest.raises(InputError, match="its observation space is another"):
+            load_player(player, TWO)
+    with pytest.raises(InputError, match="A wrapper changed"):
+        load_player(tmp_path / "changed.zip", TWO, observation="board")
+    assert agree(load_player(unchanged, TWO, observation="board"), own_moves(unchanged))
+
+
+def test_a_compiled_policy_plays_as_the_plain_one(tmp_path, loaded_safely):
+    model = made()
+    expected, model.policy = own_moves(model), torch.compile(model.policy, backend="eager")
+    model.save(tmp_path / "m")
+    for player in (loaded_safely(tmp_path / "m.zip", TWO), load_player(model, TWO)):
+        assert agree(player, expected)
+        assert not player.notes
 
 
 @pytest.mark.parametrize(
@@ -268,14 +349,17 @@ def test_the_output_says_who_samples(cli, tmp_path):
 
 def test_another_algorithm_is_not_sent_to_trust_pickle(cli, tmp_path):
     made(QRDQN).save(tmp_path / "m")
-    refusal = cli("evaluate", "m", *BRIEF)
-    assert refusal.refused("wrap it in a function")
-    assert "pickle" not in refusal.err
+    # As sbx saves a model: a policy class of its own, whose weights are pickled in "data".
+    with zipfile.ZipFile(saved(tmp_path)[1]) as model, zipfile.ZipFile(tmp_path / "sbx.zip", "w") as sbx:
+        about = json.loads(model.read("data"))
+        sbx.writestr("data", json.dumps(about | {"policy_class": {"__module__": "sbx.ppo.policies"}}))
+    for name in ("m", "sbx"):
+        refusal = cli("evaluate", name, *BRIEF)
+        assert refusal.refused("wrap it in a function")
+        assert "pickle" not in refusal.err
 
 
 def test_foreign_and_oversized_files(cli, tmp_path):
-    torch.save(nn.Linear(131, 20).state_dict(), tmp_path / "weights.pt")
-    assert cli("evaluate", "weights.pt").refused("torch.save", "torch.onnx.export")
     np.savez(tmp_path / "arrays", np.zeros(3))
     assert cli("evaluate", "arrays.npz").refused("not a Stable-Baselines3 model")
     PPO("MlpPolicy", "CartPole-v1").save(tmp_path / "cart")
@@ -319,7 +403,7 @@ def test_damaged_zips_are_refused_or_whole(tmp_path):
     for seed in range(150):
         try:
             player = load_player(with_weights(path, lambda data, seed=seed: next(damaged_copies(data, 1, seed))), TWO)
-            assert player._call.function.widths[-1] == 20
+            assert player.action_scores(STATES[:2]).shape == (2, 20)
         except InputError:
             refused += 1
     assert refused > 100

@@ -136,29 +136,31 @@ def test_every_built_in_player_acts_as_it_chooses(name):
         chooser.act(sampled_states(TWO, 1))
 
 
-def test_methods_that_mean_something_else_are_left_alone():
+def test_an_object_moves_by_the_first_of_its_methods_or_by_the_one_that_is_named():
+    class Several(Chooses, Values):
+        def act(self, batch):
+            return first_legal(batch.action_masks())
+
+        def __call__(self, observations, masks):
+            return 19 - first_legal(masks[:, ::-1])
+
+    states = sampled_states(TWO, 40)
+    champion, masks = make_player("champion", TWO).act(states), states.action_masks()
+    assert np.array_equal(load_player(Several(), TWO).act(states), first_legal(masks))
+    assert np.array_equal(load_player(Several(), TWO, method="forward").act(states), Several()(None, masks))
+    for method in ("choose", "values"):
+        assert np.array_equal(load_player(Several(), TWO, method=method).act(states), champion)
+    assert np.array_equal(load_player(Several(), TWO, depth=1).act(states), make_player("champion@1", TWO).act(states))
+
+
+def test_a_method_that_means_something_else_fails_with_the_fix():
     class Older(Chooses, dict):
         def act(self, observation):
-            raise AssertionError
+            return observation @ np.ones(3)
 
-    class Module:
-        def __call__(self, observations, masks):
-            return first_legal(masks)
-
-        def values(self, observations):
-            raise AssertionError
-
-    class Both(Values):
-        def choose(self, game):
-            raise AssertionError
-
-        def act(self, states):
-            return first_legal(states.action_masks())
-
-    assert np.array_equal(against(Older()), against("champion"))
-    assert np.array_equal(against(Module()), against(function))
-    assert np.array_equal(against(Both()), against(function))
-    assert np.array_equal(against(load_player(Both(), TWO, depth=1)), against("champion@1"))
+    with pytest.raises(PlayerError, match="another of act, choose, name that with method="):
+        against(Older())
+    assert np.array_equal(against(load_player(Older(), TWO, method="choose")), against("champion"))
 
 
 @pytest.mark.parametrize(
@@ -178,6 +180,9 @@ def test_methods_that_mean_something_else_are_left_alone():
         (POLICY, {"observation": "board"}, "observation"),
         (Values(), {"observation": "values"}, "observation"),
         (POLICY, {"trust_pickle": True}, "trust_pickle"),
+        (Acts(), {"method": "choose"}, "method"),
+        (Acts(), {"method": "predict"}, "Unknown method"),
+        (POLICY, {"output": 0}, "output"),
         (Acts, {}, "Pass an instance"),
         ({}, {}, "neither a Player"),
     ],
@@ -204,27 +209,7 @@ def test_loading_again_changes_only_the_copy():
         load_player("expert").values  # noqa: B018
 
 
-@pytest.mark.parametrize("name", ["race", "champion-v2"])
-def test_a_run_that_had_its_name_before_a_built_in_player_still_loads(cli, tmp_path, tiny_run, name):
-    (tmp_path / name).mkdir()
-    assert load_player(name).source is None
-    shutil.copytree(tiny_run, name, dirs_exist_ok=True)
-    with pytest.warns(UserWarning, match="means the folder of that name here"):
-        assert load_player(name).training_steps is not None
-    assert "Warning" not in cli("evaluate", f"./{name}", "--opponents", "random", "--games", 2).err
-    assert cli("evaluate", name, "--opponents", "random", "--games", 2, "--luck", "race", "--json").code == 0
-    entered = cli("tournament", name, "--games", 2).out
-    assert all(path.stem in entered for path in (tiny_run / "checkpoints").iterdir())
-
-
-def test_a_broken_file_is_not_taken_for_the_shipped_weights(cli, tmp_path):
-    (tmp_path / "champion-v2").write_text("notes")
-    result = cli("evaluate", "champion-v2", "--games", 2)
-    assert result.code == 2
-    assert "means the file of that name here" in result.err
-
-
-@pytest.mark.parametrize("name", ["champion", "Expert"])
+@pytest.mark.parametrize("name", ["champion", "Expert", "race"])
 def test_a_run_that_loses_to_a_built_in_name_is_pointed_to(cli, name):
     assert "Warning" not in cli("evaluate", name, "--opponents", "random", "--games", 2).err
     shutil.copytree(POLICY, name)
