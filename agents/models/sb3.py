@@ -50,12 +50,15 @@ _LAST_OBSERVATIONS = ("_last_obs", "_last_original_obs")
 
 def rules_of(model: Any, may_default: bool) -> Rules | None:
     """The rules of a live model's environment. None if it has no environment, as after a plain `load`."""
+    from stable_baselines3.common.vec_env import SubprocVecEnv
+
     if (env := model.get_env()) is None:
         return None
     try:
-        # To ask for a missing attribute would end the workers of a SubprocVecEnv.
-        found = set(env.get_attr("rules")) if all(env.env_method("has_wrapper_attr", "rules")) else set()
-    except Exception:  # it is closed, or is no VecEnv of Gymnasium environments
+        # To be asked for an attribute that it lacks would end a worker process.
+        may_ask = not isinstance(env.unwrapped, SubprocVecEnv) or all(env.env_method("has_wrapper_attr", "rules"))
+        found = set(env.get_attr("rules")) if may_ask else set()
+    except Exception:  # it is closed, or is another environment
         found = set()
     if len(found) == 1 and isinstance(rules := next(iter(found)), Rules):
         return rules

@@ -212,5 +212,7 @@ def _from_attributes(
         mean, variance = array(running["mean"]), array(running["var"]) + array(wrapper["epsilon"])
         if mean.shape != variance.shape or not (np.isfinite(mean) & np.isfinite(variance) & (variance > 0)).all():
             raise InputError("The statistics of VecNormalize are not finite.")
-        found[key] = _Scaling(mean, np.sqrt(variance), float(array(wrapper["clip_obs"])), float(array(running["count"])))
+        found[key] = _Scaling(
+            mean, np.sqrt(variance), float(array(wrapper["clip_obs"])), float(array(running["count"]))
+        )
     return found

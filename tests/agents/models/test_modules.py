@@ -7,7 +7,16 @@ import torch
 from torch import nn
 
 from aggravation_agents import evaluate
-from aggravation_env import InputError, Network, PlayerError, PolicyPlayer, Rules, load_player, load_players, observation_size
+from aggravation_env import (
+    InputError,
+    Network,
+    PlayerError,
+    PolicyPlayer,
+    Rules,
+    load_player,
+    load_players,
+    observation_size,
+)
 from support import best_legal, first_legal, many_decisions
 
 TWO = Rules(players=2)
