@@ -78,7 +78,7 @@ class EnvOptions(StepOptions):
         known = option_names(*makers)
         for name in keywords:
             if name not in known:
-                maker = (*makers, cls)[0].__name__
+                maker = makers[0].__name__ if makers else cls.__name__
                 raise UnknownOptionError(
                     f"{maker} got an unexpected keyword argument {shown(name)}. {nearest(name, known)}"
                 )
