@@ -74,7 +74,7 @@ def live_model(live: Any, name: str, rules: Rules, options: LoadOptions) -> Mode
     """A model in memory. Its player follows it as it learns on."""
     model, space = _policy_model(live.policy, live.policy_class, name), _main_part(live.observation_space)
     last = (_main_part(vars(live).get(key)) for key in _LAST_OBSERVATIONS)
-    training = Training(space.low, space.high, *last, hasattr(live, "buffer_size"))  # type: ignore[call-arg, arg-type]
+    training = Training(space.low, space.high, *last, hasattr(live, "buffer_size"))  # type: ignore[call-arg]
     run = training_run(live.seed, live.start_time)
     model = dataclasses.replace(model, training_steps=live.num_timesteps, training_run=run)
     return as_trained(model, name, id(live), training, rules, options, live)

@@ -67,7 +67,7 @@ def _unwrapped(module: nn.Module) -> nn.Module:
 def _parameters(module: nn.Module, name: str) -> list[inspect.Parameter]:
     """Those of its `forward`, or of a `__call__` of its own."""
     if isinstance(module, torch.jit.ScriptModule):
-        empty, arguments = inspect.Parameter.empty, module.forward.schema.arguments[1:]
+        empty, arguments = inspect.Parameter.empty, module.forward.schema.arguments[1:]  # type: ignore[attr-defined]
         defaults = [one.default_value if one.has_default_value() else empty for one in arguments]
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         return [inspect.Parameter(one.name, kind, default=d) for one, d in zip(arguments, defaults, strict=True)]

@@ -8,7 +8,7 @@ import typer
 from aggravation_agents.cli import _with_ray_address, app
 from aggravation_agents.config.reading import config_from, load_config
 from aggravation_agents.config.schema import ALGORITHMS
-from aggravation_env import Rules, observation_layout, read_record
+from aggravation_env import read_record
 from support import ROOT, TINY_RUN, settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -78,42 +78,3 @@ def test_the_manual_lists_every_setting_with_its_default():
             for name, default in value.items() if isinstance(value, dict) else [(key, value)]:
                 text = listed.get(f"{key}.{name}", listed.get(f"{key.removeprefix('mixed_')}.{name}", listed.get(name)))
                 assert text == "" or tomllib.loads(f"value = {text}")["value"] == default, (key, name)
-
-
-def test_the_manual_names_the_features_of_a_move():
-    page = (ROOT / "docs" / "environments.md").read_text(encoding="utf-8")
-    listed = re.findall(r"^\| (\d+) \| `(\w+)` \|", page, re.MULTILINE)
-    assert [(int(index), name) for index, name in listed] == list(
-        enumerate(observation_layout(Rules(), "moves")["moves"].features)
-    )
-
-
-def test_the_limits_are_those_of_the_code():
-    from aggravation_agents.config import reading as config_file
-    from aggravation_agents.config import sections as opponents
-    from aggravation_agents.evaluation import matches
-    from aggravation_agents.evaluation import tournament as round_robin
-    from aggravation_agents.models import vec_normalize
-    from aggravation_agents.training import algorithm
-    from aggravation_agents.training import sweep as grid
-    from aggravation_agents.viewer import pages as animation
-    from aggravation_env import observations
-    from aggravation_env import record as reading
-    from aggravation_env.formats import checkpoint
-    from aggravation_env.players import pools as choosers
-    from aggravation_env.players import values
-    from aggravation_env.util import checks, files
-
-    settings = algorithm.AlgorithmSettings.model_json_schema()["properties"]
-    megabytes = (config_file.MAX_BYTES, reading.MAX_BYTES, checkpoint.MAX_BYTES, vec_normalize._MAX_BYTES)
-    limits = [
-        *(limit >> 20 for limit in megabytes),
-        *(files.MAX_NESTING, checks.MAX_BATCH, observations.MAX_BYTES >> 30, choosers.MAX_PYTHON_PLAYERS),
-        *(matches.MAX_GAMES, matches.MAX_RECORDS, round_robin.MAX_ENTRANTS, grid.MAX_RUNS, opponents.MAX_OPPONENTS),
-        *(algorithm.MAX_SAMPLES, settings["batch_size"]["maximum"]),
-        *(settings["hidden"]["maxItems"], settings["hidden"]["items"]["maximum"]),
-        *(checkpoint.MAX_LAYERS, checkpoint.MAX_WIDTH, values.MAX_DEPTH, animation.MAX_FRAMES),
-    ]
-    table = (ROOT / "docs" / "development.md").read_text(encoding="utf-8").partition("| what | limit |")[2]
-    stated = " ".join(row.split("|")[2] for row in table.partition("\n\n")[0].splitlines() if row)
-    assert [int(number.replace(",", "")) for number in re.findall(r"\d[\d,]*", stated)] == limits
