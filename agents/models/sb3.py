@@ -32,6 +32,10 @@ _UNKNOWN_KIND = (
     "is not a model of Stable-Baselines3's PPO, A2C, DQN or MaskablePPO on flat observations or on those of "
     "mask_in_observation. Load it yourself, and wrap it in a function that returns its logits or Q-values."
 )
+_TORCH_FILE = (
+    "was written by torch.save, torch.jit.save or torch.export.save, and opening it can run any code. Load the module "
+    "yourself and name it as module:name, or export it with torch.onnx.export."
+)
 _MASKABLE, _ACTOR_CRITIC, _DQN = _STOCK_POLICIES = (
     "sb3_contrib.common.maskable.policies",
     "stable_baselines3.common.policies",
@@ -73,8 +77,8 @@ def rules_of(model: Any, may_default: bool) -> Rules | None:
 def live_model(live: Any, name: str, rules: Rules, options: LoadOptions) -> Model:
     """A model in memory. Its player follows it as it learns on."""
     model, space = _policy_model(live.policy, live.policy_class, name), _main_part(live.observation_space)
-    last = (_main_part(vars(live).get(key)) for key in _LAST_OBSERVATIONS)
-    training = Training(space.low, space.high, *last, hasattr(live, "buffer_size"))  # type: ignore[call-arg]
+    seen, original = (_main_part(vars(live).get(key)) for key in _LAST_OBSERVATIONS)
+    training = Training(space.low, space.high, seen, original, hasattr(live, "buffer_size"))
     run = training_run(live.seed, live.start_time)
     model = dataclasses.replace(model, training_steps=live.num_timesteps, training_run=run)
     return as_trained(model, name, id(live), training, rules, options, live)
@@ -117,34 +121,37 @@ def _main_part(value: Any) -> Any:
 
 def _read(path: Path) -> tuple[dict[str, Any], bytes, list[str], Training]:
     """A zip's readable notes, its policy's weights, the keys of its observations if they have any, and its training."""
-
-    def folded(key: str) -> Any:
-        return fold(base64.b64decode(about[key][":serialized:"])) if about.get(key) else None
-
     require_file(path, "model", MAX_BYTES)
-    refusal = (
-        "was written by torch.save, torch.jit.save or torch.export.save, and opening it can run any code. Load the "
-        "module yourself and name it as module:name, or export it with torch.onnx.export."
-    )
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > 4 * MAX_BYTES:  # an optimizer's state is in it
                 raise InputError(f"it unpacks to more than {4 * MAX_BYTES >> 20} MB")
-            names = archive.namelist()
-            # In a model that is cut off, the zip that is found may be one within it.
-            if archive.infolist()[0].header_offset or not any(map(_TORCH_ARCHIVE.fullmatch, names)):
-                about, refusal = {**parse_json(read_member(archive, "data"))}, _UNKNOWN_KIND
-                space, module = folded("observation_space"), about["policy_class"]["__module__"]
-                parts = space.state.get("spaces", {})
-                is_other = module.startswith(("stable_baselines3.", "sb3_contrib.")) and module not in _STOCK_POLICIES
-                box = parts[OBSERVATION] if sorted(parts) == [MASK, OBSERVATION] else space
-                if "policy.pth" in names and box.is_a("Box") and not is_other:
-                    arrays = [box.state["low"], box.state["high"], *map(_main_part, map(folded, _LAST_OBSERVATIONS))]
-                    training = Training(*(one and as_array(one) for one in arrays), "buffer_size" in about)  # type: ignore[call-arg, arg-type]
-                    return about, read_member(archive, "policy.pth"), list(parts), training
+            if archive.infolist()[0].header_offset:  # the zip that was found is one within a model that is cut off
+                raise InputError("it has no end")
+            is_torchs = any(map(_TORCH_ARCHIVE.fullmatch, archive.namelist()))
+            about = {} if is_torchs else {**parse_json(read_member(archive, "data"))}
+            if "policy.pth" in archive.namelist() and (known := _training_of(about)):
+                return about, read_member(archive, "policy.pth"), *known
     except UNREADABLE as error:
         raise InputError(f"{path} is cut off, too large, or not a Stable-Baselines3 model: {error}") from None
-    raise InputError(f"{path} {refusal}")
+    raise InputError(f"{path} {_TORCH_FILE if is_torchs else _UNKNOWN_KIND}")
+
+
+def _training_of(about: dict[str, Any]) -> tuple[list[str], Training] | None:
+    """None for another algorithm or other observations, so that nobody is told to unpickle a model that cannot play."""
+
+    def folded(key: str) -> Any:
+        return fold(base64.b64decode(about[key][":serialized:"])) if about.get(key) else None
+
+    space, module = folded("observation_space"), about["policy_class"]["__module__"]
+    parts = space.state.get("spaces", {})
+    box = parts[OBSERVATION] if sorted(parts) == [MASK, OBSERVATION] else space
+    is_other = module.startswith(("stable_baselines3.", "sb3_contrib.")) and module not in _STOCK_POLICIES
+    if is_other or not box.is_a("Box"):
+        return None
+    seen, original = (last and as_array(_main_part(last)) for last in map(folded, _LAST_OBSERVATIONS))
+    low, high = as_array(box.state["low"]), as_array(box.state["high"])
+    return list(parts), Training(low, high, seen, original, "buffer_size" in about)
 
 
 def _uncompiled(weights: dict[str, Any]) -> dict[str, Any]:

@@ -115,6 +115,7 @@ def test_scores_and_probabilities_are_those_of_sb3():
 
 def test_a_zip_is_found_as_sb3_finds_it(cli, tmp_path):
     model = made()
+    model.observation_space.sample()  # the space is then saved with its generator
     for name in ("plain", "lr_0.001"):
         model.save(tmp_path / name)
         assert agree(load_player(name, TWO), own_moves(model))
