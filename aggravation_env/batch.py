@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .engine.buffers import Buffers
 from .engine.dice import keys_of
 from .engine.games import advance_batch, choose_randomly, move_to_positions, new_games
 from .engine.layout import GAME, NOBODY, PASS, copy_of
@@ -16,7 +15,7 @@ from .engine.loop import ROLLS
 from .engine.positions import first_illegal, positions_of
 from .engine.tables import tables_for
 from .game import Game
-from .observations import DEFAULT_OBSERVATION, masks_of, observation_name, observations_of
+from .observations import DEFAULT_OBSERVATION, SpareMemory, masks_of, observation_name, observations_of
 from .positions import require_all, restored, saved
 from .rules import Rules, rules_or_default
 from .states import States, illegal_action_error, require_states, require_unfinished
@@ -92,7 +91,7 @@ class GameBatch(OwnsArrays):
             self._stepping = dataclasses.replace(self._stepping, asked_about=ROLLS)
         self._threads = thread_count(threads)
         self._size = whole_number("size", size, 1, MAX_BATCH)
-        self._buffers, self._lock = Buffers(), GamesLock()
+        self._memory, self._lock = SpareMemory(), GamesLock()
         self.reset(seed)
 
     @classmethod
@@ -153,7 +152,7 @@ class GameBatch(OwnsArrays):
     def observe(self, observation: str = DEFAULT_OBSERVATION) -> np.ndarray:
         """float32 [n, size]: each game's `observation` for its mover. `observation_layout` describes them."""
         name = observation_name(observation)
-        return observations_of(self.rules, self._games, name, out=self._buffers, threads=self._threads)
+        return observations_of(self.rules, self._games, name, out=self._memory, threads=self._threads)
 
     @exclusive
     def action_masks(self) -> np.ndarray:
@@ -200,6 +199,7 @@ class GameBatch(OwnsArrays):
         return checked
 
     def _advance(self, actions: np.ndarray, reached: np.ndarray) -> np.ndarray:
+        """Play `actions`, if any, and go on to the next decisions. Returns the side that has won each game, or -1."""
         tables, games, winners = tables_for(self.rules), self._games, np.empty(len(self), np.int8)
         limits = self._stepping.asked_about, self._stepping.max_turns
         self._copies = 0  # counted anew at each step, so that a resumed batch hands out the same dice

@@ -1,6 +1,7 @@
-"""The holes of the board and every path across it: the one statement of how marbles move.
+"""The holes of the board and every path across it: the one statement of how a marble moves.
 
-Holes are numbered from the mover's own seat. The engine compiles `paths` into tables.
+`Board.paths` has the rules for Base, the track, the stars and the center. Holes are numbered from the mover's own
+seat. The engine turns the paths into tables, and `engine/moves.py` adds what other marbles do to them.
 """
 
 from __future__ import annotations
@@ -85,10 +86,14 @@ class Board:
                 yield 0, _walk(hole, roll)
             if self.rules.shortcuts:
                 yield from self._star_hops(hole, roll)
-                if hole + roll - 1 in self.stars:
+                if hole + roll - 1 in self.stars:  # the last count steps from a star into the center
                     yield self.rules.arms, (*_walk(hole, roll - 1), self.center)
 
     def _star_hops(self, hole: int, roll: int) -> Iterator[tuple[int, Path]]:
+        """A move that begins on a star may hop along the stars, at one count a hop, and walks the rest of its roll.
+
+        Its route is the number of hops. With `star_exit="home"`, it hops until its count or its stars run out.
+        """
         if hole not in self.stars:
             return
         ahead = [star for star in self.stars if star > hole][:roll]
@@ -97,6 +102,7 @@ class Board:
                 yield hops, (*ahead[:hops], *_walk(star, roll - hops))
 
     def _out_of_center(self, roll: int) -> Iterator[tuple[int, Path]]:
+        """A 1 takes a marble from the center to any star, or with `center_exit="home"` only to its last."""
         if roll != 1:
             return
         for route, star in enumerate(self.stars):
@@ -139,7 +145,7 @@ def translate_holes(rules: Rules, holes: Any, player: Any, viewer: Any) -> np.nd
 
 @functools.lru_cache(maxsize=64)
 def _translations(rules: Rules) -> np.ndarray:
-    """[player, hole, viewer]"""
+    """[player, hole, viewer]: the viewer's number for the player's hole, or -1."""
     board, players = Board(rules), range(rules.players)
     places = [[board.place(player, hole) for hole in board.holes] for player in players]
     table = np.empty((rules.players, len(board.holes), rules.players), np.int64)

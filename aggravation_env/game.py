@@ -11,9 +11,9 @@ import numpy as np
 from .board import Board
 from .engine import games as kernels
 from .engine.dice import keys_for, with_other_dice
-from .engine.jit import for_arguments_like
 from .engine.layout import GAME, MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, copy_of, field_offset
 from .engine.loop import NO_LIMIT, ROLLS
+from .engine.numba_private import machine_code
 from .engine.tables import tables_for
 from .observations import DEFAULT_OBSERVATION, OBSERVATIONS, observation_name, observation_size
 from .positions import checked_position
@@ -48,60 +48,6 @@ class Move(NamedTuple):
     aggravates: int | None
 
 
-class _Memo(dict):
-    """A function's results by argument. Looking one up is quicker than calling a cached function."""
-
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self._function = function
-
-    def __missing__(self, key: Any) -> Any:
-        self[key] = value = self._function(key)
-        return value
-
-
-class _Shared:
-    """What the games of one set of rules share, so that Python does little for each move."""
-
-    def __init__(self, rules: Rules) -> None:
-        self.rules, self.tables = rules, tables_for(rules)
-        self.actions, self.masks = _Memo(self._actions), _Memo(self._mask)  # by the bits of the legal actions
-        self.moves, self.observers = _Memo(self._move), _Memo(self._observer)
-
-    def _machine_code(self, kernel: Any, *arguments: Any) -> Any:
-        return for_arguments_like(kernel, self.tables, np.zeros(1, GAME), *arguments)
-
-    @functools.cached_property
-    def advance(self) -> Any:
-        return self._machine_code(kernels.advance_one, 0, 0, 0)
-
-    @functools.cached_property
-    def become_child(self) -> Any:
-        return self._machine_code(kernels.become_child, 0, 0)
-
-    @functools.cached_property
-    def move_code(self) -> Any:
-        return self._machine_code(kernels.move_code, 0)
-
-    def _observer(self, observation: str) -> tuple[Any, np.ndarray, int]:
-        definition, size = OBSERVATIONS[observation_name(observation)], observation_size(self.rules, observation)
-        write = self._machine_code(definition.writer.one, 0, np.empty(size, np.float32))
-        return write, definition.tables(self.rules), size
-
-    def _actions(self, legal: int) -> tuple[int, ...]:
-        return tuple(action for action in range(legal.bit_length()) if legal >> action & 1)
-
-    def _mask(self, legal: int) -> np.ndarray:
-        return (legal >> np.arange(self.rules.num_actions) & 1).astype(np.int8)
-
-    def _move(self, code: int) -> Move:
-        action, owner, source, roll, victim = code.to_bytes(5, "little")
-        path = dict(Board(self.rules).paths(source, roll))[action % (self.rules.arms + 1)]
-        return Move(action, owner, source, path[-1], path, victim - 1 if victim else None)
-
-
-_shared = functools.lru_cache(maxsize=64)(_Shared)
-
-
 class Game:
     """A game in progress, with the die already cast for the player to move.
 
@@ -118,38 +64,12 @@ class Game:
         InputError: `rules` is not a `Rules`, or `seed` is not a whole number of at least 0.
     """
 
-    _copies: int | None = None  # how many were made, if each gets dice of its own
+    _copies: int | None = None  # the number of copies so far, for a game whose copies must not know its dice
     _is_live = False  # whether it is an environment's own, on which only that may play
 
     def __init__(self, rules: Rules | None = None, seed: int | None = None) -> None:
         rules = rules_or_default(rules)
         self._attach(_shared(rules), kernels.new_games(rules, keys_for(seed)).tobytes())
-
-    def _attach(self, shared: _Shared, record: bytes | bytearray) -> None:
-        self._shared = shared
-        # Three views of the same memory: Python reads bytes and words far faster than record fields.
-        self._bytes = memory = bytearray(record)
-        self._words = memoryview(memory).cast("i")
-        self._record = np.frombuffer(memory, GAME)
-
-    @classmethod
-    def _from_record(cls, rules: Rules, record: np.ndarray) -> Game:
-        game = cls.__new__(cls)
-        game._attach(_shared(rules), record.tobytes())
-        return game
-
-    @classmethod
-    def _handed_out(cls, rules: Rules, games: np.ndarray, row: int, number: int) -> Game:
-        """A game of an environment or a batch as a user gets it. Each `number` gives other dice."""
-        game = cls._from_record(rules, with_other_dice(games[row : row + 1], number))
-        game._copies = 0
-        return game
-
-    @classmethod
-    def _at_position(cls, rules: Rules, position: np.ndarray, seed: int | None) -> Game:
-        game = cls(rules, seed)
-        kernels.move_to_positions(rules, game._record, position)
-        return game
 
     @classmethod
     def from_position(
@@ -203,14 +123,6 @@ class Game:
         side = self._bytes[_WINNER]
         return () if side == _NO_WINNER else members(self._shared.rules, side)
 
-    @property
-    def _legal(self) -> int:
-        return self._words[_LEGAL]
-
-    @property
-    def _turns(self) -> int:
-        return self._words[_TURNS]
-
     def key(self) -> bytes:
         """Equal for two games exactly when their marbles, player and roll are. It is the same as in `States.keys`."""
         memory = self._bytes
@@ -226,29 +138,6 @@ class Game:
     def action_mask(self) -> np.ndarray:
         """int8 [actions]: 1 for each legal action."""
         return self._shared.masks[self._words[_LEGAL]].copy()
-
-    def _observe(self, observer: int, observation: str) -> np.ndarray:
-        write, tables, size = self._shared.observers[observation]
-        out = np.empty(size, np.float32)
-        write(tables, self._record, observer, out)
-        return out
-
-    def _move(self, action: int) -> Move:
-        shared = self._shared
-        return shared.moves[shared.move_code(shared.tables, self._record, action)]
-
-    def _action_of(self, move: object) -> int | None:
-        """The action of `move` if it is one of the legal moves."""
-        if isinstance(move, Move) and move.action in self._shared.actions[self._words[_LEGAL]]:
-            action = int(move.action)
-            if move == self._move(action):
-                return action
-        return None
-
-    def _advance(self, action: int, asked_about: int, max_turns: int) -> int:
-        """Play a legal action or PASS. Returns the bits of the actions that are legal afterwards."""
-        shared = self._shared
-        return shared.advance(shared.tables, self._record, action, asked_about, max_turns)
 
     def play(self, move: Move) -> None:
         """Make `move`, one of `legal_moves()`, and cast the next die.
@@ -308,15 +197,6 @@ class Game:
         shared.become_child(shared.tables, child._record, action, roll)
         return child
 
-    def _what_to_do(self, to_pass: str = "call pass_roll()") -> str:
-        if self.winners:
-            return "The game is over."
-        moves = self.legal_moves()
-        listed = ", ".join(f"{move.source} to {move.target}" for move in moves)
-        listed += f" (actions {[move.action for move in moves]})"
-        advice = f"must play one of legal_moves(): {listed}" if moves else f"has no move: {to_pass}"
-        return f"Player {self.player} rolled {self.roll} and {advice}."
-
     def copy(self, seed: int | None = None) -> Game:
         """This position and roll with fresh dice to come, which `seed` fixes.
 
@@ -348,6 +228,73 @@ class Game:
     def _repr_svg_(self) -> str:
         return draw_svg(self)
 
+    def _attach(self, shared: _Shared, record: bytes | bytearray) -> None:
+        self._shared = shared
+        # Three views of the same memory: Python reads bytes and words far faster than record fields.
+        self._bytes = memory = bytearray(record)
+        self._words = memoryview(memory).cast("i")
+        self._record = np.frombuffer(memory, GAME)
+
+    @classmethod
+    def _from_record(cls, rules: Rules, record: np.ndarray) -> Game:
+        game = cls.__new__(cls)
+        game._attach(_shared(rules), record.tobytes())
+        return game
+
+    @classmethod
+    def _handed_out(cls, rules: Rules, games: np.ndarray, row: int, number: int) -> Game:
+        """A copy of one of an environment's or a batch's games, for a user. Each `number` gives it other dice."""
+        game = cls._from_record(rules, with_other_dice(games[row : row + 1], number))
+        game._copies = 0
+        return game
+
+    @classmethod
+    def _at_position(cls, rules: Rules, position: np.ndarray, seed: int | None) -> Game:
+        game = cls(rules, seed)
+        kernels.move_to_positions(rules, game._record, position)
+        return game
+
+    @property
+    def _legal(self) -> int:
+        return self._words[_LEGAL]
+
+    @property
+    def _turns(self) -> int:
+        return self._words[_TURNS]
+
+    def _observe(self, observer: int, observation: str) -> np.ndarray:
+        write, tables, size = self._shared.observers[observation]
+        out = np.empty(size, np.float32)
+        write(tables, self._record, observer, out)
+        return out
+
+    def _move(self, action: int) -> Move:
+        shared = self._shared
+        return shared.moves[shared.move_code(shared.tables, self._record, action)]
+
+    def _action_of(self, move: object) -> int | None:
+        """The action of `move` if it is one of the legal moves."""
+        if isinstance(move, Move) and move.action in self._shared.actions[self._words[_LEGAL]]:
+            action = int(move.action)
+            if move == self._move(action):
+                return action
+        return None
+
+    def _advance(self, action: int, asked_about: int, max_turns: int) -> int:
+        """Play a legal action or PASS. Returns the bits of the actions that are legal afterwards."""
+        shared = self._shared
+        return shared.advance(shared.tables, self._record, action, asked_about, max_turns)
+
+    def _what_to_do(self, to_pass: str = "call pass_roll()") -> str:
+        """The end of an error about an illegal move."""
+        if self.winners:
+            return "The game is over."
+        moves = self.legal_moves()
+        listed = ", ".join(f"{move.source} to {move.target}" for move in moves)
+        listed += f" (actions {[move.action for move in moves]})"
+        advice = f"must play one of legal_moves(): {listed}" if moves else f"has no move: {to_pass}"
+        return f"Player {self.player} rolled {self.roll} and {advice}."
+
 
 def observe(game: Game, observation: str = DEFAULT_OBSERVATION) -> np.ndarray:
     """float32 [size]: what an environment shows the player to move.
@@ -359,6 +306,59 @@ def observe(game: Game, observation: str = DEFAULT_OBSERVATION) -> np.ndarray:
     Raises:
         InputError: The observation is unknown.
     """
-    return game._observe(
-        game._bytes[_PLAYER], observation if type(observation) is str else observation_name(observation)
-    )
+    name = observation if type(observation) is str else observation_name(observation)  # `_observe` checks a str
+    return game._observe(game._bytes[_PLAYER], name)
+
+
+class _Memo(dict):
+    """A function's results by argument. Looking one up is quicker than calling a cached function."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
+
+    def __missing__(self, key: Any) -> Any:
+        self[key] = value = self._function(key)
+        return value
+
+
+class _Shared:
+    """What the games of one set of rules share, so that Python does little for each move."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules, self.tables = rules, tables_for(rules)
+        self.actions, self.masks = _Memo(self._actions), _Memo(self._mask)  # by the bits of the legal actions
+        self.moves, self.observers = _Memo(self._move), _Memo(self._observer)
+
+    def _machine_code(self, kernel: Any, *arguments: Any) -> Any:
+        return machine_code(kernel, self.tables, np.zeros(1, GAME), *arguments)
+
+    @functools.cached_property
+    def advance(self) -> Any:
+        return self._machine_code(kernels.advance_one, 0, 0, 0)
+
+    @functools.cached_property
+    def become_child(self) -> Any:
+        return self._machine_code(kernels.become_child, 0, 0)
+
+    @functools.cached_property
+    def move_code(self) -> Any:
+        return self._machine_code(kernels.move_code, 0)
+
+    def _observer(self, observation: str) -> tuple[Any, np.ndarray, int]:
+        definition, size = OBSERVATIONS[observation_name(observation)], observation_size(self.rules, observation)
+        write = self._machine_code(definition.writer.one, 0, np.empty(size, np.float32))
+        return write, definition.tables(self.rules), size
+
+    def _actions(self, legal: int) -> tuple[int, ...]:
+        return tuple(action for action in range(legal.bit_length()) if legal >> action & 1)
+
+    def _mask(self, legal: int) -> np.ndarray:
+        return (legal >> np.arange(self.rules.num_actions) & 1).astype(np.int8)
+
+    def _move(self, code: int) -> Move:
+        action, owner, source, roll, victim = code.to_bytes(5, "little")
+        path = dict(Board(self.rules).paths(source, roll))[action % (self.rules.arms + 1)]
+        return Move(action, owner, source, path[-1], path, victim - 1 if victim else None)
+
+
+_shared = functools.lru_cache(maxsize=64)(_Shared)

@@ -112,6 +112,7 @@ def play_games(
 
 
 def _numbers(games: int | range) -> np.ndarray:
+    """The number of each game to play."""
     if not isinstance(games, range):
         return np.arange(whole_number("games", games, 1, MAX_BATCH))
     if games.step != 1 or not 0 <= games.start < games.stop <= min(games.start + MAX_BATCH, 2**62):
@@ -120,6 +121,7 @@ def _numbers(games: int | range) -> np.ndarray:
 
 
 def _play_out(rules: Rules, games: np.ndarray, choosers: Choosers, watch: Callable[[Rolls], object] | None) -> None:
+    """Play `games` to their end: in the loop as far as it goes, then by asking the Python players, and so on."""
     def hand_over(log: RollLog) -> None:
         if watch and (used := log.used[0]):
             states, moves = States._around(rules, log.positions[:used]), Moves(*log.moves[:, :used])

@@ -1,6 +1,6 @@
 """Each observation: its name, its named parts, and its writer.
 
-To add one, give it a writer in `engine/observations.py` and an entry in `OBSERVATIONS`.
+To add one, give it a writer in `engine/features/observations.py` and an entry in `OBSERVATIONS`.
 """
 
 from __future__ import annotations
@@ -8,13 +8,13 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .board import Board
-from .engine.buffers import Buffers
 from .engine.features import observations as writers
 from .engine.features.marble_sets import racing_tables
 from .engine.features.marbles import MARBLE_FEATURES, MARBLE_PLACES, PLAYER_FEATURES, PLAYER_PLACES, encounter_tables
@@ -25,6 +25,7 @@ from .util.threads import in_slices
 
 DEFAULT_OBSERVATION = "moves"
 MAX_BYTES = 8 << 30
+_LARGE = 1 << 20  # floats; the allocator reuses smaller blocks by itself
 
 _STANDINGS = ("progress", "at_home")
 _MOVE_FEATURES = (
@@ -171,6 +172,7 @@ def _size(rules: Rules, name: str) -> int:
 
 
 def observation_bounds(rules: Rules, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest value of each number of an observation."""
     parts = OBSERVATIONS[name].parts(rules)
     bounds = np.array([(part.low, part.high) for part in parts], np.float32)
     low, high = bounds.T.repeat([math.prod(part.shape) for part in parts], axis=1)
@@ -178,6 +180,7 @@ def observation_bounds(rules: Rules, name: str) -> tuple[np.ndarray, np.ndarray]
 
 
 def max_games(rules: Rules, name: str) -> int:
+    """How many games can be given this observation at once."""
     return min(MAX_BATCH, MAX_BYTES // (4 * _size(rules, name)))
 
 
@@ -186,15 +189,15 @@ def observations_of(
     games: np.ndarray,
     name: str,
     observer: int = writers.MOVER,
-    out: np.ndarray | Buffers | None = None,
+    out: np.ndarray | SpareMemory | None = None,
     threads: int = 1,
 ) -> np.ndarray:
-    """A row for each game, in `out` if that is an array."""
+    """The observation of each of the GAME records, as a row. `out` is the array to fill, or where to get one."""
     write, tables, size = _writing(rules, name)
     if not isinstance(out, np.ndarray):
         if 4 * size * len(games) > MAX_BYTES:
             raise InputError(f"At most {max_games(rules, name):,} games can be given this observation at once.")
-        out = (out or Buffers()).floats(len(games), size)
+        out = out.floats(len(games), size) if out else np.empty((len(games), size), np.float32)
     if threads == 1:  # for one game, making the slices would take longer than the work
         write(tables, games, observer, out)
     else:
@@ -212,3 +215,25 @@ def masks_of(rules: Rules, games: np.ndarray, threads: int = 1) -> np.ndarray:
     out = np.empty((len(games), rules.num_actions), np.int8)
     in_slices(lambda rows: writers.write_masks(games[rows], out[rows]), len(games), threads)
     return out
+
+
+class SpareMemory:
+    """Memory for large observations, which is used again once the last array on it is gone.
+
+    The system clears fresh pages first, which would take a third off the speed of a batch of 100,000 games.
+    """
+
+    def __init__(self) -> None:
+        self._spare: dict[int, np.ndarray] = {}
+
+    def floats(self, rows: int, columns: int) -> np.ndarray:
+        size = rows * columns
+        if size < _LARGE:
+            return np.empty((rows, columns), np.float32)
+        memory = self._spare.pop(size) if size in self._spare else np.empty(size, np.float32)
+        loan = memory.reshape(rows, columns)
+        weakref.finalize(loan, self._spare.update, {size: memory})
+        return np.asarray(memoryview(loan))  # type: ignore[arg-type]  # all its views keep the loan alive
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SpareMemory, ()

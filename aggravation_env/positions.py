@@ -1,9 +1,7 @@
-"""Check positions that users write down, before compiled code sees them.
+"""Check the positions and the saved games that come from outside, before compiled code sees them.
 
-Games under way as plain arrays, dice included: what `state_dict` gives and `load_state_dict` takes.
-
-They are stored field by field, so the record in memory is free to change. A field that a stored run lacks,
-because it was added later, is zero.
+Saved games, as `state_dict` gives them, are stored field by field, so the record in memory is free to change. A field
+that they lack, because it was added later, is zero.
 """
 
 from __future__ import annotations
@@ -20,6 +18,10 @@ from .engine.positions import positions_from
 from .rules import Rules
 from .util.checks import InputError, known_keys, one_for_each, shown, whole_number, whole_numbers
 
+_STORED_AS = {name: name for name in GAME.names or ()} | {"chooser": "driver"}
+_REQUIRED = ("key", "choices", "rolled", "turns", "marbles", "player", "roll")
+_FROM_THE_POSITION = ("marbles", "player", "roll", "owner", "legal", "winner", "chosen")
+
 
 def checked_positions(rules: Rules, marbles: Any, player: Any, roll: Any) -> np.ndarray:
     """GAME records for marbles [n, players, marbles]. An error names the first row that cannot exist."""
@@ -29,13 +31,13 @@ def checked_positions(rules: Rules, marbles: Any, player: Any, roll: Any) -> np.
             f"marbles must have shape (n, {rules.players}, {rules.marbles}): position, player, marble. "
             f"It has {shape}{_misshapen_row(rules, marbles, shape)}."
         )
-    holes = _possible(rules, whole_numbers("marbles", marbles, BASE, Board(rules).center), "In row {}: ")
+    holes = _sorted_if_possible(rules, whole_numbers("marbles", marbles, BASE, Board(rules).center), "In row {}: ")
     player = one_for_each("player", player, len(holes), 0, rules.players - 1)
     return positions_from(rules, holes, player, one_for_each("roll", roll, len(holes), 0, 6))
 
 
 def checked_position(rules: Rules, marbles: Any, player: Any, roll: Any) -> np.ndarray:
-    """One GAME record, with its die cast."""
+    """One GAME record for marbles [players, marbles], with its die cast."""
     if _shape(marbles) != (rules.players, rules.marbles):
         raise InputError(
             f"marbles must be {rules.players} lists, one for each player, of {rules.marbles} holes each, "
@@ -43,11 +45,48 @@ def checked_position(rules: Rules, marbles: Any, player: Any, roll: Any) -> np.n
         )
     holes = whole_numbers("marbles", [list(row) for row in marbles], BASE, Board(rules).center, "player")
     player, roll = whole_number("player", player, 0, rules.players - 1), whole_number("roll", roll, 1, 6)
-    return positions_from(rules, _possible(rules, holes[None], ""), np.array([player]), np.array([roll]))
+    return positions_from(rules, _sorted_if_possible(rules, holes[None]), np.array([player]), np.array([roll]))
+
+
+def saved(games: np.ndarray) -> dict[str, np.ndarray]:
+    """GAME records as plain arrays, dice included."""
+    return {stored: games[name].copy() for name, stored in _STORED_AS.items()}
+
+
+def restored(rules: Rules, size: int, arrays: Mapping[str, Any]) -> np.ndarray:
+    """`size` GAME records from the arrays of `saved`. Their positions are checked."""
+    if not isinstance(arrays, Mapping) or not all(name in arrays for name in _REQUIRED):
+        raise InputError(f"Saved games must be a dict of arrays as state_dict() returns it, not {shown(arrays)}.")
+    known_keys("array of saved games", arrays, _STORED_AS.values())
+    games = np.zeros(size, GAME)
+    for name, stored in _STORED_AS.items():
+        field = games[name]
+        array = np.asarray(arrays.get(stored, field))
+        if array.shape != field.shape or not np.can_cast(array.dtype, field.dtype):
+            raise InputError(
+                f"The saved array {stored!r} must be {field.dtype} {field.shape}, not {array.dtype} {array.shape}. "
+                "Load it into as many games as were saved."
+            )
+        field[:] = array
+    marbles = games["marbles"][:, : rules.players, : rules.marbles]
+    if np.count_nonzero(marbles) != np.count_nonzero(games["marbles"]):
+        raise InputError(f"The saved games have more marbles than {rules!r}. Load them under their own rules.")
+    positions = checked_positions(rules, marbles, games["player"], games["roll"])
+    for name in _FROM_THE_POSITION:
+        games[name] = positions[name]
+    return games
+
+
+def require_all(fits: np.ndarray) -> None:
+    """Refuse saved games unless each one `fits`."""
+    if not fits.all():
+        raise InputError(
+            f"Saved game {fits.argmin()} does not fit here. Load it with the options that it was saved with."
+        )
 
 
 def _shape(values: Any) -> tuple[int, ...]:
-    """As far as the nested lists are regular."""
+    """The shape of an array, or of nested lists as far as they are regular."""
     try:
         return tuple(values.shape) if hasattr(values, "shape") else np.array(values, object).shape
     except ValueError:
@@ -73,8 +112,8 @@ def _places(rules: Rules) -> np.ndarray:
     return places
 
 
-def _possible(rules: Rules, holes: np.ndarray, where: str) -> np.ndarray:
-    """`holes`, which are on the board, sorted."""
+def _sorted_if_possible(rules: Rules, holes: np.ndarray, where: str = "") -> np.ndarray:
+    """Sort `holes`, [row, player, marble], and refuse a position that cannot exist. `where` formats its row."""
 
     def refuse(row: int, reason: str) -> NoReturn:
         raise InputError(where.format(row) + reason)
@@ -104,43 +143,3 @@ def _possible(rules: Rules, holes: np.ndarray, where: str) -> np.ndarray:
         if several.any():
             refuse(several.argmax(), "Several sides have every marble Home, but the game ends when the first does.")
     return holes
-
-
-_STORED_AS = {name: name for name in GAME.names or ()} | {"chooser": "driver"}
-_REQUIRED = ("key", "choices", "rolled", "turns", "marbles", "player", "roll")
-_FROM_THE_POSITION = ("marbles", "player", "roll", "owner", "legal", "winner", "chosen")
-
-
-def saved(games: np.ndarray) -> dict[str, np.ndarray]:
-    return {stored: games[name].copy() for name, stored in _STORED_AS.items()}
-
-
-def restored(rules: Rules, size: int, arrays: Mapping[str, Any]) -> np.ndarray:
-    """`size` GAME records, whose positions are checked."""
-    if not isinstance(arrays, Mapping) or not all(name in arrays for name in _REQUIRED):
-        raise InputError(f"Saved games must be a dict of arrays as state_dict() returns it, not {shown(arrays)}.")
-    known_keys("array of saved games", arrays, _STORED_AS.values())
-    games = np.zeros(size, GAME)
-    for name, stored in _STORED_AS.items():
-        field = games[name]
-        array = np.asarray(arrays.get(stored, field))
-        if array.shape != field.shape or not np.can_cast(array.dtype, field.dtype):
-            raise InputError(
-                f"The saved array {stored!r} must be {field.dtype} {field.shape}, not {array.dtype} {array.shape}. "
-                "Load it into as many games as were saved."
-            )
-        field[:] = array
-    marbles = games["marbles"][:, : rules.players, : rules.marbles]
-    if np.count_nonzero(marbles) != np.count_nonzero(games["marbles"]):
-        raise InputError(f"The saved games have more marbles than {rules!r}. Load them under their own rules.")
-    positions = checked_positions(rules, marbles, games["player"], games["roll"])
-    for name in _FROM_THE_POSITION:
-        games[name] = positions[name]
-    return games
-
-
-def require_all(fits: np.ndarray) -> None:
-    if not fits.all():
-        raise InputError(
-            f"Saved game {fits.argmin()} does not fit here. Load it with the options that it was saved with."
-        )

@@ -1,8 +1,6 @@
 """Game records: a readable text file of the rules, the players, and every roll and move.
 
-A record as its list of turns, which can be replayed and written as text.
-
-Read a record as people may have edited it, and check it by replaying it.
+A record is read as people may have edited it, and is checked by replaying it.
 """
 
 from __future__ import annotations
@@ -24,6 +22,15 @@ from .util.files import PathLike, parse_json, read_text, require_version, write_
 
 FORMAT = 1
 MAX_NAME = 1000
+MAX_BYTES = 4 << 20
+
+_HEADER = re.compile(r"aggravation record (\d{1,9})", re.IGNORECASE)
+_RULES = re.compile(r"rules ?:(.*)", re.IGNORECASE)
+_PLAYER = re.compile(r"player\s+(\d)\s*:\s*(.*)", re.IGNORECASE)
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_COMMENT, _COMMENT_AFTER_SPACE = re.compile("#"), re.compile(r"\s#")
+_TURN = re.compile(r"(\d) rolls (\d) ?: ?(?:pass|(\d{1,3}) to (\d{1,3})(?: hits (\d))?)", re.IGNORECASE)
+_END = re.compile(r"unfinished|winners ?:([\d ,]*)", re.IGNORECASE)
 
 
 class Turn(NamedTuple):
@@ -43,32 +50,6 @@ class Turn(NamedTuple):
         move = self.move
         hit = f" hits {move.aggravates}" if move and move.aggravates is not None else ""
         return f"{self.player} rolls {self.roll}: " + (f"{move.source} to {move.target}{hit}" if move else "pass")
-
-
-class Replay:
-    """A game whose dice are dictated."""
-
-    def __init__(self, rules: Rules) -> None:
-        self.game, self.turns = Game(rules, seed=0), list[Turn]()
-
-    def cast(self, player: int, roll: int) -> Game:
-        game = self.game
-        if game.winners:
-            raise InputError("the game is already over")
-        if self.turns and player != game.player:
-            raise InputError(f"it is the turn of player {game.player}, not {player}")
-        player = whole_number("The player", player, 0, game.rules.players - 1)
-        game._record["player"], game._record["roll"] = player, whole_number("The roll", roll, 1, 6)
-        complete_positions(game._shared.tables, game._record)
-        return game
-
-    def play(self, move: Move | None) -> None:
-        turn = Turn(self.game.player, self.game.roll, move)
-        if move:
-            self.game.play(move)
-        else:
-            self.game.pass_roll()
-        self.turns.append(turn)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,7 +90,7 @@ class Record:
         Raises:
             InputError: A die or an action is illegal, or their numbers differ.
         """
-        replay, rolls, actions = Replay(rules), list(rolls), list(actions)
+        replay, rolls, actions = _Replay(rules), list(rolls), list(actions)
         if len(rolls) != len(actions):
             raise InputError(f"Each roll needs one action, but there are {len(rolls)} and {len(actions)}.")
         for number, (roll, action) in enumerate(zip(rolls, actions, strict=True)):
@@ -122,14 +103,14 @@ class Record:
 
     def positions(self) -> Iterator[tuple[Game, Move | None]]:
         """Each position with its die cast, and what was played there."""
-        replay = Replay(self.rules)
+        replay = _Replay(self.rules)
         for turn in self.turns:
             yield replay.cast(turn.player, turn.roll).copy(len(replay.turns)), turn.move
             replay.play(turn.move)
 
     def final_position(self) -> Game:
         """The game after the last move. If it is unfinished, its die is arbitrary."""
-        replay = Replay(self.rules)
+        replay = _Replay(self.rules)
         for turn in self.turns:
             replay.cast(turn.player, turn.roll)
             replay.play(turn.move)
@@ -156,20 +137,6 @@ class Record:
         write_atomically(path, str(self), replace=overwrite)
 
 
-def _quoted(name: str) -> str:
-    return json.dumps(name, ensure_ascii=not name.isprintable())
-
-
-MAX_BYTES = 4 << 20
-_HEADER = re.compile(r"aggravation record (\d{1,9})", re.IGNORECASE)
-_RULES = re.compile(r"rules ?:(.*)", re.IGNORECASE)
-_PLAYER = re.compile(r"player\s+(\d)\s*:\s*(.*)", re.IGNORECASE)
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"')
-_COMMENT, _COMMENT_AFTER_SPACE = re.compile("#"), re.compile(r"\s#")
-_TURN = re.compile(r"(\d) rolls (\d) ?: ?(?:pass|(\d{1,3}) to (\d{1,3})(?: hits (\d))?)", re.IGNORECASE)
-_END = re.compile(r"unfinished|winners ?:([\d ,]*)", re.IGNORECASE)
-
-
 def read_record(path: PathLike) -> Record:
     """Read the game record at `path`, and check it by replaying it.
 
@@ -184,13 +151,46 @@ def read_record(path: PathLike) -> Record:
     reader = _Reader()
     for index, (number, line) in enumerate(lines):
         try:
-            reader.read(line) if index else require_version(int(header[1]), FORMAT)
+            if index:
+                reader.read(line)
+            else:
+                require_version(int(header[1]), FORMAT)
         except InputError as error:
             last = " The file may be cut off." if index and index == len(lines) - 1 and not reader.ended else ""
             raise InputError(f"{path}, line {number} ({line[:60]!r}): {str(error).rstrip('.')}.{last}") from None
     if not reader.ended or not reader.replay:
         raise InputError(f'{path} is cut off after line {lines[-1][0]}: it should end with "winners:" or "unfinished".')
     return Record(reader.replay.game.rules, reader.names, reader.replay.turns)
+
+
+class _Replay:
+    """A game whose dice come from a record. The first roll also says who begins."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.game, self.turns = Game(rules, seed=0), list[Turn]()
+
+    def cast(self, player: int, roll: int) -> Game:
+        game = self.game
+        if game.winners:
+            raise InputError("the game is already over")
+        if self.turns and player != game.player:
+            raise InputError(f"it is the turn of player {game.player}, not {player}")
+        player = whole_number("The player", player, 0, game.rules.players - 1)
+        game._record["player"], game._record["roll"] = player, whole_number("The roll", roll, 1, 6)
+        complete_positions(game._shared.tables, game._record)
+        return game
+
+    def play(self, move: Move | None) -> None:
+        turn = Turn(self.game.player, self.game.roll, move)
+        if move:
+            self.game.play(move)
+        else:
+            self.game.pass_roll()
+        self.turns.append(turn)
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=not name.isprintable())
 
 
 def _without_comment(line: str) -> str:
@@ -209,8 +209,10 @@ def _spaced(line: str) -> str:
 
 
 class _Reader:
+    """Takes the lines after the header in their order: the rules, the names, the turns and the end."""
+
     def __init__(self) -> None:
-        self.replay: Replay | None = None
+        self.replay: _Replay | None = None
         self.names: list[str] = []
         self.ended = False
 
@@ -218,7 +220,7 @@ class _Reader:
         if self.ended:
             raise InputError("the record has already ended")
         if self.replay is None:
-            self.replay = Replay(_parse_rules(_spaced(line)))
+            self.replay = _Replay(_parse_rules(_spaced(line)))
         elif len(self.names) < self.replay.game.rules.players:
             self.names.append(_parse_name(line, len(self.names)))
         elif end := _END.fullmatch(_spaced(line)):
@@ -240,8 +242,6 @@ def _parse_rules(line: str) -> Rules:
     options: dict[str, Any] = {
         name: int(text) if text.isdecimal() and len(text) < 10 else words.get(text, text) for name, text in pairs
     }
-    if "self" in options:
-        raise InputError("self is not a rule")
     return Rules(**options)
 
 
@@ -252,7 +252,7 @@ def _parse_name(line: str, player: int) -> str:
     return parse_json(match[2]) if match[2].startswith('"') else match[2]
 
 
-def _play_line(replay: Replay, line: str) -> None:
+def _play_line(replay: _Replay, line: str) -> None:
     match = _TURN.fullmatch(line)
     if not match:
         raise InputError(f'expected a turn, as in "0 rolls 6: 0 to 1" or "1 rolls 3: pass", not {shown(line)}')

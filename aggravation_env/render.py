@@ -1,16 +1,6 @@
-"""Drawings of a game: text, SVG and pixels, all from one geometry.
+"""Drawings of a game as text, SVG and pixels, and an environment's `render`.
 
-Where every hole lies, on both boards. Holes are one unit apart, the center is (0, 0), and y points down.
-
-The picture of a game as plain shapes, which the raster, the SVG and the browser all draw.
-
-A game as plain text. Marbles are their players' numbers.
-
-A game as SVG.
-
-A game as an RGB array. The board and each sprite are painted once, and then only pasted.
-
-An environment's `render`, in each of its modes.
+`Geometry` says where each hole lies. A picture is made of plain shapes, which SVG, Pillow and the browser all draw.
 """
 
 from __future__ import annotations
@@ -32,16 +22,149 @@ if TYPE_CHECKING:
 
     from .game import Game, Move
 
-
 Point = tuple[float, float]
 
 # One arm's holes as (clockwise, outward from its stars), from the hole after its Home entry round to that entry.
 _LEAVING = [(1, 5), *((2, out) for out in range(5, -1, -1))]
 _ARRIVING = [*((-2, out) for out in range(1, 6)), (-1, 5), (0, 5)]
 _BASE_HOLES = [(4, 5), (5, 5), (4, 4), (5, 4)]
+_ORIGIN = (0.0, 0.0)
+
+# Okabe and Ito's colours, which the colour-blind can tell apart. Each marble also bears its player's number.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#F0E442", "#CC79A7", "#222222")
+_LABELS = ("#FFFFFF", "#FFFFFF", "#FFFFFF", "#222222", "#222222", "#FFFFFF")
+_TINTS = ("#A9CFE6", "#F2BE98", "#A5DCC8", "#FAF4A8", "#EDC9DD", "#B5B5B5")
+_PAPER, _WOOD, _GRAIN, _HOLE, _INK, _GOLD = "#FBF7EF", "#E6C896", "#C9A267", "#7A5A32", "#33281A", "#FFF1C2"
+_HEADER = 3 / 16  # the height of the strip above the board, as a share of the board's reach
+_PIPS = {1: "4", 2: "26", 3: "246", 4: "0268", 5: "02468", 6: "023568"}  # the cells of a 3 by 3 grid
+
+WIDTH, HEIGHT = 512, 560  # of an image: multiples of 16, as video encoders like
+_OVERSAMPLE = 3
+_CELLS_PER_UNIT = {4: (3, 1), 6: (4, 2)}  # by arms: the characters across and down from one hole to the next
+
+
+def draw_text(game: Game, last_move: Move | None = None) -> str:
+    """`game` as lines of text, with a + on the path of `last_move` if that is given. Digits are marbles."""
+    rules, geometry = game.rules, geometry_of(game.rules)
+    marks: dict[Point, str] = dict.fromkeys(geometry.ring, ".")
+    if rules.shortcuts:
+        marks |= {**dict.fromkeys(geometry.stars, "*"), (0.0, 0.0): "@"}
+    for arm in rules.seats:
+        marks[geometry.starts[arm]] = "s"
+        marks |= dict.fromkeys(geometry.homes[arm], "h") | dict.fromkeys(geometry.bases[arm], "b")
+    if last_move:
+        marks |= {geometry.point(last_move.owner, hole): "+" for hole in (last_move.source, *last_move.path) if hole}
+    for player, holes in enumerate(game.marbles):
+        marks |= {geometry.point(player, hole, slot): str(player) for slot, hole in enumerate(holes)}
+    across, down = _CELLS_PER_UNIT[rules.arms]
+    cells = {(math.floor(y * down + 0.5), math.floor(x * across + 0.5)): mark for (x, y), mark in marks.items()}
+    rows, columns = (range(min(axis), max(axis) + 1) for axis in zip(*cells, strict=True))
+    lines = ["".join(cells.get((row, column), " ") for column in columns).rstrip() for row in rows]
+    lines += ["", *(f"player {player}: {' '.join(map(str, holes))}" for player, holes in enumerate(game.marbles))]
+    winners = " and ".join(map(str, game.winners))
+    return "\n".join([*lines, f"won by player {winners}" if winners else f"player {game.player} rolled {game.roll}"])
+
+
+def draw_svg(game: Game, last_move: Move | None = None) -> str:
+    """`game` as an SVG document, with the path of `last_move` if that is given."""
+    box = " ".join(f"{part:.3f}" for part in view_box(game.rules))
+    placed = (
+        f'<g transform="translate({x:.3f} {y:.3f})">{_markup(shapes)}</g>' for (x, y), shapes in _pieces(game, last_move)
+    )
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}" width="420" style="background:{_PAPER}">'
+        f"{_markup(_empty_board(game.rules))}{''.join(placed)}</svg>"
+    )
+
+
+def board_drawing(rules: Rules) -> dict[str, Any]:
+    """The parts from which a web page can draw any position under `rules`, ready for `json.dumps`.
+
+    Returns:
+        "viewBox" and "headerY" place the drawing. "board" is SVG markup for the empty board, "marbles" for each
+        player's marble and "dice" for each roll, the last two centred on the origin. "colours" has each
+        player's colour, "holes" the x and y of each player's holes, and "bases" those of its Base.
+    """
+    geometry, players = geometry_of(require_rules(rules)), range(rules.players)
+    return {
+        "viewBox": view_box(rules),
+        "headerY": _header_height(rules),
+        "board": _markup(_empty_board(rules)),
+        "marbles": [_markup(_marble(player)) for player in players],
+        "dice": {roll: _markup(_die(roll)) for roll in range(1, 7)},
+        "colours": COLOURS,
+        "holes": [[geometry.point(player, hole) for hole in geometry.board.holes] for player in players],
+        "bases": [list(geometry.bases[arm]) for arm in rules.seats],
+    }
+
+
+def draw_image(game: Game, last_move: Move | None = None) -> Image.Image:
+    """`game` as a Pillow image, 512 wide and 560 high, with the path of `last_move` if that is given."""
+    board, origin, scale = _painted_board(game.rules)
+    image = board.copy()
+    for (x, y), shapes in _pieces(game, last_move):
+        sprite = _painted_sprite(shapes, scale)
+        half = sprite.width // 2
+        image.paste(sprite, (round(origin[0] + x * scale) - half, round(origin[1] + y * scale) - half), sprite)
+    return image
+
+
+class Screen:
+    """An environment's `render`, in each of its modes."""
+
+    def __init__(self, mode: str | None, fps: int) -> None:
+        if mode == "human":
+            require_extra("window", 'render_mode="human"', "pygame")
+        self._mode, self._fps = mode, fps
+        self.last_move: Move | None = None
+        self._clock: Any = None  # set while the window is open
+
+    def show(self, game: Game, last_move: Move | None = None) -> None:
+        """Note a change of the game. A window shows it at once."""
+        self.last_move = last_move
+        if self._mode == "human":
+            self.render(game)
+
+    def render(self, game: Game) -> np.ndarray | str | None:
+        if self._mode is None:
+            warnings.warn("render() draws nothing without a render_mode.", stacklevel=3)
+            return None
+        if self._mode == "ansi":
+            return draw_text(game, self.last_move)
+        frame = np.array(draw_image(game, self.last_move))
+        if self._mode == "rgb_array":
+            return frame
+        self._display(frame)
+        return None
+
+    def _display(self, frame: np.ndarray) -> None:
+        import pygame
+
+        picture = pygame.surfarray.make_surface(frame.swapaxes(0, 1))
+        window = pygame.display.get_surface() if self._clock else None
+        if window is None:
+            pygame.display.init()
+            pygame.display.set_caption("Aggravation")
+            window, self._clock = pygame.display.set_mode(picture.get_size()), pygame.time.Clock()
+        window.blit(picture, (0, 0))
+        pygame.event.pump()
+        pygame.display.flip()
+        self._clock.tick(self._fps)
+
+    def close(self) -> None:
+        if self._clock:
+            import pygame
+
+            pygame.display.quit()
+            self._clock = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_clock": None}
 
 
 class Geometry:
+    """Where every hole lies. Neighbours are one unit apart, the center is (0, 0), and y points down."""
+
     def __init__(self, rules: Rules) -> None:
         self.board, self.arms = Board(rules), rules.arms
         self.ring = [
@@ -71,17 +194,8 @@ class Geometry:
 
 geometry_of = functools.lru_cache(maxsize=32)(Geometry)
 
-# Okabe and Ito's colours, which the colour-blind can tell apart. Each marble also bears its player's number.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#F0E442", "#CC79A7", "#222222")
-_LABELS = ("#FFFFFF", "#FFFFFF", "#FFFFFF", "#222222", "#222222", "#FFFFFF")
-_TINTS = ("#A9CFE6", "#F2BE98", "#A5DCC8", "#FAF4A8", "#EDC9DD", "#B5B5B5")
-PAPER, _WOOD, _GRAIN, _HOLE, _INK, _GOLD = "#FBF7EF", "#E6C896", "#C9A267", "#7A5A32", "#33281A", "#FFF1C2"
-HEADER = 3 / 16  # the height of the strip above the board, as a share of the board's reach
-_PIPS = {1: "4", 2: "26", 3: "246", 4: "0268", 5: "02468", 6: "023568"}
-
-
 class Shape(NamedTuple):
-    """`size` is a circle's radius, a line's width or a text's height."""
+    """One part of a picture. `size` is a circle's radius, a line's width or a text's height."""
 
     kind: str  # circle, polygon, line, or text, which is centered
     points: tuple[Point, ...]
@@ -91,7 +205,6 @@ class Shape(NamedTuple):
 
 
 Sprite = tuple[Shape, ...]
-_ORIGIN = (0.0, 0.0)
 
 
 def _disc(at: Point, radius: float, colour: str) -> Shape:
@@ -106,11 +219,11 @@ def _star(at: Point, radius: float, colour: str) -> Shape:
 
 def view_box(rules: Rules) -> tuple[float, float, float, float]:
     reach = geometry_of(rules).reach
-    return -reach, -reach * (1 + HEADER), 2 * reach, reach * (2 + HEADER)
+    return -reach, -reach * (1 + _HEADER), 2 * reach, reach * (2 + _HEADER)
 
 
 @functools.lru_cache(maxsize=32)
-def empty_board(rules: Rules) -> Sprite:
+def _empty_board(rules: Rules) -> Sprite:
     geometry = geometry_of(rules)
     corner = (7.1 if rules.arms == 4 else 4.95, 5.1)
     outline = tuple(geometry.on_arm(arm, *corner) for arm in range(rules.arms))
@@ -143,7 +256,7 @@ def empty_board(rules: Rules) -> Sprite:
     return tuple(shapes)
 
 
-def marble(player: int) -> Sprite:
+def _marble(player: int) -> Sprite:
     return (
         _disc((0.04, 0.06), 0.44, _HOLE),
         _disc(_ORIGIN, 0.44, "#FFFFFF"),
@@ -152,18 +265,18 @@ def marble(player: int) -> Sprite:
     )
 
 
-def die(roll: int) -> Sprite:
+def _die(roll: int) -> Sprite:
     square = tuple((0.36 * x, 0.36 * y) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)))
     pips = [_disc((0.27 * (int(pip) % 3 - 1), 0.27 * (int(pip) // 3 - 1)), 0.1, _INK) for pip in _PIPS[roll]]
     faces = (Shape("line", square, _INK, 0.36), Shape("line", square, "#FFFFFF", 0.26))
     return (*faces, Shape("polygon", square, "#FFFFFF"), *pips)
 
 
-def footprint(player: int, radius: float = 0.1) -> Sprite:
+def _footprint(player: int, radius: float = 0.1) -> Sprite:
     return _disc(_ORIGIN, radius + 0.04, "#FFFFFF"), _disc(_ORIGIN, radius, COLOURS[player])
 
 
-def trail(game: Game, move: Move) -> list[Point]:
+def _trail(game: Game, move: Move) -> list[Point]:
     """Dots from the source to the target of the move that led to `game`."""
     emptied = min(game.marbles[move.owner].count(BASE), game.rules.marbles - 1)
     corners = [geometry_of(game.rules).point(move.owner, hole, emptied) for hole in (move.source, *move.path)]
@@ -174,55 +287,24 @@ def trail(game: Game, move: Move) -> list[Point]:
     return dots
 
 
-def header_height(rules: Rules) -> float:
-    return -geometry_of(rules).reach * (1 + HEADER / 2)
+def _header_height(rules: Rules) -> float:
+    return -geometry_of(rules).reach * (1 + _HEADER / 2)
 
 
-def pieces(game: Game, last_move: Move | None = None) -> list[tuple[Point, Sprite]]:
-    """All that changes during a game, and where it goes."""
+def _pieces(game: Game, last_move: Move | None = None) -> list[tuple[Point, Sprite]]:
+    """All that changes during a game, and where it goes: the last move, the marbles, and the header with the die."""
     rules, geometry = game.rules, geometry_of(game.rules)
     placed: list[tuple[Point, Sprite]] = []
     if last_move:
-        dots = trail(game, last_move)
-        placed += [(dot, footprint(last_move.owner, 0.1 if index else 0.2)) for index, dot in enumerate(dots)]
+        dots = _trail(game, last_move)
+        placed += [(dot, _footprint(last_move.owner, 0.1 if index else 0.2)) for index, dot in enumerate(dots)]
     for player, holes in enumerate(game.marbles):
-        placed += [(geometry.point(player, hole, slot), marble(player)) for slot, hole in enumerate(holes)]
-    y, shown = header_height(rules), game.winners or (game.player,)
-    placed += [((-1.9 - index, y), marble(player)) for index, player in enumerate(reversed(shown))]
+        placed += [(geometry.point(player, hole, slot), _marble(player)) for slot, hole in enumerate(holes)]
+    y, shown = _header_height(rules), game.winners or (game.player,)
+    placed += [((-1.9 - index, y), _marble(player)) for index, player in enumerate(reversed(shown))]
     words = "to move" if not game.winners else "win" if len(shown) > 1 else "wins"
     placed.append(((0.0, y), (Shape("text", (_ORIGIN,), _INK, 0.66, words),)))
-    return placed if game.winners else [*placed, ((2.0, y), die(game.roll))]
-
-
-_CELLS_PER_UNIT = {4: (3, 1), 6: (4, 2)}
-
-
-def draw_text(game: Game, last_move: Move | None = None) -> str:
-    """`game` as lines of text, with a + on the path of `last_move` if that is given. Digits are marbles."""
-    rules, geometry = game.rules, geometry_of(game.rules)
-    marks: dict[Point, str] = dict.fromkeys(geometry.ring, ".")
-    if rules.shortcuts:
-        marks |= {**dict.fromkeys(geometry.stars, "*"), (0.0, 0.0): "@"}
-    for arm in rules.seats:
-        marks |= (
-            {geometry.starts[arm]: "s"}
-            | dict.fromkeys(geometry.homes[arm], "h")
-            | dict.fromkeys(geometry.bases[arm], "b")
-        )
-    if last_move:
-        marks |= {geometry.point(last_move.owner, hole): "+" for hole in (last_move.source, *last_move.path) if hole}
-    for player, holes in enumerate(game.marbles):
-        marks |= {geometry.point(player, hole, slot): str(player) for slot, hole in enumerate(holes)}
-    across, down = _CELLS_PER_UNIT[rules.arms]
-    cells = {(math.floor(y * down + 0.5), math.floor(x * across + 0.5)): mark for (x, y), mark in marks.items()}
-    rows, columns = (range(min(axis), max(axis) + 1) for axis in zip(*cells, strict=True))
-    lines = ["".join(cells.get((row, column), " ") for column in columns).rstrip() for row in rows]
-    lines += [
-        "",
-        *(f"player {player}: {' '.join(map(str, holes))}" for player, holes in enumerate(game.marbles)),
-    ]
-    winners = " and ".join(map(str, game.winners))
-    return "\n".join([*lines, f"won by player {winners}" if winners else f"player {game.player} rolled {game.roll}"])
+    return placed if game.winners else [*placed, ((2.0, y), _die(game.roll))]
 
 
 def _element(shape: Shape) -> str:
@@ -240,45 +322,8 @@ def _element(shape: Shape) -> str:
     return f'<text {place} {style} fill="{shape.colour}">{shape.text}</text>'
 
 
-def markup(shapes: Sprite) -> str:
+def _markup(shapes: Sprite) -> str:
     return "".join(map(_element, shapes))
-
-
-def draw_svg(game: Game, last_move: Move | None = None) -> str:
-    """`game` as an SVG document, with the path of `last_move` if that is given."""
-    box = " ".join(f"{part:.3f}" for part in view_box(game.rules))
-    placed = (
-        f'<g transform="translate({x:.3f} {y:.3f})">{markup(shapes)}</g>' for (x, y), shapes in pieces(game, last_move)
-    )
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}" width="420" style="background:{PAPER}">'
-        f"{markup(empty_board(game.rules))}{''.join(placed)}</svg>"
-    )
-
-
-def board_drawing(rules: Rules) -> dict[str, Any]:
-    """The parts from which a web page can draw any position under `rules`, ready for `json.dumps`.
-
-    Returns:
-        "viewBox" and "headerY" place the drawing. "board" is SVG markup for the empty board, "marbles" for each
-        player's marble and "dice" for each roll, the last two centred on the origin. "colours" has each
-        player's colour, "holes" the x and y of each player's holes, and "bases" those of its Base.
-    """
-    geometry, players = geometry_of(require_rules(rules)), range(rules.players)
-    return {
-        "viewBox": view_box(rules),
-        "headerY": header_height(rules),
-        "board": markup(empty_board(rules)),
-        "marbles": [markup(marble(player)) for player in players],
-        "dice": {roll: markup(die(roll)) for roll in range(1, 7)},
-        "colours": COLOURS,
-        "holes": [[geometry.point(player, hole) for hole in geometry.board.holes] for player in players],
-        "bases": [list(geometry.bases[arm]) for arm in rules.seats],
-    }
-
-
-WIDTH, HEIGHT = 512, 560  # multiples of 16, as video encoders like
-_OVERSAMPLE = 3
 
 
 def _around(center: Point, radius: float) -> tuple[float, float, float, float]:
@@ -308,81 +353,16 @@ def _paint(shapes: Sprite, size: tuple[int, int], origin: Point, scale: float, b
 
 
 @functools.lru_cache(maxsize=16)
-def _board(rules: Rules) -> tuple[Image.Image, Point, float]:
+def _painted_board(rules: Rules) -> tuple[Image.Image, Point, float]:
+    """The empty board, the pixel of its center, and the pixels to a unit. It is painted once, and then copied."""
     left, top, width, _ = view_box(rules)
     scale = WIDTH / width
     origin = (-left * scale, -top * scale)
-    return _paint(empty_board(rules), (WIDTH, HEIGHT), origin, scale, PAPER).convert("RGB"), origin, scale
+    return _paint(_empty_board(rules), (WIDTH, HEIGHT), origin, scale, _PAPER).convert("RGB"), origin, scale
 
 
 @functools.lru_cache(maxsize=256)
-def _sprite(shapes: Sprite, scale: float) -> Image.Image:
+def _painted_sprite(shapes: Sprite, scale: float) -> Image.Image:
     reach = max(abs(x) + abs(y) + s.size * max(1, len(s.text) / 3) for s in shapes for x, y in s.points)
     half = math.ceil(reach * scale) + 1
     return _paint(shapes, (2 * half, 2 * half), (half, half), scale, "#00000000")
-
-
-def draw_image(game: Game, last_move: Move | None = None) -> Image.Image:
-    """`game` as a Pillow image, 512 wide and 560 high, with the path of `last_move` if that is given."""
-    board, origin, scale = _board(game.rules)
-    image = board.copy()
-    for (x, y), shapes in pieces(game, last_move):
-        sprite = _sprite(shapes, scale)
-        half = sprite.width // 2
-        image.paste(sprite, (round(origin[0] + x * scale) - half, round(origin[1] + y * scale) - half), sprite)
-    return image
-
-
-def draw_frame(game: Game, last_move: Move | None = None) -> np.ndarray:
-    return np.array(draw_image(game, last_move))
-
-
-class Screen:
-    def __init__(self, mode: str | None, fps: int) -> None:
-        if mode == "human":
-            require_extra("window", 'render_mode="human"', "pygame")
-        self._mode, self._fps = mode, fps
-        self.last_move: Move | None = None
-        self._clock: Any = None  # set while the window is open
-
-    def show(self, game: Game, last_move: Move | None = None) -> None:
-        """Note a change of the game. A window shows it at once."""
-        self.last_move = last_move
-        if self._mode == "human":
-            self.render(game)
-
-    def render(self, game: Game) -> np.ndarray | str | None:
-        if self._mode is None:
-            warnings.warn("render() draws nothing without a render_mode.", stacklevel=3)
-            return None
-        if self._mode == "ansi":
-            return draw_text(game, self.last_move)
-        frame = draw_frame(game, self.last_move)
-        if self._mode == "rgb_array":
-            return frame
-        self._display(frame)
-        return None
-
-    def _display(self, frame: np.ndarray) -> None:
-        import pygame
-
-        picture = pygame.surfarray.make_surface(frame.swapaxes(0, 1))
-        window = pygame.display.get_surface() if self._clock else None
-        if window is None:
-            pygame.display.init()
-            pygame.display.set_caption("Aggravation")
-            window, self._clock = pygame.display.set_mode(picture.get_size()), pygame.time.Clock()
-        window.blit(picture, (0, 0))
-        pygame.event.pump()
-        pygame.display.flip()
-        self._clock.tick(self._fps)
-
-    def close(self) -> None:
-        if self._clock:
-            import pygame
-
-            pygame.display.quit()
-            self._clock = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_clock": None}

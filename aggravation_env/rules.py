@@ -53,6 +53,7 @@ class Rules:
 
     def __init__(
         self,
+        /,
         players: int = 4,
         arms: int | None = None,
         marbles: int = 4,

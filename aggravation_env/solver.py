@@ -1,11 +1,4 @@
-"""Exact play for two players with few marbles.
-
-Which games can be solved on this machine.
-
-The solved game, its cache, and the `perfect` player.
-
-Grade a player against perfect play, with no sampling.
-"""
+"""Exact play for two players with few marbles: `solve`, the `perfect` player, and grades without sampling."""
 
 from __future__ import annotations
 
@@ -20,22 +13,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .engine import solver as kernels
 from .engine.features.marble_sets import set_count
 from .engine.scripted import RANDOM
-from .engine.solver import (
-    LISTED,
-    NO_TABLE,
-    PERFECT,
-    UNIFORM,
-    Graph,
-    Policy,
-    decisions,
-    expected_visits,
-    graph_of,
-    iterate,
-    look_up_values,
-    with_players_swapped,
-)
+from .engine.solver import LISTED, PERFECT, UNIFORM, Graph, Policy
 from .engine.tables import tables_for
 from .formats.rules import stored_rules
 from .formats.tensor_file import SOLUTION, read_tensor_file, write_tensor_file
@@ -52,39 +33,9 @@ from .util.files import user_path
 from .util.reporting import Reportable, progress_bar
 from .util.threads import in_slices, stop_if_unwanted, thread_count
 
-BYTES_TO_SOLVE, BYTES_TO_GRADE = 21, 72  # for each pair of marble sets
-
-
-def is_quick_to_solve(rules: Rules) -> bool:
-    return rules.players == 2 and rules.marbles <= 2
-
-
-def require_solvable(rules: Rules, bytes_per_pair: int = BYTES_TO_SOLVE) -> None:
-    if rules.players != 2:
-        raise InputError(
-            f"Only two players can be solved, not {rules.players}: with more, a player can decide which rival "
-            "wins, so a position has no single value. Use --players 2 --marbles 2."
-        )
-    pairs, available = set_count(rules) ** 2, _available_memory()
-    if pairs * bytes_per_pair > available:
-        raise InputError(
-            f"{rules!r} is too large: {pairs:,} positions need {pairs * bytes_per_pair / 1e9:,.1f} GB of memory, "
-            f"and {available / 1e9:.1f} GB is free. Use fewer marbles: --marbles 2 or 1."
-        )
-
-
-def _available_memory() -> int:
-    import psutil  # here, so that an environment's start-up does not pay for it
-
-    available = psutil.virtual_memory().available
-    try:  # a container's limit is not in the machine's figures
-        with open("/sys/fs/cgroup/memory.max") as limit:
-            return min(available, int(limit.read()))
-    except (OSError, ValueError):
-        return available
-
-
 FORMAT = 1
+_BYTES_TO_SOLVE, _BYTES_TO_GRADE = 21, 72  # for each pair of marble sets
+_SPOT_CHECK = 97  # a player is asked again about one position in so many, to see that its moves do not vary
 
 
 class Solution(CompiledValuePlayer):
@@ -108,19 +59,11 @@ class Solution(CompiledValuePlayer):
 
     def _estimate(self, states: States) -> np.ndarray:
         values = np.empty((len(states), 2), np.float32)
-        look_up_values(tables_for(self.rules), states._games, self._table, values)
+        kernels.look_up_values(tables_for(self.rules), states._games, self._table, values)
         return values
 
     def _searching(self, depth: int) -> NoReturn:
         raise InputError(f"{self.name} cannot search: its values are exact at any depth. Leave the depth out.")
-
-
-def cache_path(rules: Rules) -> Path:
-    import platformdirs  # here, so that an environment's start-up does not pay for it
-
-    folder = os.environ.get("AGGRAVATION_CACHE") or platformdirs.user_cache_dir("aggravation-env")
-    key = hashlib.sha256(json.dumps(stored_rules(rules), sort_keys=True).encode()).hexdigest()[:16]
-    return user_path(folder) / f"solution-v{FORMAT}-{key}.safetensors"
 
 
 def solve(rules: Rules, *, threads: int | None = None, progress: bool = False) -> Solution:
@@ -137,43 +80,26 @@ def solve(rules: Rules, *, threads: int | None = None, progress: bool = False) -
     threads, path = thread_count(threads), cache_path(require_rules(rules))
     if solution := read_solution(path, rules):
         return solution
-    require_solvable(rules)
-    graph = graph_of(rules)
+    _require_solvable(rules, _BYTES_TO_SOLVE)
+    graph = kernels.graph_of(rules)
     with progress_bar("Solving", progress) as report:
-        both, residual, sweeps = iterate(graph, PERFECT, PERFECT, threads, report)
+        both, residual, sweeps = kernels.iterate(graph, PERFECT, PERFECT, threads, report)
     values, positions = both[:, :, 0].copy(), int(graph.live.sum())
     del both
-    about = {
-        "format": FORMAT,
-        "rules": stored_rules(rules),
-        "positions": positions,
-        "residual": residual,
-        "sweeps": sweeps,
-    }
+    figures = {"positions": positions, "residual": residual, "sweeps": sweeps}
     try:
-        write_tensor_file(path, SOLUTION, about, {"values": values})
+        write_tensor_file(path, SOLUTION, {"format": FORMAT, "rules": stored_rules(rules), **figures}, {"values": values})
     except OSError as error:
         warnings.warn(f"The solution is not cached. {error.strerror}", stacklevel=2)
     return Solution(rules, values, positions, residual, sweeps)
 
 
-def read_solution(path: Path, rules: Rules) -> Solution | None:
-    """None if the file is missing, damaged, or for other rules."""
-    try:
-        about, tensors, intact = read_tensor_file(path, SOLUTION)
-        if intact and about["format"] == FORMAT and Rules(**about["rules"]) == rules:
-            return Solution(rules, tensors["values"], about["positions"], about["residual"], about["sweeps"])
-    except (OSError, InputError, LookupError, TypeError):
-        pass
-    return None
-
-
-NAMED["perfect"] = Named(functools.partial(solve, progress=True), is_quick_to_solve)
+NAMED["perfect"] = Named(functools.partial(solve, progress=True), lambda rules: rules.players == 2 and rules.marbles <= 2)
 
 
 @dataclasses.dataclass(frozen=True)
 class Mistake:
-    """`marbles`, `player` and `roll` are the arguments of `Game.from_position`."""
+    """A costly move. `marbles`, `player` and `roll` are the arguments of `Game.from_position`."""
 
     marbles: list[list[int]]
     player: int
@@ -240,8 +166,8 @@ def evaluate_exact(
     """
     rules = rules_for([player, opponent]) if rules is None else require_rules(rules)
     mistakes, threads = whole_number("mistakes", mistakes, 0, 10_000), thread_count(threads)
-    require_solvable(rules, BYTES_TO_GRADE)
-    solution, graph = solve(rules, threads=threads, progress=progress), graph_of(rules)
+    _require_solvable(rules, _BYTES_TO_GRADE)
+    solution, graph = solve(rules, threads=threads, progress=progress), kernels.graph_of(rules)
     graded, rival = load_player(player, rules), load_player(opponent, rules)
     with progress_bar("Grading", progress) as report:
         report(0.0, "asking about every position")
@@ -251,7 +177,7 @@ def evaluate_exact(
         report(0.5, "best reply")
         reply = 1 - _win_rate(graph, policy, PERFECT, threads)
         report(0.7, "regret")
-        visits = expected_visits(graph, policy, rival_policy)
+        visits = kernels.expected_visits(graph, policy, rival_policy)
         regret, count, worst = _regrets(solution, graph, policy, visits, mistakes)
     return ExactResult(
         player=graded.name,
@@ -283,39 +209,85 @@ def exact_win_rate(
         PlayerError: A user's player failed or chose an illegal action.
     """
     rules = rules_for([player, opponent]) if rules is None else require_rules(rules)
-    require_solvable(rules, BYTES_TO_GRADE)
-    graph, threads = graph_of(rules), thread_count(threads)
+    _require_solvable(rules, _BYTES_TO_GRADE)
+    graph, threads = kernels.graph_of(rules), thread_count(threads)
     policy, rival_policy = (_policy_of(load_player(each, rules), graph, threads) for each in (player, opponent))
     return _win_rate(graph, policy, rival_policy, threads)
 
 
+def cache_path(rules: Rules) -> Path:
+    import platformdirs  # here, so that an environment's start-up does not pay for it
+
+    folder = os.environ.get("AGGRAVATION_CACHE") or platformdirs.user_cache_dir("aggravation-env")
+    key = hashlib.sha256(json.dumps(stored_rules(rules), sort_keys=True).encode()).hexdigest()[:16]
+    return user_path(folder) / f"solution-v{FORMAT}-{key}.safetensors"
+
+
+def read_solution(path: Path, rules: Rules) -> Solution | None:
+    """The solution in a cache file. None if the file is missing, damaged, or for other rules."""
+    try:
+        about, tensors, intact = read_tensor_file(path, SOLUTION)
+        if intact and about["format"] == FORMAT and Rules(**about["rules"]) == rules:
+            return Solution(rules, tensors["values"], about["positions"], about["residual"], about["sweeps"])
+    except (OSError, InputError, LookupError, TypeError):
+        pass
+    return None
+
+
+def _require_solvable(rules: Rules, bytes_per_pair: int) -> None:
+    if rules.players != 2:
+        raise InputError(
+            f"Only two players can be solved, not {rules.players}: with more, a player can decide which rival "
+            "wins, so a position has no single value. Use --players 2 --marbles 2."
+        )
+    pairs, available = set_count(rules) ** 2, _available_memory()
+    if pairs * bytes_per_pair > available:
+        raise InputError(
+            f"{rules!r} is too large: {pairs:,} positions need {pairs * bytes_per_pair / 1e9:,.1f} GB of memory, "
+            f"and {available / 1e9:.1f} GB is free. Use fewer marbles: --marbles 2 or 1."
+        )
+
+
+def _available_memory() -> int:
+    import psutil  # here, so that an environment's start-up does not pay for it
+
+    available = psutil.virtual_memory().available
+    try:  # a container's limit is not in the machine's figures
+        with open("/sys/fs/cgroup/memory.max") as limit:
+            return min(available, int(limit.read()))
+    except (OSError, ValueError):
+        return available
+
+
 def _win_rate(graph: Graph, policy: Policy, rival_policy: Policy, threads: int) -> float:
-    """From the opening, where either is equally likely to begin."""
-    return float(iterate(graph, policy, rival_policy, threads)[0][0, 0].mean())
+    """The win rate of `policy` from the opening, where either side is equally likely to begin."""
+    return float(kernels.iterate(graph, policy, rival_policy, threads)[0][0, 0].mean())
 
 
 def _policy_of(player: LoadedPlayer, graph: Graph, threads: int) -> Policy:
+    """Ask a player for its move in every position that offers a choice."""
     if isinstance(player, LoadedPool):
         raise InputError(f"{player.name} is several players, and exact figures are for one. Name one of them.")
     if player._script == RANDOM:
-        return UNIFORM, NO_TABLE
+        return Policy(UNIFORM)
     listed = np.zeros((*graph.live.shape, 6), np.int8)
 
     def actions_in(games: np.ndarray) -> np.ndarray:
         return player._act(States._around(player.rules, games))
 
     def ask(pairs: slice) -> None:
-        for games, where in decisions(graph, range(pairs.start, pairs.stop)):
+        for games, where in kernels.decisions(graph, range(pairs.start, pairs.stop)):
             stop_if_unwanted()
             listed.ravel()[where] = actions = actions_in(games)
-            if not player.deterministic or (actions_in(with_players_swapped(games[::97])) != actions[::97]).any():
+            swapped = kernels.with_players_swapped(games[::_SPOT_CHECK])
+            if not player.deterministic or (actions_in(swapped) != actions[::_SPOT_CHECK]).any():
                 raise InputError(
                     f"{player.name} does not always make the same move in the same position, so it has no "
                     "exact figures. Turn its sampling off, or estimate its figures from games."
                 )
 
     in_slices(ask, graph.live.size, threads if player.thread_safe else 1)
-    return LISTED, listed
+    return Policy(LISTED, listed)
 
 
 def _regrets_of_random(solution: Solution, states: States) -> np.ndarray:
@@ -330,32 +302,21 @@ def _regrets(
 ) -> tuple[float, float, tuple[Mistake, ...]]:
     """A game's expected regret and number of decisions, and the costliest mistakes."""
     total = count = 0.0
-    worst: list[tuple[float, float, float, Game, int | None]] = []
-    for games, where in decisions(graph, range(graph.live.size)):
-        actions = policy[1].ravel()[where] if policy[0] == LISTED else None
+    worst: list[Mistake] = []
+    for games, where in kernels.decisions(graph, range(graph.live.size)):
+        actions = policy.actions.ravel()[where] if policy.mode == LISTED else None
         states, times = States._around(solution.rules, games), visits.ravel()[where // 6] / 6
         regrets = _regrets_of_random(solution, states) if actions is None else solution.regrets(states, actions)
         costs = regrets * times
         total, count = total + costs.sum(), count + times.sum()
-        notable = np.flatnonzero(costs > (worst[-1][0] if worst and len(worst) == keep else 1e-12))
+        notable = np.flatnonzero(costs > (worst[-1].cost_per_game if worst and len(worst) == keep else 1e-12))
         for row in notable[np.argsort(-costs[notable], kind="stable")[:keep]]:
             game = Game._from_record(solution.rules, games[row])
-            worst.append((costs[row], regrets[row], times[row], game, None if actions is None else int(actions[row])))
-        worst = sorted(worst, key=lambda entry: -entry[0])[:keep]
-    found = tuple(
-        Mistake(
-            game.marbles,
-            game.player,
-            game.roll,
-            None if action is None else _ends(game._move(action)),
-            _ends(solution.choose(game)),
-            float(regret),
-            float(times),
-            float(cost),
-        )
-        for cost, regret, times, game, action in worst
-    )
-    return float(total), float(count), found
+            played = None if actions is None else _ends(game._move(int(actions[row])))
+            figures = float(regrets[row]), float(times[row]), float(costs[row])
+            worst.append(Mistake(game.marbles, game.player, game.roll, played, _ends(solution.choose(game)), *figures))
+        worst = sorted(worst, key=lambda mistake: -mistake.cost_per_game)[:keep]
+    return float(total), float(count), tuple(worst)
 
 
 def _ends(move: Move) -> tuple[int, int]:

@@ -132,7 +132,7 @@ class States:
 
     def keys(self) -> np.ndarray:
         """Bytes [n], equal exactly when the marbles, the player and the roll are: for `np.unique` and dict keys."""
-        return kernels.keys_of(self._games)
+        return kernels.position_keys(self._games)
 
     def game(self, index: int, seed: int | None = None) -> Game:
         """The position at `index` as a `Game`, whose dice come from `seed`. It casts the die if that is still to do.
@@ -165,7 +165,9 @@ class States:
 
     def before_roll(self) -> States:
         """These positions without their die: roll 0."""
-        return self._around(self._rules, kernels.before_roll(self._games))
+        games = copy_of(self._games)
+        games["roll"] = games["legal"] = 0
+        return self._around(self._rules, games)
 
     def action_masks(self) -> np.ndarray:
         """int8 [n, actions]: 1 for each legal action. All zeros before the roll, and where it must be passed."""
@@ -179,7 +181,7 @@ class States:
 
         Raises:
             InputError: A die is not cast, or `actions` is not such an array.
-            IllegalMoveError: An action is illegal. Like the other, its message names the row.
+            IllegalMoveError: An action is illegal. The message names the row.
         """
         checked, games = self._legal_actions(actions), copy_of(self._games)
         kernels.use_rolls(tables_for(self._rules), games, checked)
@@ -283,7 +285,7 @@ class States:
 
 
 def _alike(function: str, given: Any, kind: Any) -> list[Any]:
-    """One or several of a kind, all under the same rules."""
+    """`given` as a list: one or several objects of the type `kind`, which must all have the same rules."""
     listed = list(given) if isinstance(given, Iterable) and not isinstance(given, kind) else [given]
     if not listed:
         raise InputError(f"{function} needs at least one {kind.__name__}, to know the rules.")

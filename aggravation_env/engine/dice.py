@@ -17,8 +17,8 @@ from .layout import GameRecord, copy_of
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
-# Streams of a game. Those below 6 are the players' dice.
-FIRST_PLAYER, CHOICES, NEXT_GAME, SEATING, CHILDREN = 6, 7, 8, 9, 10
+# A game's key gives several streams of random numbers. Those below 6 are the players' dice.
+FIRST_PLAYER, CHOICE_SEED, NEXT_GAME, SEATING, CHILDREN = 6, 7, 8, 9, 10
 
 
 @helper
@@ -36,6 +36,7 @@ def draw(key: Any, stream: int, index: int) -> Any:
 
 @helper
 def below(bits: Any, count: int) -> Any:
+    """Turn 64 random bits into a whole number below `count`."""
     return np.int64(((bits >> np.uint64(16)) * np.uint64(count)) >> np.uint64(48))
 
 
@@ -49,8 +50,14 @@ def cast_die(game: GameRecord) -> int:
 
 @helper
 def choice_bits(game: GameRecord) -> Any:
+    """The next 64 bits of the stream for the players' random choices."""
     game.choices += _STEP
     return mix(game.choices)
+
+
+@helper
+def forget_dice(game: GameRecord) -> None:
+    game.key = game.choices = 0
 
 
 def keys_of(seeds: np.ndarray) -> np.ndarray:
@@ -64,9 +71,9 @@ def keys_for(seed: Any) -> np.ndarray:
 
 
 def with_other_dice(game: np.ndarray, number: int) -> np.ndarray:
-    """A copy of an array of one game, with dice of its own for each `number`. They repeat with the game's seed.
+    """A copy of an array of one game, with new dice that the game's seed and `number` fix.
 
-    `mix` can be undone, so they come from a real hash: nothing in the copy leads back to the game's dice.
+    They come from a real hash, since `mix` can be undone: nothing in the copy leads back to the game's dice.
     """
     copy, known = copy_of(game), game["key"].tobytes() + game["rolled"].tobytes() + number.to_bytes(8)
     copy["key"], copy["choices"] = np.frombuffer(hashlib.blake2b(known, digest_size=16).digest(), "<u8")
@@ -86,7 +93,7 @@ def without_dice(games: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def with_keys_from(stream: np.ndarray, games: np.ndarray) -> np.ndarray:
-    """As `without_dice`, but the keys come from a player's own `stream`, which is moved on."""
+    """Copies of `games` to show to a player, with keys from that player's own `stream`, which is moved on."""
     copies, draws = copy_of(games), stream + _STEP * np.arange(len(games) + 1, dtype=np.uint64)
     stream[:] = draws[-1]
     _draw_keys(copies, draws[1:])
@@ -99,10 +106,5 @@ def _draw_keys(games: np.ndarray, draws: np.ndarray) -> None:
 
 
 def uniform_numbers(games: np.ndarray) -> np.ndarray:
-    """A number from 0 up to 1 for each of the copies that a player is shown."""
+    """A random number from 0 up to 1 for each game, from the key of the copy that a player is shown."""
     return (games["key"] >> np.uint64(12)) / 2.0**52
-
-
-@helper
-def forget_dice(game: GameRecord) -> None:
-    game.key = game.choices = 0

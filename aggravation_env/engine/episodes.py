@@ -9,14 +9,14 @@ import numpy as np
 
 from .dice import SEATING, below, draw
 from .features.observations import write_mask
-from .jit import helper, kernel
+from .jit import helper, int64, kernel
 from .layout import NOBODY, GameRecord
 from .loop import ASK_PYTHON_PLAYER, NO_LIMIT, hand_in, play_until_asked, seat_players
-from .moves import int64, is_legal, random_action, start_next_game
+from .moves import is_legal, random_action, start_next_game
 from .rewards import potential, reward
 from .scripted import scripted_action
 
-DRAWN = -1
+DRAWN = -1  # in place of a seat: the learner's is drawn for each game
 IDLE_ACTION = 0  # stands in a mask that must not be empty, where there is nothing to move
 
 SETTINGS = np.dtype(
@@ -33,18 +33,13 @@ SETTINGS = np.dtype(
     align=True,
 )
 
-# What a step did to each game.
+# The rows of `events`, which say what a step did to each game. Each side has a row from FIRST_WINNER on.
 TERMINATED, TRUNCATED, ILLEGAL, FIRST_WINNER = range(4)
 
 # UNSEATED: just begun. OPENING: on the way to the learner's first move. READY: waits for the learner.
 # PLAYING: on the way to its next move. OVER: ended, and replaced at the next step. Stored runs hold these numbers.
 # A game that was won in its OPENING is READY too: its one step pays the result, so that every game is counted.
 UNSEATED, OPENING, READY, PLAYING, OVER = range(5)
-
-
-@helper
-def _mask_bits(game: GameRecord) -> int:
-    return int64(game.legal) if game.legal else 1 << IDLE_ACTION
 
 
 @kernel
@@ -122,8 +117,14 @@ def run_episodes(
     return waiting
 
 
+@helper
+def _mask_bits(game: GameRecord) -> int:
+    return int64(game.legal) if game.legal else 1 << IDLE_ACTION
+
+
 @kernel
 def seat_again(tables: np.ndarray, games: np.ndarray, lineups: np.ndarray, lineup_of: np.ndarray) -> None:
+    """Draw the opponents of games under way again, each from its lineup."""
     for row in range(len(games)):
         seat_players(tables[0], games[row], lineups[lineup_of[row]])
 

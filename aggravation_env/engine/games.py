@@ -1,7 +1,4 @@
-"""Kernels for games whose every seat the caller plays: `Game`, `GameBatch` and the AEC environment.
-
-Kernels for whole games between players, with every roll logged.
-"""
+"""The kernels that start and advance games for `Game`, `GameBatch`, the AEC environment and `play_games`."""
 
 from __future__ import annotations
 
@@ -9,14 +6,21 @@ import numpy as np
 
 from ..rules import Rules
 from .dice import CHILDREN, cast_die, draw, forget_dice, mix
-from .jit import helper, kernel
+from .jit import helper, int64, kernel
 from .layout import GAME, NOBODY, PASS, GameRecord, Tables
 from .loop import CHOICES, LOG_FULL, NO_LIMIT, RollLog, hand_in, play_until_asked, seat_players
-from .moves import endpoints, int64, occupant, random_action, show_roll, start_game, start_next_game, use_roll
+from .moves import endpoints, occupant, random_action, show_roll, start_game, start_next_game, use_roll
 from .scripted import scripted_action
 from .tables import tables_for
 
 _POSITION_FIELDS = ("marbles", "player", "owner", "roll", "legal", "winner")
+
+
+@kernel
+def start_games(tables: np.ndarray, games: np.ndarray, following: bool) -> None:
+    """Begin the game that each key stands for, or the one that follows it."""
+    for game in games:
+        _start(tables[0], game, following)
 
 
 @helper
@@ -26,13 +30,6 @@ def _start(tables: Tables, game: GameRecord, following: bool) -> None:
         start_next_game(tables, game)
     else:
         start_game(tables, game)
-
-
-@kernel
-def start_games(tables: np.ndarray, games: np.ndarray, following: bool) -> None:
-    """Begin the game that each key stands for, or the one that follows it."""
-    for game in games:
-        _start(tables[0], game, following)
 
 
 def new_games(rules: Rules, keys: np.ndarray) -> np.ndarray:
@@ -126,7 +123,7 @@ def advance_batch(
 
 
 def seated_games(rules: Rules, keys: np.ndarray, seats: np.ndarray, lineup: np.ndarray) -> np.ndarray:
-    """New games, each with the first of the lineup in its entry of `seats`."""
+    """New games for a match. In each, the first player of the lineup has the player number in `seats`."""
     games = new_games(rules, keys)
     games["choices"] = mix(games["choices"] + seats.astype(np.uint64))  # the same dice, but other random choices
     games["seat"] = seats
@@ -144,7 +141,7 @@ def _seat_all(tables: np.ndarray, games: np.ndarray, lineup: np.ndarray) -> None
 def play_logged(tables: np.ndarray, games: np.ndarray, rows: np.ndarray, log: RollLog) -> int:
     """Play each of the games `rows` until it ends or waits for a Python player, or until the log is full.
 
-    Returns how many of `rows` got there.
+    Returns how many of `rows` are done: all of them, unless the log is full.
     """
     for index in range(len(rows)):
         row, first = rows[index], log.used[0]

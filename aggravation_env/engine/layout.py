@@ -1,6 +1,7 @@
-"""The two records that kernels work on. A record is passed as one pointer, so calls are cheap.
+"""The two records that kernels work on: GAME is one game, and TABLES the lookup tables of one set of rules.
 
-Fields that serve as indices are unsigned, which spares every lookup a test for a negative index.
+A record is passed as one pointer, so calls are cheap. Fields that serve as indices are unsigned, which spares every
+lookup a test for a negative index.
 """
 
 from __future__ import annotations
@@ -16,12 +17,14 @@ MAX_HOLES = 89
 MAX_ARMS = 6
 MAX_ROUTES = MAX_ARMS + 1
 MAX_MARBLE_SETS = math.comb(MAX_HOLES + MAX_MARBLES - 1, MAX_MARBLES)
+# This mask changes no count of players or marbles, but shows the compiler that a loop is too short to vectorize.
+SHORT_LOOP = (1 << max(MAX_PLAYERS, MAX_MARBLES).bit_length()) - 1
 # The stretches of time over which two marbles' encounters are summed. The last three discount later turns.
 HORIZONS = ("here", "turn_1", "turn_2", "turns_3_4", "later", "if_slow", "if_waiting", "if_rival_slow")
 ENCOUNTERS = MAX_ARMS, 2, MAX_HOLES, MAX_HOLES, len(HORIZONS)  # [seat gap, rival rolls first, hole, its hole, horizon]
 NOBODY = -1
 PASS = -1
-UNDECIDED = -1  # in `chosen`. A pass is never handed in there, since it is no choice
+UNDECIDED = -1  # in `chosen`. It may equal PASS: a roll with no move is passed either way
 
 GAME = np.dtype(
     [
@@ -65,8 +68,8 @@ TABLES = np.dtype(
         ("is_home", "i1", MAX_HOLES),
         ("open_routes", "i8", (MAX_HOLES, MAX_HOLES)),  # [hole, own marble]: a byte for each roll, a bit for each route
         ("target", "u1", (7, MAX_HOLES, MAX_ROUTES)),  # [roll, hole, route]
-        ("seen_by", "i1", (MAX_PLAYERS, MAX_HOLES, MAX_PLAYERS)),  # [player, hole, other]: other's number
-        # As `seen_by` for a rival, and else Base. Nobody can land there, so it adds no danger and needs no branch.
+        ("seen_by", "i1", (MAX_PLAYERS, MAX_HOLES, MAX_PLAYERS)),  # [player, hole, other]: other's number, or -1
+        # The same for rivals only, with Base in place of -1. Nobody lands there, so it adds no danger without a branch.
         ("seen_by_rival", "u1", (MAX_PLAYERS, MAX_HOLES, MAX_PLAYERS)),
         ("rolls_left", "f4", MAX_HOLES),  # for a lone marble, with best play
         ("stake", "f4", MAX_HOLES),  # how many more a marble needs once it is sent to Base
@@ -94,7 +97,7 @@ def field_offset(name: str) -> int:
 
 
 def copy_of(games: np.ndarray) -> np.ndarray:
-    """As `games.copy()`, which goes field by field and takes ten times as long."""
+    """A copy of GAME records as bytes. `games.copy()` goes field by field, and takes ten times as long."""
     return games.view(np.uint8).copy().view(GAME)
 
 

@@ -1,8 +1,6 @@
-"""A log of the rolls that the game loop plays.
+"""The game loop. Every environment, batch and match plays its rolls in `play_until_asked`.
 
-Who chooses for each player of a game, drawn from a lineup.
-
-The game loop. Every environment, batch and match plays its rolls here.
+The loop runs scripted players itself, and stops for any other. It can log each roll that it plays.
 """
 
 from __future__ import annotations
@@ -12,85 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .dice import SEATING, below, draw, forget_dice
-from .jit import helper
+from .jit import helper, int64
 from .layout import GAME, NOBODY, PASS, UNDECIDED, GameRecord, Tables
-from .moves import has_choice, int64, only_action, play
+from .moves import has_choice, only_action, play
 from .positions import MOVE_FIELDS, describe_move
 
-LENGTH = 8192
-
-
-class RollLog(NamedTuple):
-    used: np.ndarray  # one number: how much of the other arrays is used
-    positions: np.ndarray
-    actions: np.ndarray
-    moves: np.ndarray  # [field, roll], as `describe_move` fills it
-    rows: np.ndarray
-    seats: np.ndarray
-
-
-def empty_log() -> RollLog:
-    actions, rows, seats = np.empty((3, LENGTH), np.int64)
-    moves = np.empty((MOVE_FIELDS, LENGTH), np.int16)
-    return RollLog(np.zeros(1, np.int64), np.empty(LENGTH, GAME), actions, moves, rows, seats)
-
-
-@helper
-def is_full(log: RollLog) -> bool:
-    return log.used[0] == LENGTH
-
-
-@helper
-def log_roll(tables: Tables, game: GameRecord, action: int, log: RollLog) -> None:
-    """Add all but the game's row, which the loop does not know."""
-    at = np.uint64(log.used[0])
-    log.positions[at], log.actions[at], log.seats[at] = game, action, game.seat
-    forget_dice(log.positions[at])
-    describe_move(tables, game, action, log.moves, log.used[0])
-    log.used[0] += 1
-
-
-SHARES = 1024  # a lineup has this many equally likely entries for each seat
-
-
-@helper
-def drawn_share(key: np.uint64, offset: int) -> int:
-    return below(draw(key, SEATING, offset), int64(SHARES))
-
-
-@helper
-def seat_players(tables: Tables, game: GameRecord, lineup: np.ndarray) -> None:
-    """`lineup` is [places to the left of the game's `seat`, share]."""
-    for offset in range(tables.players):
-        game.chooser[(game.seat + offset) % tables.players] = lineup[offset, drawn_share(game.key, offset)]
-
-
 NO_LIMIT = 1 << 62
+SHARES = 1024  # a lineup has this many equally likely entries for each seat
+LOG_LENGTH = 8192
 
 # Who chooses for a player, in a game's `chooser` field. Below FIRST_PYTHON_PLAYER are the scripted players,
 # which the loop runs itself. It stops for the others. CALLER is whoever calls `step`: the learner.
 FIRST_PYTHON_PLAYER, CALLER = 32, 127
 
-# What the caller is asked about. With CHOICES, each player is still asked for its first move.
+# What the caller is asked about: every roll, those with a legal move, or those with several.
+# With CHOICES, each player is still asked for its first move.
 ROLLS, MOVES, CHOICES = range(3)
 
 # Why the loop stopped.
 ENDED, ASK_CALLER, ASK_PYTHON_PLAYER, LOG_FULL = range(4)
-
-
-@helper
-def is_asked(game: GameRecord, asked_about: int) -> bool:
-    if asked_about == CHOICES and game.decided >> game.player & 1:
-        return has_choice(game)
-    return game.legal != 0 or asked_about == ROLLS
-
-
-@helper
-def hand_in(game: GameRecord, action: int) -> None:
-    """Take the caller's legal action, or PASS, for the loop to play."""
-    game.chosen = action
-    if action != PASS:
-        game.decided |= 1 << game.player
 
 
 @helper
@@ -125,3 +63,58 @@ def play_until_asked(
             log_roll(tables, game, action, log)
         play(tables, game, action)
     return ENDED
+
+
+@helper
+def is_asked(game: GameRecord, asked_about: int) -> bool:
+    if asked_about == CHOICES and game.decided >> game.player & 1:
+        return has_choice(game)
+    return game.legal != 0 or asked_about == ROLLS
+
+
+@helper
+def hand_in(game: GameRecord, action: int) -> None:
+    """Take the caller's legal action, or PASS, for the loop to play."""
+    game.chosen = action
+    if action != PASS:
+        game.decided |= 1 << game.player
+
+
+@helper
+def seat_players(tables: Tables, game: GameRecord, lineup: np.ndarray) -> None:
+    """Draw who chooses for each player. `lineup` is [places to the left of the game's `seat`, share]."""
+    for offset in range(tables.players):
+        share = below(draw(game.key, SEATING, offset), int64(SHARES))
+        game.chooser[(game.seat + offset) % tables.players] = lineup[offset, share]
+
+
+class RollLog(NamedTuple):
+    """Rolls in the order in which they were played."""
+
+    used: np.ndarray  # one number: how much of the other arrays is used
+    positions: np.ndarray
+    actions: np.ndarray
+    moves: np.ndarray  # [field, roll], as `describe_move` fills it
+    rows: np.ndarray
+    seats: np.ndarray
+
+
+def empty_log() -> RollLog:
+    actions, rows, seats = np.empty((3, LOG_LENGTH), np.int64)
+    moves = np.empty((MOVE_FIELDS, LOG_LENGTH), np.int16)
+    return RollLog(np.zeros(1, np.int64), np.empty(LOG_LENGTH, GAME), actions, moves, rows, seats)
+
+
+@helper
+def is_full(log: RollLog) -> bool:
+    return log.used[0] == LOG_LENGTH
+
+
+@helper
+def log_roll(tables: Tables, game: GameRecord, action: int, log: RollLog) -> None:
+    """Add a roll to the log. The caller fills in `rows`, since the loop does not know the game's row."""
+    at = np.uint64(log.used[0])
+    log.positions[at], log.actions[at], log.seats[at] = game, action, game.seat
+    forget_dice(log.positions[at])
+    describe_move(tables, game, action, log.moves, log.used[0])
+    log.used[0] += 1

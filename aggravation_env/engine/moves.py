@@ -1,22 +1,102 @@
-"""Legal moves, making a move, and whose turn it is: the rules that need more than one marble."""
+"""The rules that need more than one marble: blocking, hits, safe stars, whose turn it is, and winning.
+
+The paths of a single marble come from `board.py`, through the tables. A set of actions is a number with a bit for each.
+"""
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-
 from ..board import BASE
-from .dice import CHOICES, FIRST_PLAYER, NEXT_GAME, below, cast_die, choice_bits, draw
-from .jit import count_bits, helper, lowest_bit, subroutine
-from .layout import MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, UNDECIDED, GameRecord, Tables
+from .dice import CHOICE_SEED, FIRST_PLAYER, NEXT_GAME, below, cast_die, choice_bits, draw
+from .intrinsics import count_bits, lowest_bit
+from .jit import helper, int64, subroutine, uint64
+from .layout import MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, SHORT_LOOP, UNDECIDED, GameRecord, Tables
 
-int64: Any = np.int64  # helpers take 64-bit numbers only, so each is compiled once
-uint64: Any = np.uint64  # for an index, which then needs no test for being negative
-float32: Any = np.float32
 _EACH_BYTE = 0x01010101
-# This mask changes no count of players or marbles, but shows the compiler that a loop is too short to vectorize.
-SHORT_LOOP = (1 << max(MAX_PLAYERS, MAX_MARBLES).bit_length()) - 1
+
+
+@helper
+def use_roll(tables: Tables, game: GameRecord, action: int) -> None:
+    """Make a legal move, or pass with PASS, and hand the die on without casting it."""
+    roll, owner = int64(game.roll), int64(game.owner)
+    game.roll = game.legal = 0
+    if action != PASS:
+        source, target = endpoints(tables, game, owner, roll, action)
+        victim = occupant(tables, game, owner, target)
+        if victim != NOBODY:
+            relocate(tables, game, victim, int64(tables.seen_by[owner, target, victim]), int64(BASE))
+        relocate(tables, game, owner, source, target)
+        if is_finished(tables, game, owner_for(tables, game, owner)):
+            game.winner = tables.side[owner]
+            return
+    if not rolls_again(tables, roll, action != PASS):
+        game.player = game.player + 1 if game.player + 1 < tables.players else 0
+        game.turns += 1
+    game.owner = owner_for(tables, game, int64(game.player))
+
+
+@helper
+def show_roll(tables: Tables, game: GameRecord, roll: int) -> None:
+    """Put a die on the table, and work out the legal actions."""
+    game.roll, owner = roll, int64(game.owner)
+    game.legal = legal_actions(tables, game, owner, unblocked_routes(tables, game, owner), roll)
+
+
+@helper
+def play(tables: Tables, game: GameRecord, action: int) -> None:
+    """Use the roll and cast the next die."""
+    use_roll(tables, game, action)
+    if game.winner == NOBODY:
+        show_roll(tables, game, cast_die(game))
+
+
+@subroutine
+def start_game(tables: Tables, game: GameRecord) -> None:
+    """Begin the game that `game.key` stands for, with the first die cast."""
+    for player in range(MAX_PLAYERS):
+        game.rolled[player] = 0
+        for slot in range(MAX_MARBLES):
+            game.marbles[player, slot] = BASE
+    game.turns = game.decided = game.potential = 0
+    game.winner, game.chosen = NOBODY, UNDECIDED
+    game.choices = draw(game.key, CHOICE_SEED, 0)
+    game.player = game.owner = below(draw(game.key, FIRST_PLAYER, 0), tables.players)
+    show_roll(tables, game, cast_die(game))
+
+
+@helper
+def start_next_game(tables: Tables, game: GameRecord) -> None:
+    game.key = draw(game.key, NEXT_GAME, 0)
+    start_game(tables, game)
+
+
+@helper
+def is_protected(tables: Tables, hole: int) -> bool:
+    """Whether another player's marble on `hole` cannot be landed on."""
+    return tables.safe_stars and tables.is_star[hole] != 0
+
+
+@helper
+def rolls_again(tables: Tables, roll: int, moved: bool) -> bool:
+    return roll == 6 and (moved or tables.unused_six_rolls_again)
+
+
+@helper
+def is_finished(tables: Tables, game: GameRecord, player: int) -> bool:
+    """Whether all of a player's marbles are Home."""
+    return game.marbles[player, 0] >= tables.home and game.marbles[player, tables.marbles - 1] < tables.center
+
+
+@helper
+def owner_for(tables: Tables, game: GameRecord, player: int) -> int:
+    """Whose marbles `player` moves: its own, or once they are Home its next unfinished partner's."""
+    owner = player
+    while is_finished(tables, game, owner):
+        owner += tables.sides
+        if owner >= tables.players:
+            owner -= tables.players
+        if owner == player:
+            break
+    return owner
 
 
 @helper
@@ -34,19 +114,8 @@ def occupant(tables: Tables, game: GameRecord, owner: int, hole: int) -> int:
 
 
 @helper
-def is_protected(tables: Tables, hole: int) -> bool:
-    """Whether another player's marble on `hole` cannot be landed on."""
-    return tables.safe_stars and tables.is_star[hole] != 0
-
-
-@helper
-def rolls_again(tables: Tables, roll: int, moved: bool) -> bool:
-    return roll == 6 and (moved or tables.unused_six_rolls_again)
-
-
-@helper
 def unblocked(tables: Tables, game: GameRecord, owner: int, marble: int) -> int:
-    """As `unblocked_routes`, for one marble."""
+    """The routes of one marble that `owner`'s own marbles leave open: a byte for each roll, a bit for each route."""
     hole = game.marbles[owner, marble]
     # Only the first marble in Base has a move. Unused slots look like later ones, so they have none.
     routes = -1 if marble == 0 or hole != BASE else 0
@@ -57,7 +126,7 @@ def unblocked(tables: Tables, game: GameRecord, owner: int, marble: int) -> int:
 
 @helper
 def unblocked_routes(tables: Tables, game: GameRecord, owner: int) -> tuple[int, int, int, int]:
-    """For each marble, the routes that `owner`'s own marbles leave open: a byte for each roll."""
+    """The `unblocked` routes of each of `owner`'s four slots."""
     return (
         unblocked(tables, game, owner, int64(0)),
         unblocked(tables, game, owner, int64(1)),
@@ -133,78 +202,6 @@ def relocate(tables: Tables, game: GameRecord, owner: int, source: int, target: 
     b, c, d = b + 256 * (tables.marbles < 2), c + 256 * (tables.marbles < 3), d + 256 * (tables.marbles < 4)
     holes = game.marbles
     holes[owner, 0], holes[owner, 1], holes[owner, 2], holes[owner, 3] = in_order(a, b, c, d)
-
-
-@helper
-def is_finished(tables: Tables, game: GameRecord, player: int) -> bool:
-    return game.marbles[player, 0] >= tables.home and game.marbles[player, tables.marbles - 1] < tables.center
-
-
-@helper
-def owner_for(tables: Tables, game: GameRecord, player: int) -> int:
-    """Whose marbles `player` moves: its own, or once they are Home its next unfinished partner's."""
-    owner = player
-    while is_finished(tables, game, owner):
-        owner += tables.sides
-        if owner >= tables.players:
-            owner -= tables.players
-        if owner == player:
-            break
-    return owner
-
-
-@helper
-def use_roll(tables: Tables, game: GameRecord, action: int) -> None:
-    """Make a legal move, or pass with PASS, and hand the die on without casting it."""
-    roll, owner = int64(game.roll), int64(game.owner)
-    game.roll = game.legal = 0
-    if action != PASS:
-        source, target = endpoints(tables, game, owner, roll, action)
-        victim = occupant(tables, game, owner, target)
-        if victim != NOBODY:
-            relocate(tables, game, victim, int64(tables.seen_by[owner, target, victim]), int64(BASE))
-        relocate(tables, game, owner, source, target)
-        if is_finished(tables, game, owner_for(tables, game, owner)):
-            game.winner = tables.side[owner]
-            return
-    if not rolls_again(tables, roll, action != PASS):
-        game.player = game.player + 1 if game.player + 1 < tables.players else 0
-        game.turns += 1
-    game.owner = owner_for(tables, game, int64(game.player))
-
-
-@helper
-def show_roll(tables: Tables, game: GameRecord, roll: int) -> None:
-    game.roll, owner = roll, int64(game.owner)
-    game.legal = legal_actions(tables, game, owner, unblocked_routes(tables, game, owner), roll)
-
-
-@helper
-def play(tables: Tables, game: GameRecord, action: int) -> None:
-    """Use the roll and cast the next die."""
-    use_roll(tables, game, action)
-    if game.winner == NOBODY:
-        show_roll(tables, game, cast_die(game))
-
-
-@subroutine
-def start_game(tables: Tables, game: GameRecord) -> None:
-    """Begin the game that `game.key` stands for, with the first die cast."""
-    for player in range(MAX_PLAYERS):
-        game.rolled[player] = 0
-        for slot in range(MAX_MARBLES):
-            game.marbles[player, slot] = BASE
-    game.turns = game.decided = game.potential = 0
-    game.winner, game.chosen = NOBODY, UNDECIDED
-    game.choices = draw(game.key, CHOICES, 0)
-    game.player = game.owner = below(draw(game.key, FIRST_PLAYER, 0), tables.players)
-    show_roll(tables, game, cast_die(game))
-
-
-@helper
-def start_next_game(tables: Tables, game: GameRecord) -> None:
-    game.key = draw(game.key, NEXT_GAME, 0)
-    start_game(tables, game)
 
 
 @helper

@@ -1,11 +1,7 @@
-"""What happens around the compilation of a kernel.
+"""Every use of a name that Numba does not promise to keep. They save time, and none is needed to play.
 
-A kernel's machine code on disk, in place of Numba's own files.
-
-Numba runs whatever those hold, damaged or not. It also numbers them in an index, so two kinds of processor that share
-a folder can get each other's code. Here a file is named for all that its code depends on, and begins with a checksum.
-
-Every name of Numba's that it does not promise to keep. A version without one is refused, with the fix.
+They shorten compilation, keep machine code on disk, and make a call cheaper. If a name is gone or no longer works,
+a warning is logged and plain `numba.njit` does that part of the work.
 """
 
 from __future__ import annotations
@@ -14,10 +10,12 @@ import contextlib
 import functools
 import gc
 import hashlib
+import importlib
+import logging
 import pickle
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,101 +24,8 @@ import numba
 
 from ..util.files import write_atomically
 
-
-@contextlib.contextmanager
-def compiling() -> Iterator[None]:
-    _say_so()
-    collecting = gc.isenabled()
-    gc.disable()  # the compiler makes a million objects, and searching them for cycles slows it
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
-
-
-@functools.cache
-def _say_so() -> None:
-    """Once in a process, and only to a person who waits."""
-    with contextlib.suppress(AttributeError, OSError, ValueError):  # stderr may be missing or closed
-        if sys.stderr.isatty():
-            print("Compiling aggravation-env's engine for its first use. This takes some seconds.", file=sys.stderr)
-
-
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
-
-
-class CachedCode:
-    """Numba's `key` holds the arguments' types and the processor. A kernel's own name holds a digest of its source."""
-
-    def __init__(self, folder: str, kernel: Callable[..., Any], dumps: Callable[[Any], bytes]) -> None:
-        self._folder, self._name, self._dumps = folder, kernel.__name__, dumps
-        versions = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), numba.__version__, llvmlite.__version__
-        self._about = kernel.__module__, kernel.__qualname__, kernel.__code__.co_firstlineno, *versions
-
-    def _path(self, key: Any) -> Path:
-        digest = hashlib.sha256(repr((self._about, key)).encode()).hexdigest()[:24]
-        return Path(self._folder, f"{self._name}-{digest}.nbc")
-
-    def load(self, key: Any) -> Any:
-        """None if the file is damaged, or is another's. Raises `OSError` if it cannot be read."""
-        path = self._path(key)
-        stored = path.read_bytes()
-        checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        return pickle.loads(code) if checksum == _checksum(path, code) else None
-
-    def save(self, key: Any, compiled: Any) -> None:
-        path, code = self._path(key), self._dumps(compiled)
-        write_atomically(path, _checksum(path, code) + code)
-
-
-def _checksum(path: Path, code: bytes) -> bytes:
-    return hashlib.sha256(path.name.encode() + code).digest()
-
-
-def _unsupported(missing: object) -> ImportError:
-    return ImportError(
-        f"aggravation-env cannot use numba {numba.__version__}, which has changed a part that it relies on "
-        f"({missing}). Upgrade aggravation-env, or install a version that works: pip install 'numba==0.68.*'"
-    )
-
-
-try:
-    from numba.core.caching import FunctionCache
-    from numba.core.cgutils import alloca_once_value, for_range
-    from numba.core.codegen import JITCodeLibrary
-    from numba.core.compiler import Compiler
-    from numba.core.cpu import CPUContext, CPUTargetOptions
-    from numba.core.dispatcher import Dispatcher
-    from numba.core.serialize import dumps
-except ImportError as error:
-    raise _unsupported(error) from error
-
-stack_variable = alloca_once_value
-__all__ = [
-    "NO_ALLOCATION",
-    "HelperCompiler",
-    "KernelCompiler",
-    "array_data",
-    "cache_on_disk",
-    "for_range",
-    "machine_code",
-    "stack_variable",
-]
-
-NO_ALLOCATION = {"_nrt": False, "no_cfunc_wrapper": True}  # options of the compiler
-_NEEDED = (
-    (FunctionCache, ("load_overload", "_load_overload", "save_overload", "cache_path")),
-    (JITCodeLibrary, ("_optimize_final_module", "_finalize_final_module", "_ensure_finalized")),
-    (Compiler, ("compile_extra", "define_pipelines")),
-    (CPUContext, ("make_array",)),
-    (CPUTargetOptions, NO_ALLOCATION),
-    (Dispatcher, ("compile", "stats")),
-)
-for _owner, _names in _NEEDED:
-    if _lacking := [name for name in _names if not hasattr(_owner, name)]:
-        raise _unsupported(", ".join(_lacking))
-
+# Kernels allocate nothing, so they need no reference counts, and C never calls them.
+_LEAN = {"_nrt": False, "no_cfunc_wrapper": True}
 # The compiler's passes for what the engine never writes: array expressions, inner functions, `with` and literals.
 _UNUSED_PASSES = (
     "NopythonRewrites",
@@ -131,29 +36,154 @@ _UNUSED_PASSES = (
     "LiteralUnroll",
     "LiteralPropagationSubPipelinePass",
 )
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+_compiled_helpers: dict[Any, Any] = {}
 
 
-class _ForgivingCache(FunctionCache):
-    """A damaged cache file or a full disk costs a compilation, not the run."""
+def cache_on_disk(compiled: Any, function: Callable[..., Any]) -> None:
+    """Keep a kernel's machine code on disk. Where that fails, each process compiles the kernel anew."""
+    try:
+        _replace(compiled, "_cache", _Cache(function))
+    except (RuntimeError, OSError):  # no folder is writable
+        pass
+    except Exception as error:
+        _warn(repr(error))
+
+
+def cache_folder(compiled: Any) -> Path | None:
+    """Where a kernel's machine code is kept, or None if it is not."""
+    cache = getattr(compiled, "_cache", None)
+    return cache.folder if isinstance(cache, _Cache) else None
+
+
+def machine_code(compiled: Any, *examples: Any) -> Any:
+    """A kernel for arguments of exactly the types of `examples`. Passing others can crash the process.
+
+    Calling it skips Numba's search for the right version, which takes longer than a roll does.
+    """
+    try:
+        found = compiled.compile(tuple(map(numba.typeof, examples)))
+    except Exception:  # if the fault is the kernel's own, calling it raises that again
+        return compiled
+    return found if callable(found) else compiled
+
+
+@functools.cache
+def _warn(problem: str) -> None:
+    logging.getLogger(__name__).warning(
+        f"aggravation-env is slower with numba {numba.__version__}, which has changed a private part: {problem}. "
+        "Upgrade aggravation-env, or pip install 'numba==0.68.*'"
+    )
+
+
+def _private(module: str, name: str, *attributes: str) -> Any:
+    """`numba.core.<module>.<name>`, or `object` if that is gone or lacks one of `attributes`."""
+    try:
+        found = getattr(importlib.import_module(f"numba.core.{module}"), name)
+        for attribute in attributes:
+            getattr(found, attribute)
+    except (ImportError, AttributeError) as error:
+        _warn(repr(error))
+        return object
+    return found
+
+
+def _replace(owner: Any, name: str, value: Any) -> None:
+    getattr(owner, name)  # under another name, Numba would go on using its own
+    setattr(owner, name, value)
+
+
+_Compiler: Any = _private("compiler", "Compiler", "compile_extra", "define_pipelines")
+_Library: Any = _private("codegen", "JITCodeLibrary", "_optimize_final_module", "_finalize_final_module")
+_FunctionCache: Any = _private("caching", "FunctionCache", "load_overload", "save_overload")
+_dumps = _private("serialize", "dumps")
+_OPTIONS = _LEAN if _private("cpu", "CPUTargetOptions", *_LEAN) is not object else {}
+
+
+class _CheckedFiles:
+    """One kernel's machine code on disk, in place of Numba's own files.
+
+    Numba runs whatever those hold, damaged or not. It also numbers them in an index, so two kinds of processor that
+    share a folder can get each other's code. Here a file is named for all that its code depends on, and begins with a
+    checksum. Numba's `key` holds the arguments' types and the processor, and the kernel's name a digest of its source.
+    """
+
+    def __init__(self, folder: Path, kernel: Callable[..., Any]) -> None:
+        self._folder, self._name = folder, kernel.__name__
+        versions = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), numba.__version__, llvmlite.__version__
+        self._about = kernel.__module__, kernel.__qualname__, kernel.__code__.co_firstlineno, _OPTIONS, *versions
+
+    def load(self, key: Any) -> Any:
+        """The code, or None if its file is missing, damaged or another kernel's."""
+        path = self._path(key)
+        try:
+            stored = path.read_bytes()
+        except OSError:
+            return None
+        checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        return pickle.loads(code) if checksum == _checksum(path, code) else None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        path, code = self._path(key), _dumps(compiled)
+        write_atomically(path, _checksum(path, code) + code)
+
+    def _path(self, key: Any) -> Path:
+        digest = hashlib.sha256(repr((self._about, key)).encode()).hexdigest()[:24]
+        return self._folder / f"{self._name}-{digest}.nbc"
+
+
+def _checksum(path: Path, code: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + code).digest()
+
+
+class _Cache(_FunctionCache):
+    """Numba's cache on checked files. Any failure costs a compilation, and not the run."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        if not hasattr(self, "_cache_file"):  # only instances have it
-            raise _unsupported("_cache_file")
-        self._cache_file: Any = CachedCode(self.cache_path, function, dumps)
+        self.folder = Path(self.cache_path)
+        _replace(self, "_cache_file", _CheckedFiles(self.folder, function))
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with contextlib.suppress(Exception):
-            # Numba would first load its whole library and its allocator. Kernels need neither to run.
-            return self._load_overload(sig, target_context)
-        return None
+    def load_overload(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            # `load_overload` first loads Numba's whole library and its allocator. Lean kernels need neither.
+            load = self._load_overload if _OPTIONS else super().load_overload
+            return load(*arguments, **options)
+        except Exception as error:
+            return _warn(repr(error))
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(sig, data)
+    def save_overload(self, *arguments: Any, **options: Any) -> None:
+        try:
+            super().save_overload(*arguments, **options)
+        except OSError:  # a full disk
+            pass
+        except Exception as error:
+            _warn(repr(error))
 
 
-class _ShortCompiler(Compiler):
+class _ShortCompiler(_Compiler):
+    """Numba's compiler without the unused passes. After its first failure, Numba's own does all the work."""
+
+    has_failed = False
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._plain_compiler = functools.partial(_Compiler, *arguments, **options)
+
+    def compile_extra(self, function: Any) -> Any:
+        if _ShortCompiler.has_failed:
+            return self._plain_compiler().compile_extra(function)
+        try:
+            return self._compile_quickly(function)
+        except Exception as error:
+            _ShortCompiler.has_failed, problem = True, repr(error)
+        compiled = self.compile_extra(function)  # raises again if the fault is in the function
+        _warn(problem)
+        return compiled
+
+    def _compile_quickly(self, function: Any) -> Any:
+        return super().compile_extra(function)
+
     def define_pipelines(self) -> list[Any]:
         pipelines = super().define_pipelines()
         for pipeline in pipelines:
@@ -162,14 +192,38 @@ class _ShortCompiler(Compiler):
         return pipelines
 
 
-class KernelCompiler(_ShortCompiler):
-    def compile_extra(self, function: Any) -> Any:
-        with compiling():
-            return super().compile_extra(function)
+class _KernelCompiler(_ShortCompiler):
+    def _compile_quickly(self, function: Any) -> Any:
+        _announce_compiling()
+        collecting = gc.isenabled()
+        gc.disable()  # the compiler makes a million objects, and searching them for cycles slows it
+        try:
+            return super()._compile_quickly(function)
+        finally:
+            if collecting:
+                gc.enable()
 
 
-class _LinkOnlyLibrary(JITCodeLibrary):
-    """LLVM code that is only linked into kernels. Those are optimized whole, and only they become machine code."""
+@functools.cache
+def _announce_compiling() -> None:
+    """Tell a person at a terminal why they wait, once in a process."""
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # stderr may be missing or closed
+        if sys.stderr.isatty():
+            print("Compiling aggravation-env's engine for its first use. This takes some seconds.", file=sys.stderr)
+
+
+class _HelperCompiler(_ShortCompiler):
+    def _compile_quickly(self, function: Any) -> Any:
+        # Numba asks again for each kind of caller, though the helper's own options are all that count.
+        key = function, self.state.args
+        if key not in _compiled_helpers:
+            self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), "helper")
+            _compiled_helpers[key] = super()._compile_quickly(function)._replace(metadata=None)
+        return _compiled_helpers[key]
+
+
+class _LinkOnlyLibrary(_Library):
+    """A helper's LLVM code, which is only linked into kernels. Those are optimized whole, and become machine code."""
 
     codegen = types.SimpleNamespace(set_env=lambda name, environment: None)
 
@@ -177,41 +231,13 @@ class _LinkOnlyLibrary(JITCodeLibrary):
         pass
 
     def _finalize_final_module(self) -> None:
-        self._finalized = True
+        _replace(self, "_finalized", True)
 
     def get_pointer_to_function(self, name: str) -> int:
         self._ensure_finalized()
         return 0
 
 
-_compiled_helpers: dict[Any, Any] = {}
-
-
-class HelperCompiler(_ShortCompiler):
-    """For functions that only compiled code calls."""
-
-    def __init__(self, typing_context: Any, target_context: Any, library: Any, *rest: Any) -> None:
-        super().__init__(typing_context, target_context, _LinkOnlyLibrary(target_context.codegen(), "helper"), *rest)
-
-    def compile_extra(self, function: Any) -> Any:
-        # Numba asks again for each kind of caller, though the helper's own options are all that count.
-        key = function, self.state.args
-        if key not in _compiled_helpers:
-            _compiled_helpers[key] = super().compile_extra(function)._replace(metadata=None)
-        return _compiled_helpers[key]
-
-
-def cache_on_disk(compiled: Any, function: Callable[..., Any]) -> None:
-    if not hasattr(compiled, "_cache"):  # only instances have it
-        raise _unsupported("_cache")
-    with contextlib.suppress(RuntimeError, OSError):  # no folder is writable: compile in each process
-        compiled._cache = _ForgivingCache(function)
-
-
-def machine_code(compiled: Any, types: tuple[Any, ...]) -> Any:
-    return compiled.compile(types)
-
-
-def array_data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
-    """In an intrinsic: the pointer to an array's first element."""
-    return context.make_array(array_type)(context, builder, array).data
+# What `jit.py` adds to the public options of `numba.njit`.
+KERNEL_OPTIONS: dict[str, Any] = _OPTIONS | ({} if _Compiler is object else {"pipeline_class": _KernelCompiler})
+HELPER_OPTIONS: dict[str, Any] = _OPTIONS | ({} if _Compiler is object else {"pipeline_class": _HelperCompiler})

@@ -1,13 +1,14 @@
-"""Kernels on positions, which cast no dice: what `States` does."""
+"""The kernels behind `States`. They work on positions, and cast no dice."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ..rules import Rules
-from .jit import count_bits, helper, kernel, lowest_bit
+from .intrinsics import count_bits, lowest_bit
+from .jit import helper, int64, kernel
 from .layout import GAME, MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, UNDECIDED, GameRecord, Tables, copy_of
-from .moves import endpoints, int64, is_finished, is_legal, occupant, only_action, owner_for, show_roll, use_roll
+from .moves import endpoints, is_finished, is_legal, occupant, only_action, owner_for, show_roll, use_roll
 from .tables import tables_for
 
 KEY_BYTES = MAX_PLAYERS * MAX_MARBLES + 2
@@ -42,13 +43,7 @@ def positions_of(games: np.ndarray) -> np.ndarray:
     return copies
 
 
-def before_roll(games: np.ndarray) -> np.ndarray:
-    copies = copy_of(games)
-    copies["roll"] = copies["legal"] = 0
-    return copies
-
-
-def keys_of(games: np.ndarray) -> np.ndarray:
+def position_keys(games: np.ndarray) -> np.ndarray:
     """Marbles, roll and player as bytes. NumPy drops zeros at the end of a string, so the last byte is never one."""
     keys = np.empty((len(games), KEY_BYTES), np.uint8)
     keys[:, :-2] = games["marbles"].reshape(len(games), KEY_BYTES - 2)
@@ -58,7 +53,7 @@ def keys_of(games: np.ndarray) -> np.ndarray:
 
 @kernel
 def show_rolls(tables: np.ndarray, games: np.ndarray, copies: int, rolls: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` with some `copies` of each game in a row, each with its die from `rolls`."""
+    """Repeat each game `copies` times in `out`, and give each copy its die from `rolls`."""
     for row in range(len(games)):
         for at in range(copies * row, copies * (row + 1)):
             out[at] = games[row]
@@ -103,6 +98,7 @@ def count_successors(games: np.ndarray) -> int:
 def list_successors(
     tables: np.ndarray, games: np.ndarray, parents: np.ndarray, actions: np.ndarray, children: np.ndarray
 ) -> None:
+    """Fill in each legal action of each game, or its pass, with the row of that game and the afterstate."""
     child = 0
     for row in range(len(games)):
         legal, action = int64(games[row].legal), only_action(games[row])

@@ -1,18 +1,17 @@
-"""The one reward function."""
+"""The one reward function: the result of a game, plus potential-based shaping."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from .features.tactics import lead
-from .jit import helper, kernel
+from .jit import helper, int64, kernel
 from .layout import NOBODY, GameRecord, Tables
-from .moves import int64
 
 
 @helper
 def potential(tables: Tables, game: GameRecord, side: int, forfeiter: int) -> float:
-    """What shaping follows: a side's lead. It is zero before the first move and at termination."""
+    """The shaping potential of a side: its lead. It is zero before the first move and at termination."""
     return lead(tables, game, side) if game.decided and game.winner == NOBODY and forfeiter == NOBODY else 0.0
 
 

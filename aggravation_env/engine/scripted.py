@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from .features.tactics import damage, exposure, finishes, gain, home_gap, stake
-from .jit import helper, kernel, lowest_bit, subroutine
+from .intrinsics import lowest_bit
+from .jit import helper, int64, kernel, subroutine
 from .layout import GameRecord, Tables
-from .moves import endpoints, int64, random_action
+from .moves import endpoints, random_action
 
 Score = Callable[[Tables, GameRecord, int, int, int], float]
 
@@ -67,8 +68,13 @@ def expert(tables: Tables, game: GameRecord, owner: int, source: int, target: in
 SCRIPTED = ("random", *(score.__name__ for score in _SCORES))
 
 
-def _dispatch(code: int, score: Score, later: Callable[..., float] | None) -> Callable[..., float]:
-    """A compiled function that runs `score` if it is given `code`, and else leaves it to the `later` one."""
+def _scoring_from(code: int) -> Callable[..., float]:
+    """A compiled function that scores a move for the player `wanted`, whose code is `code` or higher.
+
+    Compiled code cannot index a list of functions, so this builds a chain of `if`s.
+    """
+    score = _SCORES[code - 1]
+    later: Any = _scoring_from(code + 1) if code < len(_SCORES) else None
 
     def last(wanted: int, tables: Tables, game: GameRecord, owner: int, source: int, target: int) -> float:
         return score(tables, game, owner, source, target)
@@ -76,14 +82,12 @@ def _dispatch(code: int, score: Score, later: Callable[..., float] | None) -> Ca
     def link(wanted: int, tables: Tables, game: GameRecord, owner: int, source: int, target: int) -> float:
         if wanted == code:
             return score(tables, game, owner, source, target)
-        return later(wanted, tables, game, owner, source, target)  # type: ignore[misc]
+        return later(wanted, tables, game, owner, source, target)
 
     return helper(link if later else last)
 
 
-_score: Any = None
-for _code, _function in reversed(list(enumerate(_SCORES, start=RANDOM + 1))):
-    _score = _dispatch(_code, _function, _score)
+_score = _scoring_from(RANDOM + 1)
 
 
 @subroutine

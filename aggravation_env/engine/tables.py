@@ -1,4 +1,4 @@
-"""Turn the board's paths into the lookup tables of the kernels."""
+"""The lookup tables of a set of rules, made from the paths of `board.py`. `layout.py` describes each table."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .layout import MAX_MARBLES, TABLES, Tables
 def tables_for(rules: Rules) -> np.ndarray:
     """A TABLES array of one element. It is shared, so never write to it.
 
-    Only `racing_tables` fills in its `solitaire`, and only `encounter_tables` its `encounters`.
+    Two large tables are filled in later, on demand: `solitaire` by `racing_tables`, `encounters` by `encounter_tables`.
     """
     array = np.zeros(1, TABLES)
     tables, board = array[0], Board(rules)
@@ -63,6 +63,7 @@ def _fill_seen_by(tables: Tables, board: Board) -> None:
 
 
 def _fill_rolls_left(tables: Tables, board: Board) -> None:
+    """The expected rolls that take a lone marble Home from each hole, by value iteration."""
     target = tables["target"][1:].astype(np.intp)
     stuck = ~target.any(axis=2)
     # Give each missing route the target of a real one, or the hole itself, so that a plain minimum works.
@@ -78,6 +79,7 @@ def _fill_rolls_left(tables: Tables, board: Board) -> None:
 
 
 def _fill_reach(tables: Tables, board: Board) -> None:
+    """Which rolls take a marble from one hole to another, at once or after a six, and the chance of that."""
     rolls, holes, routes = np.nonzero(tables["target"])
     targets = tables["target"][rolls, holes, routes]
     direct = np.zeros_like(tables["reach"])
@@ -96,6 +98,7 @@ def _fill_reach(tables: Tables, board: Board) -> None:
 
 
 def _fill_ranks(tables: Tables, board: Board) -> None:
+    """The terms that number the sets of one player's holes, in the combinatorial number system."""
     last_star = board.stars[-1]
     ranked = [*range(last_star), board.center, *range(last_star, board.center)]
     tables["order"][ranked] = board.holes

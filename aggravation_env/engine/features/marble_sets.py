@@ -1,4 +1,4 @@
-"""Tables that take a kernel long to work out are kept beside its compiled code.
+"""Marble sets, and the rolls that each needs to get Home when it is alone on the board.
 
 A marble set is the holes of one player's marbles. Each has an index, and good moves lead to higher ones.
 """
@@ -10,9 +10,6 @@ import functools
 import hashlib
 import math
 import threading
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,29 +17,15 @@ from ...board import BASE, Board
 from ...formats.tensor_file import TABLE, read_tensor_file, write_tensor_file
 from ...rules import Rules
 from ...util.checks import InputError
-from ..jit import helper, kernel, lowest_bit
-from ..layout import GAME, GameRecord, Tables
-from ..moves import SHORT_LOOP, endpoints, holes_after, in_order, int64, is_finished, legal_actions, unblocked_routes
+from ..intrinsics import lowest_bit
+from ..jit import helper, int64, kernel
+from ..layout import GAME, SHORT_LOOP, GameRecord, Tables
+from ..moves import endpoints, holes_after, in_order, is_finished, legal_actions, unblocked_routes
+from ..numba_private import cache_folder
 from ..tables import tables_for
 from .tactics import rolls_left
 
-
-def cached_table(kernel: Any, rules: Rules, work_out: Callable[[], np.ndarray]) -> np.ndarray:
-    """What `work_out` gives. It must depend only on `rules` and on the code that the kernel's module can reach."""
-    if kernel.stats.cache_path is None:
-        return work_out()
-    # A kernel's name ends with a digest of that code.
-    about = {"kernel": kernel.__qualname__, "rules": repr(rules)}
-    digest = hashlib.sha256(repr(rules).encode()).hexdigest()[:12]
-    path = Path(kernel.stats.cache_path, f"{kernel.__qualname__}-{digest}.table")
-    with contextlib.suppress(OSError, InputError):
-        stored = read_tensor_file(path, TABLE)
-        if stored.intact and stored.about == about:
-            return stored.tensors["table"]
-    table = work_out()
-    with contextlib.suppress(OSError):
-        write_tensor_file(path, TABLE, about, {"table": table})
-    return table
+_SOLITAIRE_LOCK = threading.Lock()
 
 
 @helper
@@ -68,6 +51,7 @@ def set_index_after(tables: Tables, game: GameRecord, player: int, source: int, 
 
 @helper
 def solo_rolls(tables: Tables, game: GameRecord, player: int) -> float:
+    """The rolls that a player's marbles need to get Home, alone on the board. It needs `racing_tables`."""
     return tables.solitaire[np.uint64(set_index(tables, game, player))]
 
 
@@ -108,10 +92,51 @@ def load_set(tables: Tables, game: GameRecord, player: int, sets: np.ndarray, in
         game.marbles[player, slot] = sets[index, slot]
 
 
+@functools.lru_cache(maxsize=64)
+def racing_tables(rules: Rules) -> np.ndarray:
+    """The tables with `solitaire` filled in: the rolls that each marble set needs alone on the board, with good play.
+
+    Observations and value networks read it, so a change to it needs new versions of both.
+    """
+    tables = tables_for(rules)
+    with _SOLITAIRE_LOCK:
+        if not tables["solitaire"][0, 0]:
+            # Only options that cannot matter to a lone player are reset, so that more rules share one table.
+            alone = rules.replace(players=2, arms=rules.arms, teams=None, safe_stars=False, unused_six_rolls_again=True)
+            tables["solitaire"][0, : set_count(rules)] = _solitaire(alone)
+    return tables
+
+
+@functools.lru_cache(maxsize=8)
+def _solitaire(rules: Rules) -> np.ndarray:
+    """The table takes long to work out, so it is kept on disk beside the machine code that made it."""
+    folder = cache_folder(_sweep_solitaire)
+    if folder is None:
+        return _work_out_solitaire(rules)
+    # The kernel's name ends with a digest of its source, so a table from other code is never read.
+    about = {"kernel": _sweep_solitaire.__qualname__, "rules": repr(rules)}
+    path = folder / f"{about['kernel']}-{hashlib.sha256(repr(rules).encode()).hexdigest()[:12]}.table"
+    with contextlib.suppress(OSError, InputError):
+        stored = read_tensor_file(path, TABLE)
+        if stored.intact and stored.about == about:
+            return stored.tensors["table"]
+    table = _work_out_solitaire(rules)
+    with contextlib.suppress(OSError):
+        write_tensor_file(path, TABLE, about, {"table": table})
+    return table
+
+
+def _work_out_solitaire(rules: Rules) -> np.ndarray:
+    left = np.empty(set_count(rules), np.float32)
+    _sweep_solitaire(tables_for(rules), np.zeros(1, GAME), *all_marble_sets(rules), left)
+    return left
+
+
 @kernel
 def _sweep_solitaire(
     tables_array: np.ndarray, scratch: np.ndarray, sets: np.ndarray, possible: np.ndarray, left: np.ndarray
 ) -> None:
+    """Value iteration. Only moves away from Home lead to lower indices, so two sweeps from the top come very close."""
     tables, game, player = tables_array[0], scratch[0], int64(0)
     for index in range(len(sets)):
         load_set(tables, game, player, sets, index)
@@ -131,32 +156,3 @@ def _sweep_solitaire(
                         best = after if after < best else best
                     total += best if best < np.inf else 0.0
                 left[index] = total / usable
-
-
-_SOLITAIRE_LOCK = threading.Lock()
-
-
-@functools.lru_cache(maxsize=64)
-def racing_tables(rules: Rules) -> np.ndarray:
-    """The tables with `solitaire` filled in: the rolls that each marble set needs alone on the board, with good play.
-
-    Only moves away from Home lead to lower indices, so two sweeps from the top come very close. Observations
-    and value networks read the result: changing it needs new versions of both.
-    """
-    tables = tables_for(rules)
-    with _SOLITAIRE_LOCK:
-        if not tables["solitaire"][0, 0]:
-            # Only options that cannot matter to a lone player are reset, so that more rules share one table.
-            alone = rules.replace(players=2, arms=rules.arms, teams=None, safe_stars=False, unused_six_rolls_again=True)
-            tables["solitaire"][0, : set_count(rules)] = _solitaire(alone)
-    return tables
-
-
-@functools.lru_cache(maxsize=8)
-def _solitaire(rules: Rules) -> np.ndarray:
-    def work_out() -> np.ndarray:
-        left = np.empty(set_count(rules), np.float32)
-        _sweep_solitaire(tables_for(rules), np.zeros(1, GAME), *all_marble_sets(rules), left)
-        return left
-
-    return cached_table(_sweep_solitaire, rules, work_out)

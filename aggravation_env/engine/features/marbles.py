@@ -1,17 +1,8 @@
-"""The layout of the observation "marbles": a row for each player and for each marble, the same under all rules.
+"""The observation "marbles": a row for each player and for each marble, with the same columns under all rules.
 
 Players come in turn order from the observer, and an `index` counts them so. A marble has a row only while it is in
 play, on the track or in the center. A row has features, and then places, each of which counts the marbles that stand
-there. A change to what is written in them needs a new version of the observation.
-
-What one marble can expect to lose to one rival marble, now and in the turns to come.
-
-Each of the two races on as if it were alone, by its quickest route. The observation "marbles" reads these tables, so
-a change to them needs a new version of it.
-
-The part of the observation "marbles" that comes from the race: how far each player and each side has to go.
-
-Work out the rows of the observation "marbles", for an array or straight into a pooled network.
+there. Trained networks read these numbers, so any change to them needs a new version of the observation.
 """
 
 from __future__ import annotations
@@ -25,11 +16,11 @@ import numpy as np
 
 from ...board import ARM_LENGTH, BASE, ROLLS, Board, translate_holes
 from ...rules import Rules
-from ..jit import count_bits, helper
-from ..layout import HORIZONS, MAX_HOLES, MAX_MARBLES, MAX_PLAYERS, GameRecord, Tables
-from ..moves import SHORT_LOOP, float32, int64, uint64, unblocked_routes
+from ..intrinsics import copying, count_bits, on_stack, weighted_sum
+from ..jit import float32, helper, int64, uint64
+from ..layout import HORIZONS, MAX_HOLES, MAX_MARBLES, MAX_PLAYERS, SHORT_LOOP, GameRecord, Tables
+from ..moves import unblocked_routes
 from ..tables import tables_for
-from ..vectors import copying, on_stack, summing
 from .marble_sets import racing_tables, solo_rolls, solo_rolls_after
 from .tactics import hit_chance
 
@@ -58,6 +49,29 @@ MARBLE_PLACES = (
     *(f"own_at_{ahead:+}" for ahead in range(-OWN_REACH, OWN_REACH + 1)),
 )
 PLAYER_WIDTH, MARBLE_WIDTH = len(PLAYER_FEATURES), len(MARBLE_FEATURES)
+
+# The columns of a player's row, and of a marble's.
+_ROLLS_LEFT, _ROOT, _LEAD, _RACE_CHANCE, _PACE, _ON_TRACK, _RIVALS_ON_TRACK, _SIDE_TO_ROLL = range(LANES)
+_CANNOT_USE, _RIVALS_IN_BASE, _MEAN_RIVAL, _NEXT, _PREVIOUS = map(
+    PLAYER_FEATURES.index, ("cannot_use_1", "rivals_in_base", "mean_rival", "next_player", "previous_player")
+)
+_PLAYER_RISKS, _WAIT, _SEAT_SPACING = map(PLAYER_FEATURES.index, ("risk_before_turn", "wait_0", "seat_spacing_1"))
+_RISK, _RISK_FROM_BASE, _THREAT, _MUST_USE = map(
+    MARBLE_FEATURES.index, ("risk_here", "risk_from_base_here", "threat_here", "must_use_1")
+)
+_BLOCKED, _IN_PLAY, _LOSS, _DANGERS, _RISKS = map(
+    MARBLE_FEATURES.index, ("cannot_use", "in_play", "loss", "danger_before_turn", "risk_before_turn")
+)
+_PLAYER_ROW, _MARBLE_ROW = PLAYER_WIDTH + len(PLAYER_PLACES), MARBLE_WIDTH + len(MARBLE_PLACES)
+_HOLE_STEP, _TABLE_STEP = MAX_HOLES * LANES, MAX_HOLES * MAX_HOLES * LANES  # in the flat `tables.encounters`
+# For each set of dice, as bits: 1 for each that is in it, and a quarter of their number.
+_DICE_SETS = np.array(
+    [[*(bits >> die & 1 for die in range(6)), bits.bit_count() / 4, 0] for bits in range(64)], "f4"
+).ravel()
+_ROLLS_PER_TURN, _STEEPNESS = 1.2, 4.3  # a side's strength is exp(-steepness * pace), and pace = rolls ** 0.25
+_TURNS = 32  # by then nearly every marble is Home
+_SLOW = 0.4  # the share of turns in which a marble moves while its player prefers another
+_LOCK = threading.Lock()
 
 FAR = 1000  # further than any window reaches
 LISTED = MAX_PLAYERS * MAX_MARBLES + MAX_MARBLES + 2
@@ -92,15 +106,245 @@ NOTES = np.dtype(
     ],
     align=True,
 )
+_new_notes, _copy_lanes, _sum_lanes = on_stack(NOTES), copying(LANES), weighted_sum(LANES)
 
-_TURNS = 32  # by then nearly every marble is Home
-_SLOW = 0.4  # the share of turns in which a marble moves while its player prefers another
-_LOCK = threading.Lock()
+
+@helper
+def write_marbles(tables: Tables, game: GameRecord, observer: int, out: np.ndarray) -> None:
+    for index in range(len(out)):
+        out[index] = 0
+    list_marble_rows(tables, game, observer, _write_player, _write_marble, (tables, out))
+
+
+@helper
+def _write_row(row: np.ndarray, width: int, features: np.ndarray, places: np.ndarray, count: int) -> None:
+    for feature in range(width):
+        row[feature] = features[feature]
+    for listed in range(count):
+        row[width + places[listed]] += 1
+
+
+@helper
+def _write_player(into: Any, index: int, features: np.ndarray, places: np.ndarray, count: int) -> None:
+    _write_row(into[1][index * _PLAYER_ROW :], int64(PLAYER_WIDTH), features, places, count)
+
+
+@helper
+def _write_marble(into: Any, index: int, number: int, features: np.ndarray, places: np.ndarray, count: int) -> None:
+    tables, out = into
+    at = tables.players * _PLAYER_ROW + (index * tables.marbles + number) * _MARBLE_ROW
+    _write_row(out[at:], int64(MARBLE_WIDTH), features, places, count)
+
+
+@helper
+def list_marble_rows(tables: Tables, game: GameRecord, observer: int, put_player: Any, put_marble: Any, into: Any) -> None:
+    """Hand over each row, for an array or straight into a network: those of a player's marbles, and then its own.
+
+    The calls are `put_marble(into, index, number, features, places, count)` and `put_player(into, index, features,
+    places, count)`. The first `count` of `places` name a place once for each marble there.
+    """
+    notes, listed = _new_notes(), 0
+    on_track = _note_players(tables, game, observer, notes)
+    _write_standings(tables, game, notes)
+    for index in range(tables.players):
+        player, own_row = int64(notes.player[uint64(index)]), notes.player_rows[uint64(index)]
+        _note_rivals(tables, game, index, notes, on_track)
+        routes = unblocked_routes(tables, game, player)
+        a, b, c, d = _usable_dice(routes[0]), _usable_dice(routes[1]), _usable_dice(routes[2]), _usable_dice(routes[3])
+        dice = a | b << 8 | c << 16 | d << 24
+        shared = a & b | c & d | (a | b) & (c | d)  # the dice that two marbles can use
+        in_base = own_row[_RIVALS_IN_BASE]  # the last lane of the copy runs over it
+        _copy_lanes(own_row.ctypes, _CANNOT_USE, _DICE_SETS.ctypes, LANES * (63 & ~(a | b | c | d)))
+        own_row[_RIVALS_IN_BASE] = in_base
+        for number in range(int64(notes.on_track[uint64(index)])):
+            hole, usable = int64(notes.hole[uint64(listed)]), dice >> 8 * notes.slot[uint64(listed)] & 63
+            count = _list_marble_places(tables, game, player, hole, notes, on_track)
+            row, encounters, ones = notes.marble_row, tables.encounters.ctypes, notes.ones.ctypes
+            out = row.ctypes
+            _copy_lanes(out, 0, own_row.ctypes, 0)
+            _sum_lanes(out, _RISK, encounters, hole * _HOLE_STEP, notes.attackers.ctypes, ones, on_track)
+            _sum_lanes(out, _RISK_FROM_BASE, encounters, hole * _HOLE_STEP, notes.starters.ctypes, ones, tables.players)
+            _sum_lanes(out, _THREAT, encounters, hole * LANES, notes.victims.ctypes, notes.weight.ctypes, on_track)
+            _copy_lanes(out, _MUST_USE, _DICE_SETS.ctypes, LANES * (usable & ~shared))
+            row[_BLOCKED], row[_IN_PLAY] = float32(6 - count_bits(usable)) * float32(0.25), 1
+            _write_dangers(tables, game, player, hole, notes.left[uint64(index)], row)
+            for risk in range(3):
+                own_row[_PLAYER_RISKS + risk] += row[_RISKS + risk]
+            put_marble(into, index, number, row, notes.places, count)
+            listed += 1
+        put_player(into, index, own_row, notes.places, _list_player_places(tables, game, player, notes, on_track))
+
+
+@helper
+def _note_players(tables: Tables, game: GameRecord, observer: int, notes: Any) -> int:
+    """Note each player's rolls left, and list all marbles in play. Returns how many those are."""
+    count, player = 0, observer
+    for index in range(tables.players & SHORT_LOOP):
+        notes.player[index] = player
+        notes.left[index] = solo_rolls(tables, game, player)
+        notes.root[index] = float32(6) * math.sqrt(notes.left[index] / tables.solitaire[0]) - float32(4)
+        before, start = count, ARM_LENGTH * tables.seat_gap[0, uint64(player)]
+        for slot in range(MAX_MARBLES):
+            hole, at = int64(game.marbles[uint64(player), slot]), uint64(count)
+            notes.index[at], notes.slot[at], notes.hole[at] = index, slot, hole
+            notes.ring[at] = start + hole - tables.home * (start + hole >= tables.home) if hole < tables.home else FAR
+            count += (hole != BASE) & (tables.is_home[uint64(hole)] == 0)
+        notes.on_track[index] = count - before
+        player = player + 1 if player + 1 < tables.players else 0
+    for listed in range(LISTED):
+        notes.ones[listed] = 1
+    return count
+
+
+@helper
+def _wait_of(tables: Tables, game: GameRecord, player: int) -> int:
+    """How many players roll before this one."""
+    return player - int64(game.player) + tables.players * (player < game.player)
+
+
+@helper
+def _write_standings(tables: Tables, game: GameRecord, notes: Any) -> None:
+    """The features of each player that come from the race."""
+    strengths = roots = on_track = in_base = float32(0)
+    best = second = float32(FAR)
+    for side in range(tables.sides & SHORT_LOOP):
+        rolls = own_roots = own_on_track = own_in_base = float32(0)
+        index = side
+        while index < tables.players:
+            rolls += notes.left[uint64(index)]
+            own_roots += notes.root[uint64(index)]
+            own_on_track += notes.on_track[uint64(index)]
+            own_in_base += float32(game.marbles[notes.player[uint64(index)], 0] == BASE)
+            index += tables.sides
+        waits = tables.side[uint64(_wait_of(tables, game, int64(notes.player[side])))]
+        pace = math.sqrt(math.sqrt(rolls + float32(_ROLLS_PER_TURN) * float32(waits) / float32(tables.sides)))
+        notes.strength[side] = math.exp(float32(-_STEEPNESS) * pace)
+        notes.pace[side], notes.side_root[side], notes.side_to_roll[side] = pace, own_roots, waits == 0
+        notes.side_on_track[side], notes.side_in_base[side] = own_on_track, own_in_base
+        strengths, roots = strengths + notes.strength[side], roots + own_roots
+        on_track, in_base = on_track + own_on_track, in_base + own_in_base
+        slower = pace if pace > best else best
+        best, second = pace if pace < best else best, slower if slower < second else second
+    per_rival = float32(tables.sides) / float32(tables.players * (tables.sides - 1))
+    for index in range(tables.players & SHORT_LOOP):
+        side, row = tables.side[index], notes.player_rows[index]
+        pace, player = notes.pace[side], int64(notes.player[index])
+        notes.chance[uint64(index)] = float32(2) * notes.strength[side] / strengths
+        row[_ROLLS_LEFT] = float32(4) * notes.left[uint64(index)] / tables.solitaire[0] - float32(2)
+        row[_ROOT], row[_RACE_CHANCE] = notes.root[uint64(index)], notes.chance[uint64(index)]
+        row[_LEAD], row[_PACE] = float32(2) * ((second if pace == best else best) - pace), pace - float32(2)
+        row[_ON_TRACK], row[_SIDE_TO_ROLL] = notes.on_track[uint64(index)] - float32(1), notes.side_to_roll[side]
+        row[_RIVALS_ON_TRACK] = (on_track - notes.side_on_track[side]) * per_rival - float32(1)
+        row[_RIVALS_IN_BASE] = (in_base - notes.side_in_base[side]) * per_rival
+        row[_MEAN_RIVAL] = (roots - notes.side_root[side]) * per_rival
+        row[_NEXT] = notes.root[uint64(index + 1 if index + 1 < tables.players else 0)]
+        row[_PREVIOUS] = notes.root[uint64(index - 1 if index else tables.players - 1)]
+        for feature in range(_PLAYER_RISKS, PLAYER_WIDTH):
+            row[feature] = 0
+        row[uint64(_WAIT + _wait_of(tables, game, player))] = 1
+        if tables.seat_spacings > 1 and player % tables.seat_spacings:
+            row[uint64(_SEAT_SPACING - 1 + player % tables.seat_spacings)] = 1
+
+
+@helper
+def _note_rivals(tables: Tables, game: GameRecord, index: int, notes: Any, on_track: int) -> None:
+    """For the player at `index`, note where each listed marble's entries lie in `encounters`.
+
+    Its own marbles and its partners' get the seat gap 0, whose entries are all zero.
+    """
+    player = uint64(notes.player[uint64(index)])
+    wait = _wait_of(tables, game, int64(player))
+    for listed in range(on_track):
+        other, hole = uint64(notes.player[notes.index[listed]]), int64(notes.hole[listed])
+        is_rival, is_earlier = tables.side[other] != tables.side[player], _wait_of(tables, game, int64(other)) < wait
+        attacks = (2 * tables.seat_gap[player, other] + is_earlier) * _TABLE_STEP + hole * LANES
+        is_attacked = (2 * tables.seat_gap[other, player] + 1 - is_earlier) * _TABLE_STEP + hole * _HOLE_STEP
+        notes.attackers[listed], notes.victims[listed] = attacks * is_rival, is_attacked * is_rival
+        notes.window[listed] = MAX_HOLES + RIVAL_WINDOW * (1 - is_earlier)
+        notes.rival_ring[listed] = notes.ring[listed] if is_rival else FAR
+        notes.weight[listed] = notes.chance[notes.index[listed]]
+    for other in range(tables.players & SHORT_LOOP):
+        starts = (tables.side[other] != tables.side[player]) & (game.marbles[other, 0] == BASE)
+        notes.starters[other] = (
+            (2 * tables.seat_gap[player, other] + (_wait_of(tables, game, other) < wait)) * _TABLE_STEP * starts
+        )
+
+
+@helper
+def _usable_dice(routes: int) -> int:
+    """From a byte of open routes for each roll, a bit for each die that has any."""
+    return (((routes >> 8) + 0x7F7F7F7F7F7F & 0x808080808080) >> 7) * 0x010204081020 >> 40 & 63
+
+
+@helper
+def _write_dangers(tables: Tables, game: GameRecord, player: int, hole: int, left: float, row: np.ndarray) -> None:
+    """A marble's chances of being hit before and after its player's next turn, and the rolls that a hit costs."""
+    safe_before, safe_after, from_mover = float32(1), float32(1), float32(0)
+    loss = float32(2) * (solo_rolls_after(tables, game, player, hole, int64(BASE)) - left) / tables.rolls_left[BASE]
+    wait, other = _wait_of(tables, game, player), player
+    for places in range(1, tables.players & SHORT_LOOP):
+        other = other + 1 if other + 1 < tables.players else 0
+        theirs = uint64(tables.seen_by_rival[uint64(player), uint64(hole), uint64(other)])
+        chance = hit_chance(tables, game, uint64(other), theirs)
+        earlier = chance * float32(wait + places >= tables.players)
+        safe_before, safe_after = safe_before * (float32(1) - earlier), safe_after * (float32(1) - (chance - earlier))
+        from_mover += chance * float32(other == game.player)
+    before, after = float32(1) - safe_before, float32(1) - safe_after
+    row[_LOSS], row[_DANGERS], row[_DANGERS + 1] = loss, float32(3) * before, float32(3) * after
+    loss += loss
+    row[_RISKS], row[_RISKS + 1], row[_RISKS + 2] = before * loss, after * loss, from_mover * loss
+
+
+@helper
+def _common_number(tables: Tables, hole: int) -> int:
+    """A hole's number on six arms. On four, the second half of the track keeps its distance from Home."""
+    return hole + (MAX_HOLES - 1 - tables.center) * (2 * hole >= tables.home)
+
+
+@helper
+def _list_marble_places(tables: Tables, game: GameRecord, player: int, hole: int, notes: Any, on_track: int) -> int:
+    """List a marble's hole and the marbles around it in `notes.places`. Returns how many places that is.
+
+    Each is written in any case and counted only if it is near, since a branch would be mispredicted.
+    """
+    notes.places[0], count = _common_number(tables, hole), 1
+    if hole == tables.center:
+        return count
+    for slot in range(MAX_MARBLES):
+        own = int64(game.marbles[uint64(player), slot])
+        notes.places[uint64(count)] = MAX_HOLES + 2 * RIVAL_WINDOW + OWN_REACH + own - hole
+        count += (own != BASE) & (own != hole) & (own != tables.center) & (abs(own - hole) <= OWN_REACH)
+    first = ARM_LENGTH * tables.seat_gap[0, uint64(player)] + hole - RIVAL_REACH  # the window's, on the ring
+    first += tables.home * (int64(first < 0) - int64(first >= tables.home))
+    for listed in range(on_track):
+        ahead = notes.rival_ring[listed] - first
+        ahead += tables.home & ahead >> 63
+        notes.places[uint64(count)] = notes.window[listed] + ahead
+        count += ahead < RIVAL_WINDOW
+    return count
+
+
+@helper
+def _list_player_places(tables: Tables, game: GameRecord, player: int, notes: Any, on_track: int) -> int:
+    """List a player's holes and all other marbles in play, in its numbering. Returns how many places that is."""
+    count = tables.marbles
+    for slot in range(MAX_MARBLES):
+        notes.places[slot] = _common_number(tables, int64(game.marbles[uint64(player), slot]))
+    for listed in range(on_track):
+        other = notes.player[notes.index[listed]]
+        hole = int64(tables.seen_by[other, notes.hole[listed], uint64(player)])
+        is_partner = tables.side[other] == tables.side[uint64(player)]
+        notes.places[uint64(count)] = MAX_HOLES * (1 + is_partner) + _common_number(tables, hole)
+        count += hole > BASE
+    return count
 
 
 @functools.lru_cache(maxsize=64)
 def encounter_tables(rules: Rules) -> np.ndarray:
-    """The `racing_tables`, with `encounters` filled in too."""
+    """The `racing_tables` with `encounters` filled in: what one marble can expect to lose to one rival marble.
+
+    That is summed over each of the HORIZONS, while both race on as if alone, each by its quickest route.
+    """
     tables = racing_tables(rules)
     with _LOCK:
         if not tables["has_encounters"][0]:
@@ -157,259 +401,3 @@ def _one_turn(tables: Tables, holes: int) -> np.ndarray:
     quickest = np.take_along_axis(targets, rolls_left.argmin(axis=2)[..., None], axis=2)[..., 0]
     by_roll = np.eye(holes)[np.where(quickest > BASE, quickest, np.arange(holes))] / 6
     return np.linalg.solve(np.eye(holes) - by_roll[5], by_roll[:5].sum(axis=0))
-
-
-_ROLLS_LEFT, _ROOT, _LEAD, _RACE_CHANCE, _PACE, _ON_TRACK, _RIVALS_ON_TRACK, _SIDE_TO_ROLL = range(LANES)
-_RIVALS_IN_BASE, _MEAN_RIVAL, _NEXT, _PREVIOUS, _PLAYER_RISKS, _WAIT, _SEAT_SPACING = map(
-    PLAYER_FEATURES.index,
-    ("rivals_in_base", "mean_rival", "next_player", "previous_player", "risk_before_turn", "wait_0", "seat_spacing_1"),
-)
-_ROLLS_PER_TURN, _STEEPNESS = 1.2, 4.3  # a side's strength is exp(-steepness * pace), and pace = rolls ** 0.25
-
-
-@helper
-def note_players(tables: Tables, game: GameRecord, observer: int, notes: Any) -> int:
-    """Fill in what `notes` has by index, but for the chances, and list the marbles on the track. Returns how many."""
-    count, player = 0, observer
-    for index in range(tables.players & SHORT_LOOP):
-        notes.player[index] = player
-        notes.left[index] = solo_rolls(tables, game, player)
-        notes.root[index] = float32(6) * math.sqrt(notes.left[index] / tables.solitaire[0]) - float32(4)
-        before, start = count, ARM_LENGTH * tables.seat_gap[0, uint64(player)]
-        for slot in range(MAX_MARBLES):
-            hole, at = int64(game.marbles[uint64(player), slot]), uint64(count)
-            notes.index[at], notes.slot[at], notes.hole[at] = index, slot, hole
-            notes.ring[at] = start + hole - tables.home * (start + hole >= tables.home) if hole < tables.home else FAR
-            count += (hole != BASE) & (tables.is_home[uint64(hole)] == 0)
-        notes.on_track[index] = count - before
-        player = player + 1 if player + 1 < tables.players else 0
-    for listed in range(LISTED):
-        notes.ones[listed] = 1
-    return count
-
-
-@helper
-def wait_of(tables: Tables, game: GameRecord, player: int) -> int:
-    """How many players roll before this one."""
-    return player - int64(game.player) + tables.players * (player < game.player)
-
-
-@helper
-def write_standings(tables: Tables, game: GameRecord, notes: Any) -> None:
-    """The features of each player that come from the race."""
-    strengths = roots = on_track = in_base = float32(0)
-    best = second = float32(FAR)
-    for side in range(tables.sides & SHORT_LOOP):
-        rolls = own_roots = own_on_track = own_in_base = float32(0)
-        index = side
-        while index < tables.players:
-            rolls += notes.left[uint64(index)]
-            own_roots += notes.root[uint64(index)]
-            own_on_track += notes.on_track[uint64(index)]
-            own_in_base += float32(game.marbles[notes.player[uint64(index)], 0] == BASE)
-            index += tables.sides
-        waits = tables.side[uint64(wait_of(tables, game, int64(notes.player[side])))]
-        pace = math.sqrt(math.sqrt(rolls + float32(_ROLLS_PER_TURN) * float32(waits) / float32(tables.sides)))
-        notes.strength[side] = math.exp(float32(-_STEEPNESS) * pace)
-        notes.pace[side], notes.side_root[side], notes.side_to_roll[side] = pace, own_roots, waits == 0
-        notes.side_on_track[side], notes.side_in_base[side] = own_on_track, own_in_base
-        strengths, roots = strengths + notes.strength[side], roots + own_roots
-        on_track, in_base = on_track + own_on_track, in_base + own_in_base
-        slower = pace if pace > best else best
-        best, second = pace if pace < best else best, slower if slower < second else second
-    per_rival = float32(tables.sides) / float32(tables.players * (tables.sides - 1))
-    for index in range(tables.players & SHORT_LOOP):
-        side, row = tables.side[index], notes.player_rows[index]
-        pace, player = notes.pace[side], int64(notes.player[index])
-        notes.chance[uint64(index)] = float32(2) * notes.strength[side] / strengths
-        row[_ROLLS_LEFT] = float32(4) * notes.left[uint64(index)] / tables.solitaire[0] - float32(2)
-        row[_ROOT], row[_RACE_CHANCE] = notes.root[uint64(index)], notes.chance[uint64(index)]
-        row[_LEAD], row[_PACE] = float32(2) * ((second if pace == best else best) - pace), pace - float32(2)
-        row[_ON_TRACK], row[_SIDE_TO_ROLL] = notes.on_track[uint64(index)] - float32(1), notes.side_to_roll[side]
-        row[_RIVALS_ON_TRACK] = (on_track - notes.side_on_track[side]) * per_rival - float32(1)
-        row[_RIVALS_IN_BASE] = (in_base - notes.side_in_base[side]) * per_rival
-        row[_MEAN_RIVAL] = (roots - notes.side_root[side]) * per_rival
-        row[_NEXT] = notes.root[uint64(index + 1 if index + 1 < tables.players else 0)]
-        row[_PREVIOUS] = notes.root[uint64(index - 1 if index else tables.players - 1)]
-        for feature in range(_PLAYER_RISKS, PLAYER_WIDTH):
-            row[feature] = 0
-        row[uint64(_WAIT + wait_of(tables, game, player))] = 1
-        if tables.seat_spacings > 1 and player % tables.seat_spacings:
-            row[uint64(_SEAT_SPACING - 1 + player % tables.seat_spacings)] = 1
-
-
-_CANNOT_USE, _RIVALS_IN_BASE, _PLAYER_RISKS = map(
-    PLAYER_FEATURES.index, ("cannot_use_1", "rivals_in_base", "risk_before_turn")
-)
-_RISK, _RISK_FROM_BASE, _THREAT, _MUST_USE = map(
-    MARBLE_FEATURES.index, ("risk_here", "risk_from_base_here", "threat_here", "must_use_1")
-)
-_BLOCKED, _IN_PLAY, _LOSS, _DANGERS, _RISKS = map(
-    MARBLE_FEATURES.index, ("cannot_use", "in_play", "loss", "danger_before_turn", "risk_before_turn")
-)
-_PLAYER_ROW, _MARBLE_ROW = PLAYER_WIDTH + len(PLAYER_PLACES), MARBLE_WIDTH + len(MARBLE_PLACES)
-_HOLE_STEP, _TABLE_STEP = MAX_HOLES * LANES, MAX_HOLES * MAX_HOLES * LANES  # in the flat `tables.encounters`
-# For each set of dice, as bits: 1 for each that is in it, and a quarter of their number.
-_DICE_SETS = np.array(
-    [[*(bits >> die & 1 for die in range(6)), bits.bit_count() / 4, 0] for bits in range(64)], "f4"
-).ravel()
-_new_notes, _copy_lanes, _sum_lanes = on_stack(NOTES), copying(LANES), summing(LANES)
-
-
-@helper
-def _note_rivals(tables: Tables, game: GameRecord, index: int, notes: Any, on_track: int) -> None:
-    """How the player at `index` meets the other marbles. A seat gap of 0 has no encounters, and stands for no rival."""
-    player = uint64(notes.player[uint64(index)])
-    wait = wait_of(tables, game, int64(player))
-    for listed in range(on_track):
-        other, hole = uint64(notes.player[notes.index[listed]]), int64(notes.hole[listed])
-        is_rival, is_earlier = tables.side[other] != tables.side[player], wait_of(tables, game, int64(other)) < wait
-        attacks = (2 * tables.seat_gap[player, other] + is_earlier) * _TABLE_STEP + hole * LANES
-        is_attacked = (2 * tables.seat_gap[other, player] + 1 - is_earlier) * _TABLE_STEP + hole * _HOLE_STEP
-        notes.attackers[listed], notes.victims[listed] = attacks * is_rival, is_attacked * is_rival
-        notes.window[listed] = MAX_HOLES + RIVAL_WINDOW * (1 - is_earlier)
-        notes.rival_ring[listed] = notes.ring[listed] if is_rival else FAR
-        notes.weight[listed] = notes.chance[notes.index[listed]]
-    for other in range(tables.players & SHORT_LOOP):
-        starts = (tables.side[other] != tables.side[player]) & (game.marbles[other, 0] == BASE)
-        notes.starters[other] = (
-            (2 * tables.seat_gap[player, other] + (wait_of(tables, game, other) < wait)) * _TABLE_STEP * starts
-        )
-
-
-@helper
-def _usable_dice(routes: int) -> int:
-    """From a byte of open routes for each roll, a bit for each die that has any."""
-    return (((routes >> 8) + 0x7F7F7F7F7F7F & 0x808080808080) >> 7) * 0x010204081020 >> 40 & 63
-
-
-@helper
-def _write_dangers(tables: Tables, game: GameRecord, player: int, hole: int, left: float, row: np.ndarray) -> None:
-    safe_before, safe_after, from_mover = float32(1), float32(1), float32(0)
-    loss = float32(2) * (solo_rolls_after(tables, game, player, hole, int64(BASE)) - left) / tables.rolls_left[BASE]
-    wait, other = wait_of(tables, game, player), player
-    for places in range(1, tables.players & SHORT_LOOP):
-        other = other + 1 if other + 1 < tables.players else 0
-        theirs = uint64(tables.seen_by_rival[uint64(player), uint64(hole), uint64(other)])
-        chance = hit_chance(tables, game, uint64(other), theirs)
-        earlier = chance * float32(wait + places >= tables.players)
-        safe_before, safe_after = safe_before * (float32(1) - earlier), safe_after * (float32(1) - (chance - earlier))
-        from_mover += chance * float32(other == game.player)
-    before, after = float32(1) - safe_before, float32(1) - safe_after
-    row[_LOSS], row[_DANGERS], row[_DANGERS + 1] = loss, float32(3) * before, float32(3) * after
-    loss += loss
-    row[_RISKS], row[_RISKS + 1], row[_RISKS + 2] = before * loss, after * loss, from_mover * loss
-
-
-@helper
-def _common_number(tables: Tables, hole: int) -> int:
-    """A hole's number on six arms. On four, the second half of the track keeps its distance from Home."""
-    return hole + (MAX_HOLES - 1 - tables.center) * (2 * hole >= tables.home)
-
-
-@helper
-def _list_marble_places(tables: Tables, game: GameRecord, player: int, hole: int, notes: Any, on_track: int) -> int:
-    """Its hole, and the marbles around it. Each place is listed in any case, since a branch would be mispredicted."""
-    notes.places[0], count = _common_number(tables, hole), 1
-    if hole == tables.center:
-        return count
-    for slot in range(MAX_MARBLES):
-        own = int64(game.marbles[uint64(player), slot])
-        notes.places[uint64(count)] = MAX_HOLES + 2 * RIVAL_WINDOW + OWN_REACH + own - hole
-        count += (own != BASE) & (own != hole) & (own != tables.center) & (abs(own - hole) <= OWN_REACH)
-    first = ARM_LENGTH * tables.seat_gap[0, uint64(player)] + hole - RIVAL_REACH  # the window's, on the ring
-    first += tables.home * (int64(first < 0) - int64(first >= tables.home))
-    for listed in range(on_track):
-        ahead = notes.rival_ring[listed] - first
-        ahead += tables.home & ahead >> 63
-        notes.places[uint64(count)] = notes.window[listed] + ahead
-        count += ahead < RIVAL_WINDOW
-    return count
-
-
-@helper
-def _list_player_places(tables: Tables, game: GameRecord, player: int, notes: Any, on_track: int) -> int:
-    count = tables.marbles
-    for slot in range(MAX_MARBLES):
-        notes.places[slot] = _common_number(tables, int64(game.marbles[uint64(player), slot]))
-    for listed in range(on_track):
-        other = notes.player[notes.index[listed]]
-        hole = int64(tables.seen_by[other, notes.hole[listed], uint64(player)])
-        is_partner = tables.side[other] == tables.side[uint64(player)]
-        notes.places[uint64(count)] = MAX_HOLES * (1 + is_partner) + _common_number(tables, hole)
-        count += hole > BASE
-    return count
-
-
-@helper
-def describe(
-    tables: Tables,
-    game: GameRecord,
-    observer: int,
-    put_player: Any,
-    put_marble: Any,
-    into: Any,
-) -> None:
-    """Hand over each row: those of a player's marbles in play, and then its own.
-
-    The calls are `put_marble(into, index, number, features, places, count)` and `put_player(into, index, features,
-    places, count)`. The first `count` of `places` name a place once for each marble there.
-    """
-    notes, listed = _new_notes(), 0
-    on_track = note_players(tables, game, observer, notes)
-    write_standings(tables, game, notes)
-    for index in range(tables.players):
-        player, own_row = int64(notes.player[uint64(index)]), notes.player_rows[uint64(index)]
-        _note_rivals(tables, game, index, notes, on_track)
-        routes = unblocked_routes(tables, game, player)
-        a, b, c, d = _usable_dice(routes[0]), _usable_dice(routes[1]), _usable_dice(routes[2]), _usable_dice(routes[3])
-        dice = a | b << 8 | c << 16 | d << 24
-        shared = a & b | c & d | (a | b) & (c | d)  # the dice that two marbles can use
-        in_base = own_row[_RIVALS_IN_BASE]  # the last lane of the copy runs over it
-        _copy_lanes(own_row, _CANNOT_USE, _DICE_SETS, LANES * (63 & ~(a | b | c | d)))
-        own_row[_RIVALS_IN_BASE] = in_base
-        for number in range(int64(notes.on_track[uint64(index)])):
-            hole, usable = int64(notes.hole[uint64(listed)]), dice >> 8 * notes.slot[uint64(listed)] & 63
-            count = _list_marble_places(tables, game, player, hole, notes, on_track)
-            row = notes.marble_row
-            _copy_lanes(row, 0, own_row, 0)
-            _sum_lanes(row, _RISK, tables.encounters, hole * _HOLE_STEP, notes.attackers, notes.ones, on_track)
-            _sum_lanes(
-                row, _RISK_FROM_BASE, tables.encounters, hole * _HOLE_STEP, notes.starters, notes.ones, tables.players
-            )
-            _sum_lanes(row, _THREAT, tables.encounters, hole * LANES, notes.victims, notes.weight, on_track)
-            _copy_lanes(row, _MUST_USE, _DICE_SETS, LANES * (usable & ~shared))
-            row[_BLOCKED], row[_IN_PLAY] = float32(6 - count_bits(usable)) * float32(0.25), 1
-            _write_dangers(tables, game, player, hole, notes.left[uint64(index)], row)
-            for risk in range(3):
-                own_row[_PLAYER_RISKS + risk] += row[_RISKS + risk]
-            put_marble(into, index, number, row, notes.places, count)
-            listed += 1
-        put_player(into, index, own_row, notes.places, _list_player_places(tables, game, player, notes, on_track))
-
-
-@helper
-def _write_row(row: np.ndarray, width: int, features: np.ndarray, places: np.ndarray, count: int) -> None:
-    for feature in range(width):
-        row[feature] = features[feature]
-    for listed in range(count):
-        row[width + places[listed]] += 1
-
-
-@helper
-def _write_player(into: Any, index: int, features: np.ndarray, places: np.ndarray, count: int) -> None:
-    _write_row(into[1][index * _PLAYER_ROW :], int64(PLAYER_WIDTH), features, places, count)
-
-
-@helper
-def _write_marble(into: Any, index: int, number: int, features: np.ndarray, places: np.ndarray, count: int) -> None:
-    tables, out = into
-    at = tables.players * _PLAYER_ROW + (index * tables.marbles + number) * _MARBLE_ROW
-    _write_row(out[at:], int64(MARBLE_WIDTH), features, places, count)
-
-
-@helper
-def write_marbles(tables: Tables, game: GameRecord, observer: int, out: np.ndarray) -> None:
-    for index in range(len(out)):
-        out[index] = 0
-    describe(tables, game, observer, _write_player, _write_marble, (tables, out))

@@ -13,9 +13,10 @@ import numpy as np
 
 from ...board import BASE
 from ...rules import Rules
-from ..jit import helper, kernel, lowest_bit, subroutine
+from ..intrinsics import lowest_bit
+from ..jit import helper, int64, kernel, subroutine, uint64
 from ..layout import MAX_MARBLES, MAX_PLAYERS, MAX_ROUTES, GameRecord, Tables
-from ..moves import endpoints, int64, open_actions, rolls_again, uint64, unblocked, unblocked_routes
+from ..moves import endpoints, open_actions, rolls_again, unblocked, unblocked_routes
 from .marble_sets import set_count, set_index, solo_rolls, solo_rolls_after
 from .tactics import other_player
 
@@ -36,6 +37,74 @@ _RACE = np.dtype(
     ],
     align=True,
 )
+
+
+@functools.lru_cache(maxsize=2)
+def known_moves(rules: Rules) -> np.ndarray:
+    """[marble set, die]: 1 + the rolls that the set needs after its best move, or 0 until a kernel has needed it.
+
+    It needs no lock, since all threads write the same numbers.
+    """
+    return np.zeros((set_count(rules), 6), np.float32)
+
+
+@functools.lru_cache(maxsize=8)
+def race_record(rules: Rules) -> np.ndarray:
+    """The table of strengths, and room for the kernels' sums. Each call of a kernel needs its own copy."""
+    waits = np.arange(MAX_PLAYERS)[:, None] * _ROLLS_PER_TURN / rules.sides
+    race = np.zeros(1, _RACE)
+    race["strength"] = np.exp(-_STEEPNESS * (waits + (np.arange(_STEPS) + 0.5) / _STEPS_PER_ROLL) ** _POWER)
+    return race
+
+
+@kernel
+def race_values(tables_array: np.ndarray, games: np.ndarray, races: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out`, [game, side], with each side's chance of winning."""
+    tables, race = tables_array[0], races[0]
+    for row in range(len(games)):
+        _sum_rolls(tables, games[row], race)
+        to_roll = int64(tables.side[games[row].player])
+        total = _total_strength(tables, race, to_roll)
+        for side in range(tables.sides):
+            out[row, side] = _strength(tables, race, side, to_roll, race.left[side]) / total
+
+
+@kernel
+def race_luck(
+    tables_array: np.ndarray,
+    games: np.ndarray,
+    sides: np.ndarray,
+    races: np.ndarray,
+    known_moves: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The luck of each roll for the side in `sides`: its chance after this die, less the mean over all six.
+
+    Each die is used for the move that is best alone on the board, or for a hit on a rival if that gains more. This is
+    nearer to good play than the move of the highest `race_values`, so it explains more of a result. For speed, no move
+    is made: the sums of rolls are updated instead.
+    """
+    tables, race = tables_array[0], races[0]
+    for row in range(len(games)):
+        game = games[row]
+        owner, judged = int64(game.owner), sides[row]
+        side = int64(tables.side[owner])
+        following = side + 1 if side + 1 < tables.sides else 0
+        known = known_moves[uint64(set_index(tables, game, owner))]
+        _sum_rolls(tables, game, race)
+        if min(known[0], known[1], known[2], known[3], known[4], known[5]) == 0:
+            _learn_moves(tables, game, known)
+        for die in range(6):
+            race.after[die] = known[die] - 1 if known[die] < _NO_MOVE else race.own[owner]
+            race.loss[die], race.loser[die] = 0, side
+        _find_hits(tables, game, race)
+        after_six = side if rolls_again(tables, int64(6), known[5] < _NO_MOVE) else following
+        _value_dice(tables, game, race, judged, following, (0, 5))
+        _value_dice(tables, game, race, judged, after_six, (5, 6))
+        total = 0.0
+        for die in range(6):
+            total += race.chance[die]
+        out[row] = race.chance[uint64(game.roll - 1)] - total / 6
 
 
 @helper
@@ -63,20 +132,9 @@ def _total_strength(tables: Tables, race: Any, to_roll: int) -> float:
     return total
 
 
-@kernel
-def race_values(tables_array: np.ndarray, games: np.ndarray, races: np.ndarray, out: np.ndarray) -> None:
-    tables, race = tables_array[0], races[0]
-    for row in range(len(games)):
-        _sum_rolls(tables, games[row], race)
-        to_roll = int64(tables.side[games[row].player])
-        total = _total_strength(tables, race, to_roll)
-        for side in range(tables.sides):
-            out[row, side] = _strength(tables, race, side, to_roll, race.left[side]) / total
-
-
 @subroutine
 def _learn_moves(tables: Tables, game: GameRecord, known: np.ndarray) -> None:
-    """For each die, the fewest rolls that the mover's marbles need after it, alone on the board."""
+    """Fill in the row of `known_moves` for the mover's marble set."""
     owner = int64(game.owner)
     routes = unblocked_routes(tables, game, owner)
     for roll in range(1, 7):
@@ -90,7 +148,7 @@ def _learn_moves(tables: Tables, game: GameRecord, known: np.ndarray) -> None:
 
 @helper
 def _consider_hits(tables: Tables, game: GameRecord, race: Any, victim: int, theirs: int) -> None:
-    """Put a hit on one marble in place of a die's move, where that gains more: a share of its cost counts."""
+    """For each die that can hit the victim's marble on its hole `theirs`, take that hit if it gains more rolls."""
     owner, share = int64(game.owner), np.float32(1 / (tables.sides - 1))
     target = int64(tables.seen_by[victim, theirs, owner])
     loss = solo_rolls_after(tables, game, victim, theirs, int64(BASE)) - race.own[victim]
@@ -113,6 +171,7 @@ def _consider_hits(tables: Tables, game: GameRecord, race: Any, victim: int, the
 
 @helper
 def _find_hits(tables: Tables, game: GameRecord, race: Any) -> None:
+    """Consider a hit on each rival marble that one die can reach."""
     owner = uint64(game.owner)
     a, b, c, d = game.marbles[owner, 0], game.marbles[owner, 1], game.marbles[owner, 2], game.marbles[owner, 3]
     in_reach = 0  # a bit for each marble. A branch for each would be mispredicted
@@ -130,7 +189,7 @@ def _find_hits(tables: Tables, game: GameRecord, race: Any) -> None:
 
 @helper
 def _value_dice(tables: Tables, game: GameRecord, race: Any, judged: int, to_roll: int, dice: tuple[int, int]) -> None:
-    """Fill in the chance of the side `judged` for a range of `dice`, after each of which the side `to_roll` rolls."""
+    """Fill in the chance of the side `judged` after each die of the range `dice`, with `to_roll` to roll next."""
     side = int64(tables.side[game.owner])
     partners = race.left[side] - race.own[game.owner]
     rivals = _total_strength(tables, race, to_roll) - _strength(tables, race, side, to_roll, race.left[side])
@@ -144,55 +203,3 @@ def _value_dice(tables: Tables, game: GameRecord, race: Any, judged: int, to_rol
             total += hit - _strength(tables, race, loser, to_roll, race.left[loser])
             mine = hit if judged == loser else mine
         race.chance[die] = mine / total if left > 0.01 else 1.0 * (judged == side)
-
-
-@kernel
-def race_luck(
-    tables_array: np.ndarray,
-    games: np.ndarray,
-    sides: np.ndarray,
-    races: np.ndarray,
-    known_moves: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Each roll's luck for its entry of `sides`. It updates the sums instead of making each move, which is quicker.
-
-    Each die is used for the move that is best alone on the board, or for a hit on a rival if that gains more. This is
-    nearer to how good players move than the move of the highest `race_values` is, so it explains more of a result.
-    """
-    tables, race = tables_array[0], races[0]
-    for row in range(len(games)):
-        game = games[row]
-        owner, judged = int64(game.owner), sides[row]
-        side = int64(tables.side[owner])
-        following = side + 1 if side + 1 < tables.sides else 0
-        known = known_moves[uint64(set_index(tables, game, owner))]
-        _sum_rolls(tables, game, race)
-        if min(known[0], known[1], known[2], known[3], known[4], known[5]) == 0:
-            _learn_moves(tables, game, known)
-        for die in range(6):
-            race.after[die] = known[die] - 1 if known[die] < _NO_MOVE else race.own[owner]
-            race.loss[die], race.loser[die] = 0, side
-        _find_hits(tables, game, race)
-        after_six = side if rolls_again(tables, int64(6), known[5] < _NO_MOVE) else following
-        _value_dice(tables, game, race, judged, following, (0, 5))
-        _value_dice(tables, game, race, judged, after_six, (5, 6))
-        total = 0.0
-        for die in range(6):
-            total += race.chance[die]
-        out[row] = race.chance[uint64(game.roll - 1)] - total / 6
-
-
-@functools.lru_cache(maxsize=2)
-def known_moves(rules: Rules) -> np.ndarray:
-    """[marble set, die]: 0 until it is needed, then 1 + the rolls after the best move. Threads all write the same."""
-    return np.zeros((set_count(rules), 6), np.float32)
-
-
-@functools.lru_cache(maxsize=8)
-def race_record(rules: Rules) -> np.ndarray:
-    """The strengths, and room for the kernels' sums. Each call of a kernel needs a copy of its own."""
-    waits = np.arange(MAX_PLAYERS)[:, None] * _ROLLS_PER_TURN / rules.sides
-    race = np.zeros(1, _RACE)
-    race["strength"] = np.exp(-_STEEPNESS * (waits + (np.arange(_STEPS) + 0.5) / _STEPS_PER_ROLL) ** _POWER)
-    return race

@@ -6,13 +6,14 @@ The chances of a hit count one turn, a six's extra roll included, and ignore blo
 from __future__ import annotations
 
 from ...board import BASE
-from ..jit import helper
-from ..layout import MAX_MARBLES, NOBODY, GameRecord, Tables
-from ..moves import SHORT_LOOP, int64, occupant, uint64
+from ..jit import helper, int64, uint64
+from ..layout import MAX_MARBLES, NOBODY, SHORT_LOOP, GameRecord, Tables
+from ..moves import occupant
 
 
 @helper
 def gain(tables: Tables, source: int, target: int) -> float:
+    """The rolls that a move saves its marble."""
     return tables.rolls_left[uint64(source)] - tables.rolls_left[uint64(target)]
 
 
@@ -24,7 +25,7 @@ def stake(tables: Tables, hole: int) -> float:
 
 @helper
 def other_player(player: int, count: int) -> int:
-    """The players but `player`, counted in their order. A loop over them has no branch that depends on `player`."""
+    """Number `count` among the players other than `player`. A loop over them needs no branch to skip it."""
     return uint64(count + (count >= player))
 
 
@@ -72,7 +73,7 @@ def damage(tables: Tables, game: GameRecord, owner: int, target: int) -> float:
 
 @helper
 def home_gap(tables: Tables, game: GameRecord, owner: int, hole: int) -> int:
-    """The empty Home holes that a marble on `hole` shuts off from those to come."""
+    """How many empty Home holes lie beyond a marble on `hole`, where later marbles cannot reach them."""
     gap = tables.center - 1 - hole
     for slot in range(MAX_MARBLES):
         gap -= (hole < game.marbles[owner, slot]) & (game.marbles[owner, slot] < tables.center)
@@ -90,6 +91,7 @@ def finishes(tables: Tables, game: GameRecord, owner: int, source: int, target: 
 
 @helper
 def rolls_left(tables: Tables, game: GameRecord, player: int) -> float:
+    """The rolls that a player's marbles need to get Home, each counted as if it were alone."""
     total = 0.0
     for slot in range(tables.marbles):
         total += tables.rolls_left[game.marbles[player, slot]]

@@ -1,1 +1,1 @@
-"""Trained networks in compiled code."""
+"""Trained networks in compiled code. They take their inputs straight from `features/`."""

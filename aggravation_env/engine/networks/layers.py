@@ -11,17 +11,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba.extending import intrinsic
 
-from ..features.observations import list_inputs
-from ..jit import helper, kernel, lowest_bit, subroutine
+from ..features.observations import list_value_inputs
+from ..intrinsics import FLOATS, INDICES, INT, VOID, instructions, item, load, loop, lowest_bit, multiply_add, store, variable
+from ..jit import helper, int64, kernel, subroutine
 from ..layout import GameRecord, Tables
-from ..moves import int64
-from ..numba_private import array_data, for_range, stack_variable
-from ..vectors import arrays_of, floats_at, multiply_add
 
 BLOCK = 64  # outputs summed at once; they fit in the vector registers
 GROUP = 4  # rows that pass the later layers together
@@ -30,56 +26,83 @@ NARROW = 16
 WIDE = BLOCK if binding.get_host_cpu_features().get("avx512f") else NARROW
 
 
-def _summing(rows: int, lanes: int) -> Any:
-    """A function of (weights, at, columns, count, inputs, out, stride). For each row it fills `lanes` of `out` with
-    the biases at weights[at:], plus the input of each of `count` columns times that column's weights.
+def packed(layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The weights as the layers read them: for each BLOCK of outputs, its biases and then each input's weights."""
+    blocks = []
+    for weight, bias in layers:
+        padded = np.zeros((1 + weight.shape[1], -(-len(bias) // BLOCK) * BLOCK), np.float32)
+        padded[0, : len(bias)], padded[1:, : len(bias)] = bias, weight.T
+        blocks += [block.ravel() for block in np.hsplit(padded, padded.shape[1] // BLOCK)]
+    return aligned(np.concatenate(blocks))
 
-    One row's inputs are listed as `columns` are. Those of a group are whole rows, `stride` apart, as `out` is.
-    Written as vector code because the compiler would keep the sums in memory.
+
+def scratch_for(widths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Working memory for one call: a row's nonzero `columns`, their `values`, and `work`.
+
+    The two halves of `work` take turns to hold a layer's inputs and its outputs, for a group of rows.
     """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        weights, columns, inputs, out = arrays_of(context, builder, signature, args, 0, 2, 4, 5)
-        at, count, stride = args[1], args[3], args[6]
-        starts = [builder.mul(stride, stride.type(row)) for row in range(rows)]
-        biases = builder.load(floats_at(builder, weights, at, lanes), align=4)
-        totals = [stack_variable(builder, biases) for _ in starts]
-        with for_range(builder, count) as loop:
-            column = builder.sext(builder.load(builder.gep(columns, [loop.index])), at.type)
-            offset = builder.add(at, builder.mul(builder.add(column, at.type(1)), at.type(BLOCK)))
-            factors = builder.load(floats_at(builder, weights, offset, lanes), align=4)
-            for start, total in zip(starts, totals, strict=True):
-                value = builder.load(builder.gep(inputs, [loop.index if rows == 1 else builder.add(start, column)]))
-                multiply_add(builder, total, factors, value)
-        for start, total in zip(starts, totals, strict=True):
-            builder.store(builder.load(total), floats_at(builder, out, start, lanes), align=4)
-        return context.get_dummy_value()
-
-    @intrinsic
-    def add_up(
-        _context: Any, weights: Any, at: Any, columns: Any, count: Any, inputs: Any, out: Any, stride: Any
-    ) -> Any:
-        return numba.void(weights, numba.int64, columns, numba.int64, inputs, out, numba.int64), generate
-
-    return add_up
+    size = (int(widths.max()) // BLOCK + 2) * BLOCK
+    work = aligned(np.zeros(2 * GROUP * size, np.float32)).reshape(2, GROUP, size)
+    return np.empty(size, np.int32), np.empty(size, np.float32), work
 
 
-@intrinsic
-def _rectify(_context: Any, array: Any, at: Any) -> Any:
-    """Apply ReLU to array[at:][:BLOCK]. Returns one bit for each number that is above zero."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = floats_at(builder, array_data(context, builder, signature.args[0], args[0]), args[1], BLOCK)
-        block = builder.load(place, align=4)
-        positive = builder.fcmp_ordered(">", block, block.type(None))
-        builder.store(builder.select(positive, block, block.type(None)), place, align=4)
-        return builder.bitcast(positive, ir.IntType(BLOCK))
-
-    return numba.int64(array, numba.int64), generate
+def aligned(weights: np.ndarray) -> np.ndarray:
+    """A copy that begins on a cache line, so that no vector load straddles two."""
+    room = np.empty(len(weights) + 16, np.float32)
+    start = -room.__array_interface__["data"][0] % 64 // 4
+    room[start : start + len(weights)] = weights
+    return room[start : start + len(weights)]
 
 
-rectify: Any = _rectify
-_sum_row, _sum_wide, _sum_narrow = _summing(1, BLOCK), _summing(GROUP, WIDE), _summing(GROUP, NARROW)
+@kernel
+def run_rows(
+    weights: np.ndarray,
+    widths: np.ndarray,
+    tanh: bool,
+    columns: np.ndarray,
+    values: np.ndarray,
+    work: np.ndarray,
+    inputs: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Run a network on each row of `inputs`. `columns`, `values` and `work` come from `scratch_for`."""
+    for first in range(0, len(inputs), GROUP):
+        rows = min(GROUP, len(inputs) - first)
+        for row in range(rows):
+            count, given = 0, inputs[first + row]
+            for column in range(widths[0]):
+                columns[np.uint64(count)], values[np.uint64(count)] = column, given[column]
+                count += given[column] != 0
+            first_layer(weights, widths, columns, values, count, work[0, row])
+        half = _later_layers(weights, widths, tanh, columns, work, rows)
+        for row in range(rows):
+            for unit in range(widths[-1]):
+                out[first + row, unit] = work[half, row, unit]
+
+
+@kernel
+def network_values(
+    weights: np.ndarray,
+    widths: np.ndarray,
+    tanh: bool,
+    columns: np.ndarray,
+    values: np.ndarray,
+    work: np.ndarray,
+    tables_array: np.ndarray,
+    games: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Run a value network on the observation "values" of each game, and fill `out` with each side's chance."""
+    tables = tables_array[0]
+    for first in range(0, len(games), GROUP):
+        rows = min(GROUP, len(games) - first)
+        for row in range(rows):
+            game = games[first + row]
+            count = list_value_inputs(tables, game, int64(game.player), _append_input, (columns, values))
+            first_layer(weights, widths, columns, values, count, work[0, row])
+        half = _later_layers(weights, widths, tanh, columns, work, rows)
+        for row in range(rows):
+            write_chances(tables, games[first + row], work[half, row], out[first + row])
 
 
 @helper
@@ -88,7 +111,7 @@ def first_layer(
 ) -> None:
     """Fill `out`, one row of `work[0]`, from the `count` inputs in `columns` and `values`."""
     for to in range(0, widths[1], BLOCK):
-        _sum_row(weights, (widths[0] + 1) * to, columns, count, values, out[to:], 0)
+        _sum_row(weights.ctypes, (widths[0] + 1) * to, columns.ctypes, count, values.ctypes, out[to:].ctypes, 0)
 
 
 @helper
@@ -104,7 +127,7 @@ def _activate(units: np.ndarray, rows: int, width: int, tanh: bool, columns: np.
     for first in range(0, width, BLOCK):
         active = 0
         for row in range(rows):
-            active |= rectify(units[row], first)
+            active |= _rectify(units[row].ctypes, first)
         if width - first < BLOCK:
             active &= (1 << width - first) - 1
         while active:
@@ -115,7 +138,7 @@ def _activate(units: np.ndarray, rows: int, width: int, tanh: bool, columns: np.
 
 
 @subroutine
-def later_layers(
+def _later_layers(
     weights: np.ndarray, widths: np.ndarray, tanh: bool, columns: np.ndarray, work: np.ndarray, rows: int
 ) -> int:
     """Take the first `rows` of `work[0]` through the other layers. Returns which half of `work` has the outputs."""
@@ -126,63 +149,14 @@ def later_layers(
         count, half = _activate(inputs, rows, width, tanh, columns), 1 - half
         while to < widths[layer]:
             first = at + (width + 1) * (to - to % BLOCK) + to % BLOCK
+            out = work[half, 0, to:].ctypes
             if widths[layer] - to > 2 * NARROW:
-                _sum_wide(weights, first, columns, count, inputs, work[half, 0, to:], work.shape[2])
+                _sum_wide(weights.ctypes, first, columns.ctypes, count, inputs.ctypes, out, work.shape[2])
                 to += WIDE
             else:
-                _sum_narrow(weights, first, columns, count, inputs, work[half, 0, to:], work.shape[2])
+                _sum_narrow(weights.ctypes, first, columns.ctypes, count, inputs.ctypes, out, work.shape[2])
                 to += NARROW
     return half
-
-
-@kernel
-def run_rows(
-    weights: np.ndarray,
-    widths: np.ndarray,
-    tanh: bool,
-    columns: np.ndarray,
-    values: np.ndarray,
-    work: np.ndarray,
-    inputs: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for first in range(0, len(inputs), GROUP):
-        rows = min(GROUP, len(inputs) - first)
-        for row in range(rows):
-            count, given = 0, inputs[first + row]
-            for column in range(widths[0]):
-                columns[np.uint64(count)], values[np.uint64(count)] = column, given[column]
-                count += given[column] != 0
-            first_layer(weights, widths, columns, values, count, work[0, row])
-        half = later_layers(weights, widths, tanh, columns, work, rows)
-        for row in range(rows):
-            for unit in range(widths[-1]):
-                out[first + row, unit] = work[half, row, unit]
-
-
-def packed(layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """The weights as the layers read them: for each BLOCK of outputs, its biases and then each input's weights."""
-    blocks = []
-    for weight, bias in layers:
-        padded = np.zeros((1 + weight.shape[1], -(-len(bias) // BLOCK) * BLOCK), np.float32)
-        padded[0, : len(bias)], padded[1:, : len(bias)] = bias, weight.T
-        blocks += [block.ravel() for block in np.hsplit(padded, padded.shape[1] // BLOCK)]
-    return aligned(np.concatenate(blocks))
-
-
-def scratch_for(widths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Fresh `columns`, `values` and `work`, whose two halves hold a layer's inputs and outputs for a group."""
-    size = (int(widths.max()) // BLOCK + 2) * BLOCK
-    work = aligned(np.zeros(2 * GROUP * size, np.float32)).reshape(2, GROUP, size)
-    return np.empty(size, np.int32), np.empty(size, np.float32), work
-
-
-def aligned(weights: np.ndarray) -> np.ndarray:
-    """A copy that begins on a cache line, so that no vector load straddles two."""
-    room = np.empty(len(weights) + 16, np.float32)
-    start = -room.__array_interface__["data"][0] % 64 // 4
-    room[start : start + len(weights)] = weights
-    return room[start : start + len(weights)]
 
 
 @helper
@@ -193,6 +167,7 @@ def _append_input(lists: tuple[np.ndarray, np.ndarray], count: int, column: int,
 
 @helper
 def write_chances(tables: Tables, game: GameRecord, logits: np.ndarray, out: np.ndarray) -> None:
+    """The softmax of `logits`, which begin with the side to roll, into `out`, which goes by side."""
     top, total = logits[0], np.float32(0)
     for offset in range(1, tables.sides):
         top = max(top, logits[offset])
@@ -205,25 +180,42 @@ def write_chances(tables: Tables, game: GameRecord, logits: np.ndarray, out: np.
         side = side + 1 if side + 1 < tables.sides else 0
 
 
-@kernel
-def network_values(
-    weights: np.ndarray,
-    widths: np.ndarray,
-    tanh: bool,
-    columns: np.ndarray,
-    values: np.ndarray,
-    work: np.ndarray,
-    tables_array: np.ndarray,
-    games: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    tables = tables_array[0]
-    for first in range(0, len(games), GROUP):
-        rows = min(GROUP, len(games) - first)
-        for row in range(rows):
-            game = games[first + row]
-            count = list_inputs(tables, game, int64(game.player), _append_input, (columns, values))
-            first_layer(weights, widths, columns, values, count, work[0, row])
-        half = later_layers(weights, widths, tanh, columns, work, rows)
-        for row in range(rows):
-            write_chances(tables, games[first + row], work[half, row], out[first + row])
+def _summing(rows: int, lanes: int) -> Any:
+    """A function that fills `lanes` of `out`, for each of `rows`, with the biases at weights[at:] plus the input of
+    each of the first `n` of `columns` times that column's weights.
+
+    A single row's inputs are listed as `columns` are. Those of a group are whole rows, `step` apart, as `out` is.
+    """
+
+    @instructions(VOID(FLOATS, INT, INDICES, INT, FLOATS, FLOATS, INT))
+    def add_up(builder: Any, weights: Any, at: Any, columns: Any, n: Any, inputs: Any, out: Any, step: Any) -> None:
+        starts = [builder.mul(step, step.type(row)) for row in range(rows)]
+        biases = load(builder, weights, at, lanes)
+        totals = [variable(builder, biases) for _ in starts]
+        with loop(builder, n) as i:
+            column = builder.sext(item(builder, columns, i), at.type)
+            factors = weights_of(builder, weights, at, column, lanes)
+            for start, total in zip(starts, totals, strict=True):
+                value = item(builder, inputs, i if rows == 1 else builder.add(start, column))
+                multiply_add(builder, total, factors, value)
+        for start, total in zip(starts, totals, strict=True):
+            store(builder, builder.load(total), out, start)
+
+    return add_up
+
+
+_sum_row, _sum_wide, _sum_narrow = _summing(1, BLOCK), _summing(GROUP, WIDE), _summing(GROUP, NARROW)
+
+
+def weights_of(builder: Any, weights: Any, at: Any, column: Any, lanes: int) -> Any:
+    """The vector of one input's weights, in the `packed` block whose biases are at weights[at:]."""
+    return load(builder, weights, builder.add(at, builder.mul(builder.add(column, at.type(1)), at.type(BLOCK))), lanes)
+
+
+@instructions(INT(FLOATS, INT))
+def _rectify(builder: Any, array: Any, at: Any) -> Any:
+    """Apply ReLU to array[at:][:BLOCK]. Returns one bit for each number that is above zero."""
+    block = load(builder, array, at, BLOCK)
+    positive = builder.fcmp_ordered(">", block, block.type(None))
+    store(builder, builder.select(positive, block, block.type(None)), array, at)
+    return builder.bitcast(positive, ir.IntType(BLOCK))
