@@ -122,6 +122,7 @@ def _numbers(games: int | range) -> np.ndarray:
 
 def _play_out(rules: Rules, games: np.ndarray, choosers: Choosers, watch: Callable[[Rolls], object] | None) -> None:
     """Play `games` to their end: in the loop as far as it goes, then by asking the Python players, and so on."""
+
     def hand_over(log: RollLog) -> None:
         if watch and (used := log.used[0]):
             states, moves = States._around(rules, log.positions[:used]), Moves(*log.moves[:, :used])

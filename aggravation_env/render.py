@@ -69,7 +69,8 @@ def draw_svg(game: Game, last_move: Move | None = None) -> str:
     """`game` as an SVG document, with the path of `last_move` if that is given."""
     box = " ".join(f"{part:.3f}" for part in view_box(game.rules))
     placed = (
-        f'<g transform="translate({x:.3f} {y:.3f})">{_markup(shapes)}</g>' for (x, y), shapes in _pieces(game, last_move)
+        f'<g transform="translate({x:.3f} {y:.3f})">{_markup(shapes)}</g>'
+        for (x, y), shapes in _pieces(game, last_move)
     )
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}" width="420" style="background:{_PAPER}">'
@@ -193,6 +194,7 @@ class Geometry:
 
 
 geometry_of = functools.lru_cache(maxsize=32)(Geometry)
+
 
 class Shape(NamedTuple):
     """One part of a picture. `size` is a circle's radius, a line's width or a text's height."""

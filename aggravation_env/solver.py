@@ -88,13 +88,17 @@ def solve(rules: Rules, *, threads: int | None = None, progress: bool = False) -
     del both
     figures = {"positions": positions, "residual": residual, "sweeps": sweeps}
     try:
-        write_tensor_file(path, SOLUTION, {"format": FORMAT, "rules": stored_rules(rules), **figures}, {"values": values})
+        write_tensor_file(
+            path, SOLUTION, {"format": FORMAT, "rules": stored_rules(rules), **figures}, {"values": values}
+        )
     except OSError as error:
         warnings.warn(f"The solution is not cached. {error.strerror}", stacklevel=2)
     return Solution(rules, values, positions, residual, sweeps)
 
 
-NAMED["perfect"] = Named(functools.partial(solve, progress=True), lambda rules: rules.players == 2 and rules.marbles <= 2)
+NAMED["perfect"] = Named(
+    functools.partial(solve, progress=True), lambda rules: rules.players == 2 and rules.marbles <= 2
+)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """A second statement of the rules, slow and literal on purpose. It shares no code with the engine."""
 
+import functools
+
 SEATS = {
     4: {2: [0, 2], 3: [0, 1, 2], 4: [0, 1, 2, 3]},
     6: {2: [0, 3], 3: [0, 2, 4], 4: [0, 1, 3, 4], 5: [0, 1, 2, 3, 4], 6: [0, 1, 2, 3, 4, 5]},
@@ -13,6 +15,7 @@ class NaiveRules:
         self.center = self.track + 4
         self.stars = [6 + 14 * k for k in range(rules.arms)]
         self.seats = SEATS[rules.arms][rules.players]
+        self.walks = functools.cache(self.walks)
 
     def at_home(self, hole):
         return self.track <= hole <= self.track + 3

@@ -29,7 +29,7 @@ int64: Any = np.int64  # helpers take 64-bit numbers only, so each is compiled o
 uint64: Any = np.uint64  # for an index, which then needs no test for being negative
 float32: Any = np.float32
 
-_CONFIG: Any = numba.config  # type: ignore[attr-defined]
+_CONFIG: Any = numba.config
 _PROJECT_IMPORT = re.compile(r"^from (\.[\w.]*|aggravation_[\w.]+) import", re.MULTILINE)
 
 

@@ -170,14 +170,14 @@ class _ShortCompiler(_Compiler):
         super().__init__(*arguments, **options)
         self._plain_compiler = functools.partial(_Compiler, *arguments, **options)
 
-    def compile_extra(self, function: Any) -> Any:
+    def compile_extra(self, *arguments: Any, **options: Any) -> Any:
         if _ShortCompiler.has_failed:
-            return self._plain_compiler().compile_extra(function)
+            return self._plain_compiler().compile_extra(*arguments, **options)
         try:
-            return self._compile_quickly(function)
+            return self._compile_quickly(*arguments, **options)
         except Exception as error:
             _ShortCompiler.has_failed, problem = True, repr(error)
-        compiled = self.compile_extra(function)  # raises again if the fault is in the function
+        compiled = self.compile_extra(*arguments, **options)  # raises again if the fault is in our own code
         _warn(problem)
         return compiled
 

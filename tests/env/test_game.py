@@ -167,7 +167,9 @@ def test_large_observations_are_never_overwritten_while_any_part_is_held():
             held.append((part, np.array(part)))
         batch.step(batch.random_actions())
     assert all(np.array_equal(part, kept) for part, kept in held)
-    assert len(addresses) == 3 + 2
+    assert len(addresses) == 3 + 2  # memory that nothing holds is used again
+    assert observations.flags.carray
+    assert np.array_equal(pickle.loads(pickle.dumps(batch)).observe("board"), batch.states.observe("board"))
 
 
 def test_too_large_a_batch_is_refused():

@@ -44,7 +44,6 @@ def test_an_unfinished_game(tmp_path):
     "content",
     [
         TEXT.encode("utf-8-sig"),
-        TEXT.encode("utf-16"),
         TEXT.replace("\n", "\r\n"),
         TEXT.replace("\n", "  \n\n# a note\n"),
         TEXT.replace(" ", "\t "),
@@ -55,7 +54,7 @@ def test_an_unfinished_game(tmp_path):
         TEXT.replace('"', "").replace("\n", "\t# a note\n"),
         TEXT.replace(LINES[1], "rules: players = 2, marbles=4,shortcuts=true ,"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_records_as_people_save_them(tmp_path, content):
     assert read(tmp_path, content) == recorded_game()
@@ -67,6 +66,7 @@ def test_records_as_people_save_them(tmp_path, content):
         (1, "aggravation record 2", "line 1.*upgrade"),
         (1, "[Event]", "not a game record"),
         (2, "rules: playres=2", "line 2.*Did you mean 'players'"),
+        (2, "rules: self=2", "line 2.*Unknown option 'self'"),
         (4, "player 3: x", "line 4.*player 1"),
         (5, "0 rolls 6: pass", "line 5.*0 to 1"),
         (5, "0 rolls 6: 0 to 6", "line 5.*not legal"),

@@ -1,6 +1,7 @@
 import collections
 import itertools
 import math
+from unittest import mock
 from xml.etree import ElementTree
 
 import gymnasium
@@ -9,8 +10,8 @@ import pytest
 from pettingzoo.test import render_test
 from PIL import ImageColor
 
-from aggravation_env import Game, Rules, aggravation_v0
-from aggravation_env.render import COLOURS, WIDTH, draw_frame, geometry_of, view_box
+from aggravation_env import Game, Rules, aggravation_v0, draw_image
+from aggravation_env.render import COLOURS, WIDTH, geometry_of, view_box
 from support import first_legal, random_game
 
 ID = "aggravation_env:Aggravation-v1"
@@ -33,7 +34,7 @@ def test_every_marble_is_drawn_where_it_is(players):
     rules = Rules(players)
     left, top, width, _ = view_box(rules)
     for game in itertools.islice(random_game(rules, 0), 0, None, 20):
-        frame, marks = draw_frame(game), collections.Counter(str(game).partition("\n\nplayer 0")[0])
+        frame, marks = np.array(draw_image(game)), collections.Counter(str(game).partition("\n\nplayer 0")[0])
         for player, holes in enumerate(game.marbles):
             assert marks[str(player)] == 4
             for slot, hole in enumerate(holes):
@@ -42,7 +43,8 @@ def test_every_marble_is_drawn_where_it_is(players):
                 assert np.abs(pixel - np.array(ImageColor.getrgb(COLOURS[player]))).max() < 20
 
 
-def test_pettingzoos_render_test():
+def test_pettingzoos_render_test(monkeypatch):
+    monkeypatch.setattr("pygame.time.Clock", mock.Mock)  # a window would wait after each frame
     render_test(aggravation_v0.env)
 
 
@@ -60,7 +62,7 @@ def test_a_window_shows_the_frame():
     env = gymnasium.make(ID, render_mode="human")
     env.step(first_legal(env.reset(seed=0)[1]["action_mask"]))
     shown = pygame.surfarray.array3d(pygame.display.get_surface()).swapaxes(0, 1)
-    assert np.mean(shown != draw_frame(env.unwrapped.game)) < 0.01
+    assert np.mean(shown != np.array(draw_image(env.unwrapped.game))) < 0.01
     env.close()
     assert not pygame.display.get_init()
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from aggravation_agents import evaluate, evaluate_exact, load_player, solve
-from aggravation_env import Game, Rules
+from aggravation_env import Game, Rules, States
 from aggravation_env.engine.features.marble_sets import all_marble_sets, set_count, set_index
 from aggravation_env.engine.layout import GAME
 from aggravation_env.engine.tables import tables_for
@@ -32,9 +32,9 @@ def naive_solution(rules):
                 2 * count if naive.at_home(mine) else index[mine, theirs] if again else count + index[theirs, mine]
             )
         outcomes[index[a, b], roll - 1] = np.resize(found, rules.arms + 1)
-    values = np.full(count, 0.5)
+    values, outcomes = np.full(count, 0.5), outcomes.T.copy()
     for _ in range(600):
-        values = np.concatenate([values, 1 - values, [1]])[outcomes].max(axis=2).mean(axis=1)
+        values = np.concatenate([values, 1 - values, [1]])[outcomes].max(axis=0).mean(axis=0)
     return dict(zip(pairs, values, strict=True))
 
 
@@ -52,9 +52,7 @@ def test_a_naive_solver_agrees_on_every_position(options):
     rules = Rules(players=2, marbles=1, **options)
     solution, expected = solve(rules), naive_solution(rules)
     assert solution.positions == len(expected)
-    found = [
-        solution.win_chances(Game.from_position(rules, [[b], [a]], 1, 1), before_roll=True)[1] for a, b in expected
-    ]
+    found = solution.values(States.from_arrays(rules, [[[b], [a]] for a, b in expected], player=1))[:, 1]
     assert found == pytest.approx(list(expected.values()), abs=2e-6)
 
 

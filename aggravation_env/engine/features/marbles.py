@@ -117,27 +117,9 @@ def write_marbles(tables: Tables, game: GameRecord, observer: int, out: np.ndarr
 
 
 @helper
-def _write_row(row: np.ndarray, width: int, features: np.ndarray, places: np.ndarray, count: int) -> None:
-    for feature in range(width):
-        row[feature] = features[feature]
-    for listed in range(count):
-        row[width + places[listed]] += 1
-
-
-@helper
-def _write_player(into: Any, index: int, features: np.ndarray, places: np.ndarray, count: int) -> None:
-    _write_row(into[1][index * _PLAYER_ROW :], int64(PLAYER_WIDTH), features, places, count)
-
-
-@helper
-def _write_marble(into: Any, index: int, number: int, features: np.ndarray, places: np.ndarray, count: int) -> None:
-    tables, out = into
-    at = tables.players * _PLAYER_ROW + (index * tables.marbles + number) * _MARBLE_ROW
-    _write_row(out[at:], int64(MARBLE_WIDTH), features, places, count)
-
-
-@helper
-def list_marble_rows(tables: Tables, game: GameRecord, observer: int, put_player: Any, put_marble: Any, into: Any) -> None:
+def list_marble_rows(
+    tables: Tables, game: GameRecord, observer: int, put_player: Any, put_marble: Any, into: Any
+) -> None:
     """Hand over each row, for an array or straight into a network: those of a player's marbles, and then its own.
 
     The calls are `put_marble(into, index, number, features, places, count)` and `put_player(into, index, features,
@@ -159,8 +141,8 @@ def list_marble_rows(tables: Tables, game: GameRecord, observer: int, put_player
         for number in range(int64(notes.on_track[uint64(index)])):
             hole, usable = int64(notes.hole[uint64(listed)]), dice >> 8 * notes.slot[uint64(listed)] & 63
             count = _list_marble_places(tables, game, player, hole, notes, on_track)
-            row, encounters, ones = notes.marble_row, tables.encounters.ctypes, notes.ones.ctypes
-            out = row.ctypes
+            row = notes.marble_row
+            out, encounters, ones = row.ctypes, tables.encounters.ctypes, notes.ones.ctypes
             _copy_lanes(out, 0, own_row.ctypes, 0)
             _sum_lanes(out, _RISK, encounters, hole * _HOLE_STEP, notes.attackers.ctypes, ones, on_track)
             _sum_lanes(out, _RISK_FROM_BASE, encounters, hole * _HOLE_STEP, notes.starters.ctypes, ones, tables.players)
@@ -173,6 +155,26 @@ def list_marble_rows(tables: Tables, game: GameRecord, observer: int, put_player
             put_marble(into, index, number, row, notes.places, count)
             listed += 1
         put_player(into, index, own_row, notes.places, _list_player_places(tables, game, player, notes, on_track))
+
+
+@helper
+def _write_row(row: np.ndarray, width: int, features: np.ndarray, places: np.ndarray, count: int) -> None:
+    for feature in range(width):
+        row[feature] = features[feature]
+    for listed in range(count):
+        row[width + places[listed]] += 1
+
+
+@helper
+def _write_player(into: Any, index: int, features: np.ndarray, places: np.ndarray, count: int) -> None:
+    _write_row(into[1][index * _PLAYER_ROW :], int64(PLAYER_WIDTH), features, places, count)
+
+
+@helper
+def _write_marble(into: Any, index: int, number: int, features: np.ndarray, places: np.ndarray, count: int) -> None:
+    tables, out = into
+    at = tables.players * _PLAYER_ROW + (index * tables.marbles + number) * _MARBLE_ROW
+    _write_row(out[at:], int64(MARBLE_WIDTH), features, places, count)
 
 
 @helper

@@ -9,21 +9,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import binding
 
 from ..features.observations import list_value_inputs
-from ..intrinsics import FLOATS, INDICES, INT, VOID, instructions, item, load, loop, lowest_bit, multiply_add, store, variable
+from ..intrinsics import BLOCK, lowest_bit, rectify, sparse_layer
 from ..jit import helper, int64, kernel, subroutine
 from ..layout import GameRecord, Tables
 
-BLOCK = 64  # outputs summed at once; they fit in the vector registers
 GROUP = 4  # rows that pass the later layers together
 NARROW = 16
 # A whole block of sums for each row of a group fits only in the registers of AVX-512.
 WIDE = BLOCK if binding.get_host_cpu_features().get("avx512f") else NARROW
+_sum_row, _sum_wide, _sum_narrow = sparse_layer(1, BLOCK), sparse_layer(GROUP, WIDE), sparse_layer(GROUP, NARROW)
 
 
 def packed(layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
@@ -127,7 +126,7 @@ def _activate(units: np.ndarray, rows: int, width: int, tanh: bool, columns: np.
     for first in range(0, width, BLOCK):
         active = 0
         for row in range(rows):
-            active |= _rectify(units[row].ctypes, first)
+            active |= rectify(units[row].ctypes, first)
         if width - first < BLOCK:
             active &= (1 << width - first) - 1
         while active:
@@ -178,44 +177,3 @@ def write_chances(tables: Tables, game: GameRecord, logits: np.ndarray, out: np.
     for offset in range(tables.sides):
         out[side] = logits[offset] / total
         side = side + 1 if side + 1 < tables.sides else 0
-
-
-def _summing(rows: int, lanes: int) -> Any:
-    """A function that fills `lanes` of `out`, for each of `rows`, with the biases at weights[at:] plus the input of
-    each of the first `n` of `columns` times that column's weights.
-
-    A single row's inputs are listed as `columns` are. Those of a group are whole rows, `step` apart, as `out` is.
-    """
-
-    @instructions(VOID(FLOATS, INT, INDICES, INT, FLOATS, FLOATS, INT))
-    def add_up(builder: Any, weights: Any, at: Any, columns: Any, n: Any, inputs: Any, out: Any, step: Any) -> None:
-        starts = [builder.mul(step, step.type(row)) for row in range(rows)]
-        biases = load(builder, weights, at, lanes)
-        totals = [variable(builder, biases) for _ in starts]
-        with loop(builder, n) as i:
-            column = builder.sext(item(builder, columns, i), at.type)
-            factors = weights_of(builder, weights, at, column, lanes)
-            for start, total in zip(starts, totals, strict=True):
-                value = item(builder, inputs, i if rows == 1 else builder.add(start, column))
-                multiply_add(builder, total, factors, value)
-        for start, total in zip(starts, totals, strict=True):
-            store(builder, builder.load(total), out, start)
-
-    return add_up
-
-
-_sum_row, _sum_wide, _sum_narrow = _summing(1, BLOCK), _summing(GROUP, WIDE), _summing(GROUP, NARROW)
-
-
-def weights_of(builder: Any, weights: Any, at: Any, column: Any, lanes: int) -> Any:
-    """The vector of one input's weights, in the `packed` block whose biases are at weights[at:]."""
-    return load(builder, weights, builder.add(at, builder.mul(builder.add(column, at.type(1)), at.type(BLOCK))), lanes)
-
-
-@instructions(INT(FLOATS, INT))
-def _rectify(builder: Any, array: Any, at: Any) -> Any:
-    """Apply ReLU to array[at:][:BLOCK]. Returns one bit for each number that is above zero."""
-    block = load(builder, array, at, BLOCK)
-    positive = builder.fcmp_ordered(">", block, block.type(None))
-    store(builder, builder.select(positive, block, block.type(None)), array, at)
-    return builder.bitcast(positive, ir.IntType(BLOCK))

@@ -9,15 +9,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 
 from ...formats.checkpoint import LEAK
 from ..features.marbles import MARBLE_WIDTH, PLAYER_PLACES, PLAYER_WIDTH, list_marble_rows
-from ..intrinsics import FLOATS, INT, VOID, copying, instructions, item, load, loop, multiply_add, row_sum, spread, store, variable
+from ..intrinsics import BLOCK, copying, dense_layer, row_sum
 from ..jit import float32, helper, int64, kernel, subroutine, uint64
 from ..layout import MAX_MARBLES, MAX_PLAYERS
-from .layers import BLOCK, GROUP, NARROW, WIDE, aligned, first_layer, packed, weights_of, write_chances
+from .layers import GROUP, NARROW, WIDE, aligned, first_layer, packed, write_chances
 
 _HALF = max(NARROW, WIDE // 2)
 _ROWS = 24  # players at once: few enough for the fastest cache
@@ -25,6 +24,7 @@ _ROWS = 24  # players at once: few enough for the fastest cache
 _MARBLE, _MARBLE_PLACES, _PLAYER, _PLAYER_PLACES, _SUMMARY, _FIRST_CONTEXT = range(6)
 _INPUTS, _OUTPUTS, _START = range(3)  # the columns of `shapes`
 _copy_run, _sum_rows_run, _sum_rows_block = copying(NARROW), row_sum(NARROW), row_sum(BLOCK)
+_dense_wide, _dense_half, _dense_narrow = (dense_layer(GROUP, lanes) for lanes in (WIDE, _HALF, NARROW))
 
 
 def packed_pooled(layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
@@ -155,34 +155,3 @@ def _gather_context(units: np.ndarray, inputs: np.ndarray, width: int, first: in
             _copy_run(row, 2 * width + at, units.ctypes, (first + following) * step + at)
         for at in range(0, width, NARROW):
             _copy_run(row, 3 * width + at, units.ctypes, (first + previous) * step + at)
-
-
-def _dense(lanes: int) -> Any:
-    """A function that runs `lanes` outputs of a layer with `n` inputs, for a GROUP of rows.
-
-    The rows of the inputs `x` are `x_step` apart, and those of the outputs `y` are `y_step` apart. The sums begin from
-    what is in `y` if they are `begun`, and else from the biases at weights[at:]. Negative ones are scaled by `slope`.
-    """
-
-    @instructions(VOID(FLOATS, INT, INT, FLOATS, INT, FLOATS, INT, numba.boolean, numba.float32))
-    def dense(
-        builder: Any, weights: Any, at: Any, n: Any, x: Any, x_step: Any, y: Any, y_step: Any, begun: Any, slope: Any
-    ) -> None:
-        zero, biases = at.type(0), builder.gep(weights, [at])
-        rows = [builder.gep(y, [builder.mul(y_step, at.type(row))]) for row in range(GROUP)]
-        totals = [variable(builder, load(builder, builder.select(begun, row, biases), zero, lanes)) for row in rows]
-        with loop(builder, n) as i:
-            factors = weights_of(builder, weights, at, i, lanes)
-            for row, total in enumerate(totals):
-                value = item(builder, x, builder.add(builder.mul(x_step, at.type(row)), i))
-                multiply_add(builder, total, factors, value)
-        slopes = spread(builder, slope, lanes)
-        for row, total in zip(rows, totals, strict=True):
-            sums = builder.load(total)
-            leaked = builder.fmul(sums, slopes)
-            store(builder, builder.select(builder.fcmp_ordered(">", sums, leaked), sums, leaked), row, zero)
-
-    return dense
-
-
-_dense_wide, _dense_half, _dense_narrow = map(_dense, (WIDE, _HALF, NARROW))

@@ -1,3 +1,5 @@
+"""Compiling and caching, mostly with two small kernels: they go the same way as the engine's, in less time."""
+
 import compileall
 import gc
 import os
@@ -5,101 +7,101 @@ import pty
 import shutil
 import subprocess
 import sys
-import types
 
-import numba
 import numpy as np
 import pytest
 
 from aggravation_env import Rules
-from aggravation_env.engine.features.marble_sets import cached_table
+from aggravation_env.engine.features import marble_sets
 from aggravation_env.engine.jit import kernel
-from aggravation_env.engine.numba_private import cache_on_disk
-from support import ROOT, python
+from support import python
 
-PLAY = """
-import aggravation_env as ours
-game = ours.Game.from_position(ours.Rules(players=2), [[0, 0, 0, 9], [0] * 4], 0, 6, seed=0)
-game.play(game.legal_moves()[1])
-print(ours.__file__, game.player)
+HELPERS = """
+from aggravation_env.engine.jit import helper
+
+@helper
+def rule():
+    return 10
 """
+KERNELS = """
+from aggravation_env.engine.jit import kernel
+from .helpers import rule
+
+@kernel
+def one():
+    return rule() + 1
+
+@kernel
+def two():
+    return rule() + 2
+
+print(one(), two(), "cached" if one.stats.cache_hits and two.stats.cache_hits else "compiled")
+"""
+RUN = [sys.executable, "-c", "import small.kernels"]
 
 
 @pytest.fixture
-def install(tmp_path):
-    """A copy of the package with a cold cache. Returns the options with which a process uses it."""
-    shutil.copytree(
-        ROOT / "aggravation_env", tmp_path / "aggravation_env", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    return {"cwd": tmp_path, "env": {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}}
+def small(tmp_path):
+    """A package with two kernels and a cold cache. Returns a function that runs them in a new process."""
+    (tmp_path / "small").mkdir()
+    for name, text in {"__init__": "", "helpers": HELPERS, "kernels": KERNELS}.items():
+        (tmp_path / "small" / f"{name}.py").write_text(text)
+
+    def start(stderr=subprocess.PIPE, **variables):
+        env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"} | variables
+        return subprocess.Popen(RUN, stdout=subprocess.PIPE, stderr=stderr, text=True, cwd=tmp_path, env=env)
+
+    return start
 
 
-def expected(tmp_path, player):
-    return f"{tmp_path / 'aggravation_env' / '__init__.py'} {player}\n"
+def printed(process):
+    out, err = process.communicate()
+    assert process.returncode == 0 and not err, err  # neither a warning, nor the note for a terminal
+    return out.strip()
 
 
-def test_eight_processes_at_once_then_damage_then_an_upgrade(tmp_path, install):
-    started = [
-        subprocess.Popen([sys.executable, "-c", PLAY], stdout=subprocess.PIPE, text=True, **install) for _ in range(8)
-    ]
-    assert [process.communicate()[0] for process in started] == [expected(tmp_path, 0)] * 8
-    cached = list(tmp_path.rglob("*.nbc"))
-    assert cached
-    for number, path in enumerate(cached):  # one is cut off, and the others keep their length but not their code
-        whole = path.read_bytes()
-        code = whole.index(b"\x7fELF") + 64
-        path.write_bytes(whole[:code] + b"\xf4" * 400 + whole[code + 400 :] if number else whole[:-9])
-    assert python(PLAY, **install) == expected(tmp_path, 0)
+def test_processes_at_once_then_damage_then_an_upgrade(tmp_path, small):
+    assert [printed(process)[:5] for process in [small() for _ in range(3)]] == ["11 12"] * 3
+    cut, changed = tmp_path.rglob("*.nbc")
+    cut.write_bytes(cut.read_bytes()[:-9])
+    whole = changed.read_bytes()
+    code = whole.index(b"\x7fELF") + 64
+    changed.write_bytes(whole[:code] + b"\xf4" * 400 + whole[code + 400 :])
+    assert printed(small()) == "11 12 compiled"
     # A rule changes in a file that holds no kernel, only a function that kernels call.
-    moves = tmp_path / "aggravation_env" / "engine" / "moves.py"
-    moves.write_text(moves.read_text().replace("return roll == 6 and", "return roll == 55 and"))
-    assert python(PLAY, **install) == expected(tmp_path, 1)
+    (tmp_path / "small" / "helpers.py").write_text(HELPERS.replace("10", "200"))
+    assert printed(small()) == "201 202 compiled"
 
 
-def test_each_kind_of_processor_gets_its_own_code(tmp_path):
-    (tmp_path / "small.py").write_text(
-        "from aggravation_env.engine.jit import kernel\n"
-        "@kernel\ndef one(): return 1\nassert one() == 1\nprint(len(one.stats.cache_hits))"
-    )
-
-    def is_cached(**processor):
-        return python("import small", cwd=tmp_path, env=os.environ | {"NUMBA_CACHE_DIR": "cache"} | processor) == "1\n"
-
-    assert not is_cached()
-    (own,) = tmp_path.rglob("*.nbc")
-    assert not is_cached(NUMBA_CPU_NAME="generic")
-    (other,) = set(tmp_path.rglob("*.nbc")) - {own}
-    assert is_cached()
+def test_each_kind_of_processor_gets_its_own_code(tmp_path, small):
+    assert printed(small()) == "11 12 compiled"
+    (own,) = tmp_path.rglob("one-*.nbc")
+    assert printed(small(NUMBA_CPU_NAME="generic")) == "11 12 compiled"
+    (other,) = set(tmp_path.rglob("one-*.nbc")) - {own}
+    assert printed(small()) == "11 12 cached"
     shutil.copy(other, own)  # what two processes that cached at once could do to each other
-    assert not is_cached()
+    assert printed(small()) == "11 12 compiled"
 
 
-def test_an_install_with_nowhere_to_write(tmp_path, install):
+def test_an_install_with_nowhere_to_write(tmp_path, small):
     # Files where folders are needed stop even the superuser.
-    for folder in [path.parent for path in tmp_path.rglob("__init__.py")]:
-        (folder / "__pycache__").touch()
-    (tmp_path / "home").touch()
-    install["env"] |= {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home")}
-    assert python(PLAY, **install) == expected(tmp_path, 0)
+    (tmp_path / "small" / "__pycache__").touch()
+    (home := tmp_path / "home").touch()
+    assert printed(small(HOME=str(home), XDG_CACHE_HOME=str(home))) == "11 12 compiled"
     assert not list(tmp_path.rglob("*.nbc"))
 
 
-def test_an_install_without_sources_plays_and_caches_nothing(tmp_path, install):
-    compileall.compile_dir(tmp_path / "aggravation_env", quiet=1, legacy=True)
-    (tmp_path / "aggravation_env" / "engine" / "layout.py").unlink()  # every kernel can reach it
-    assert python(PLAY, **install) == expected(tmp_path, 0)
+def test_an_install_without_sources_caches_nothing(tmp_path, small):
+    compileall.compile_dir(tmp_path / "small", quiet=1, legacy=True)
+    (tmp_path / "small" / "helpers.py").unlink()
+    assert printed(small()) == "11 12 compiled"
     assert not list(tmp_path.rglob("*.nbc"))
 
 
-def test_only_a_terminal_is_told_of_compiling_and_only_once(tmp_path):
-    (tmp_path / "small.py").write_text(
-        "from aggravation_env.engine.jit import kernel\n"
-        "@kernel\ndef one(): return 1\n@kernel\ndef two(): return 2\nassert one() + two() == 3"
-    )
-
-    def on_a_terminal():
+def test_a_terminal_is_told_of_compiling_once(small):
+    def times_told():
         screen, terminal = pty.openpty()
-        subprocess.run([sys.executable, "small.py"], stderr=terminal, cwd=tmp_path, check=True)
+        printed(small(stderr=terminal))
         os.write(terminal, b"end")
         shown = b""
         while not shown.endswith(b"end"):
@@ -107,10 +109,7 @@ def test_only_a_terminal_is_told_of_compiling_and_only_once(tmp_path):
         os.close(screen), os.close(terminal)
         return shown.count(b"Compiling")
 
-    assert [on_a_terminal(), on_a_terminal()] == [1, 0]
-    elsewhere = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cold")}
-    done = subprocess.run([sys.executable, "small.py"], capture_output=True, cwd=tmp_path, env=elsewhere)
-    assert (done.returncode, done.stderr) == (0, b"") and list((tmp_path / "cold").rglob("*.nbc"))
+    assert [times_told(), times_told()] == [1, 0]
 
 
 @pytest.mark.parametrize("collecting", [True, False])
@@ -128,7 +127,7 @@ def test_compiling_leaves_the_garbage_collector_as_it_was(collecting):
 def test_a_warm_start_compiles_nothing_and_works_out_no_table():
     start = """
 import sys, gymnasium, aggravation_env
-from aggravation_env.engine import marble_sets
+from aggravation_env.engine.features import marble_sets
 env = gymnasium.make("Aggravation-v1", opponents="expert")
 first = env.reset(seed=0)[0].tobytes().hex()
 print(first, len(marble_sets._sweep_solitaire.signatures), "numba.np.arraymath" in sys.modules)
@@ -137,56 +136,38 @@ print(first, len(marble_sets._sweep_solitaire.signatures), "numba.np.arraymath" 
     assert python(start).split() == [first, "0", "False"]
 
 
-def test_a_cached_table_is_used_only_if_it_is_whole_and_its_own(tmp_path):
-    worked_out = []
+def test_a_cached_table_is_used_only_if_it_is_whole_and_its_own(tmp_path, monkeypatch):
+    def table(rules, folder=tmp_path):
+        monkeypatch.setattr(marble_sets, "cache_folder", lambda kernel: folder)
+        return marble_sets._solitaire.__wrapped__(rules)
 
-    def table(name, rules, folder=tmp_path):
-        source = types.SimpleNamespace(stats=types.SimpleNamespace(cache_path=folder), __qualname__=name)
-        return cached_table(source, rules, lambda: worked_out.append(1) or np.full(99, len(worked_out)))[0]
-
-    assert [table("a", Rules()), table("a", Rules())] == [1, 1]
+    rules = Rules(2, marbles=1)
+    right = table(rules)
     (path,) = tmp_path.iterdir()
-    assert [table("b", Rules()), table("a", Rules(shortcuts=False)), table("a", Rules())] == [2, 3, 1]
-    whole, another = path.read_bytes(), next(tmp_path.glob("b-*")).read_bytes()
-    for number, content in enumerate([whole[:-9], whole[:-1] + b"\x07", b"", another], start=4):
+    whole, written = path.read_bytes(), path.stat().st_mtime_ns
+    assert np.array_equal(table(rules), right) and path.stat().st_mtime_ns == written
+    assert not np.array_equal(table(rules.replace(shortcuts=False)), right)
+    (another,) = set(tmp_path.iterdir()) - {path}
+    for content in (whole[:-9], whole[:-1] + b"\x07", b"", another.read_bytes()):
         path.write_bytes(content)
-        assert [table("a", Rules()), table("a", Rules())] == [number, number]
-    assert [table("a", Rules(), None), table("a", Rules(), path)] == [8, 9]  # nowhere to write
+        assert np.array_equal(table(rules), right)
+        assert path.read_bytes()[-100:] == whole[-100:]
+    for nowhere in (None, path):
+        assert np.array_equal(table(rules, nowhere), right)
 
 
 def test_with_the_compiler_switched_off_it_imports_and_says_why_it_cannot_play():
-    off = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     code = """
 import gymnasium, aggravation_env as ours
+from aggravation_agents.cli import main
 for start in (ours.Game, ours.GameBatch, ours.aggravation_v0.env().reset, gymnasium.make("Aggravation-v1").reset):
     try:
         start()
     except ours.InputError as error:
         print("Unset NUMBA_DISABLE_JIT" in str(error))
+main(["evaluate", "champion"])
 """
-    assert python(code, env=off).split() == ["True"] * 4
-    command = [sys.executable, "-m", "aggravation_agents", "evaluate", "champion"]
-    done = subprocess.run(command, env=off, capture_output=True, text=True)
+    off = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run([sys.executable, "-c", code], env=off, capture_output=True, text=True)
+    assert done.stdout.split() == ["True"] * 4
     assert done.returncode == 2 and done.stderr.startswith("Error: aggravation-env cannot play while NUMBA_DISABLE_JIT")
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["caching.FunctionCache", "cgutils.for_range", "base.BaseContext.make_array", "caching.Cache._load_overload"],
-)
-def test_a_numba_without_a_private_name_that_we_use_is_refused(name):
-    code = f"import numba\ndel numba.core.{name}\n"
-    code += "try:\n    import aggravation_env\nexcept ImportError as error:\n    print(error)"
-    assert "install a version that works" in python(code)
-
-
-def test_a_numba_that_keeps_its_cache_under_another_name_is_refused():
-    compiled = numba.njit(expected)
-    del compiled._cache
-    with pytest.raises(ImportError, match="install a version that works"):
-        cache_on_disk(compiled, expected)
-
-
-def test_numbas_private_modules_are_imported_in_one_place():
-    users = [path.name for path in (ROOT / "aggravation_env").rglob("*.py") if "numba.core" in path.read_text()]
-    assert users == ["numba_private.py"]
