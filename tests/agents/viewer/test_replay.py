@@ -190,6 +190,29 @@ def test_judges_of_other_kinds(cli, tmp_path, write_module):
     assert cli("play", "--judge", POLICY, "--sample").refused("--sample cannot apply")
 
 
+def test_both_commands_pass_on_how_to_load_a_player(cli, tmp_path, write_module, monkeypatch):
+    write_module(
+        "two_ways",
+        """
+        import numpy as np
+
+        class Agent:
+            def choose(self, game):
+                raise NotImplementedError
+
+            def action_values(self, states):
+                return np.full((len(states), 20), 7.0)
+        """,
+    )
+    recorded_game().save(tmp_path / "game.txt")
+    told = "--judge", "two_ways:Agent", "--method", "action_values"
+    assert cli("replay", "game.txt", *told, "--json").json()["columns"][0]["kind"] == "score"
+    monkeypatch.setattr("sys.stdin", Keyboard("1\n" * 10))
+    assert cli("play", "--players", 2, "--seed", 0, "--opponents", "two_ways:Agent", *told).code == 0
+    for command in ["play"], ["replay", "game.txt"]:
+        assert cli(*command, "--judge", "race", "--output", "logits").refused("--output", "cannot apply")
+
+
 def test_a_file_with_the_champions_name_is_told_from_it(cli, tmp_path):
     shutil.copy(DATA / "formats" / "pooled-2.safetensors", tmp_path / "champion-v2")
     recorded_game(Rules(marbles=2)).save(tmp_path / "game.txt")
