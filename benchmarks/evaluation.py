@@ -1,6 +1,6 @@
 """What an evaluation costs, beside an earlier commit, on one core.
 
-Usage: python benchmarks/evaluation.py [COMMIT]. By default the first release, ad8430a. It takes about five minutes.
+Usage: python benchmarks/evaluation.py [COMMIT]. By default the release aa9ba40. It takes about five minutes.
 The earlier commit trains the checkpoint that both evaluate, and the two versions take turns.
 """
 
@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 
-from open_core import checked_out, ratio
+from timing import ratio, two_versions
 
 ROUNDS, GAMES, HALF_WIDTH = 15, 5760, 0.005
 
@@ -35,9 +35,8 @@ def ask(worker, seed):
 if __name__ == "__main__" and sys.argv[1:] == ["--serve"]:
     serve()
 elif __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as earlier, tempfile.TemporaryDirectory() as folder:
-        versions = checked_out(sys.argv[1] if sys.argv[1:] else "ad8430a", earlier), None
-        train = [sys.executable, "-m", "aggravation_agents", "train", f"{earlier}/configs/quick.toml", "--out", "run"]
+    with two_versions() as (versions, configs), tempfile.TemporaryDirectory() as folder:
+        train = [sys.executable, "-m", "aggravation_agents", "train", configs / "quick.toml", "--out", "run"]
         subprocess.run(train, cwd=folder, env=versions[0], check=True, capture_output=True)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": folder}
         workers = [subprocess.Popen([sys.executable, __file__, "--serve"], env=env, **pipes) for env in versions]

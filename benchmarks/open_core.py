@@ -1,25 +1,21 @@
 """What users can do with public names, beside an earlier commit in the same run, on one thread.
 
-Usage: python benchmarks/open_core.py [COMMIT]. By default the first release, ad8430a.
+Usage: python benchmarks/open_core.py [COMMIT]. By default the release aa9ba40.
 Each version runs in a process of its own, and the two take turns.
 """
 
 import os
-import statistics
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
-import aggravation_env as ours
 from aggravation_agents import evaluate
-from aggravation_env import Game, Rules, aggravation_v0, make_player
-from timing import ROUNDS, rate, summary
-from workloads import FOUR, aec_steps, batch_steps, gymnasium_steps, mixed_batch, moves_to_try, one_game, single_steps
+from aggravation_env import Rules, States, aggravation_v0, make_player
+from timing import ROUNDS, rate, ratio, summary, two_versions
+from workloads import aec_steps, batch_steps, gymnasium_steps, mixed_batch, moves_to_try, one_game, single_steps
 
-HAS_STATES = hasattr(ours, "States")
 BUILT_IN_SEARCH, USERS_SEARCH = "built-in search to depth 3, positions", "a user's search, positions"
 
 
@@ -37,36 +33,18 @@ def batched_expectimax(values, states, depth):
 
 def searches():
     games = list(map(mixed_batch(8).game, range(8)))
-    champion, deep = make_player("champion"), make_player("champion@3")
-    yield BUILT_IN_SEARCH, lambda: len([deep.win_chances(g, before_roll=True) for g in games])
-    if HAS_STATES:
-        each = list(ours.States.of(games))
-        assert np.allclose(batched_expectimax(champion.values, each[0], 3), deep.values(each[0]), atol=1e-5)
-        yield USERS_SEARCH, lambda: len([batched_expectimax(champion.values, one, 3) for one in each])
+    champion, deep, each = make_player("champion"), make_player("champion@3"), list(States.of(games))
+    assert np.allclose(batched_expectimax(champion.values, each[0], 3), deep.values(each[0]), atol=1e-5)
+    return {
+        BUILT_IN_SEARCH: lambda: len([deep.win_chances(game, before_roll=True) for game in games]),
+        USERS_SEARCH: lambda: len([batched_expectimax(champion.values, one, 3) for one in each]),
+    }
 
 
 def decisions(players):
     rules = Rules(players)
-    batch, champion = mixed_batch(4096, rules, skip_forced=True), make_player("champion", rules)
-    if HAS_STATES:
-        states = batch.states
-        return lambda: len(champion.act(states))
-    return lambda: len(champion._act(batch._games))  # the first release had no public way
-
-
-def nodes():
-    edges = moves_to_try()
-
-    def by_from_position(game, move, roll):
-        after = game.copy(0)
-        after.play(move)
-        return Game.from_position(FOUR, after.marbles, after.player, roll, 0)
-
-    def by_child(game, move, roll):
-        return game.child(move, roll)
-
-    make = by_child if HAS_STATES else by_from_position
-    return lambda: len([make(game, move, 3) for game, move in edges])
+    states, champion = mixed_batch(4096, rules, skip_forced=True).states, make_player("champion", rules)
+    return lambda: len(champion.act(states))
 
 
 def matches(player, opponent, games):
@@ -74,14 +52,13 @@ def matches(player, opponent, games):
 
 
 def contestants():
-    found = dict(searches())
-    if HAS_STATES:
-        states = mixed_batch(4096).states
-        found["successors of 4,096 states, children"] = lambda: len(states.successors()[0])
+    states, edges = mixed_batch(4096).states, moves_to_try()
     policy = Path(__file__).parent.parent / "tests/data/formats/run-1"
-    return found | {
+    return {
+        **searches(),
+        "successors of 4,096 states, children": lambda: len(states.successors()[0]),
         **{f"champion on 4,096 states of {players} players, decisions": decisions(players) for players in (2, 4, 6)},
-        "search nodes, by Game.child or else from_position": nodes(),
+        "Game.child, nodes": lambda: len([game.child(move, 3) for game, move in edges]),
         'Game, "board", steps': one_game,
         'GameBatch of 1,024, "board", steps': batch_steps(1024, "board"),
         'GameBatch of 1,024, "moves", steps': batch_steps(1024, "moves"),
@@ -104,21 +81,7 @@ def serve():
         work()  # compile and warm up
     print(*found, sep="\t", flush=True)
     for name in map(str.strip, sys.stdin):
-        print(rate(found[name]) if name in found else "", flush=True)
-
-
-def checked_out(commit, folder):
-    """The environment in which Python imports that commit."""
-    root = Path(__file__).parent.parent
-    archive = subprocess.run(["git", "archive", commit], cwd=root, check=True, capture_output=True).stdout
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    Path(folder, "agents").rename(Path(folder, "aggravation_agents"))
-    return {**os.environ, "PYTHONPATH": folder}
-
-
-def ratio(rates, others):
-    """Taken round by round, since the machine's speed changes more between rounds than within one."""
-    return f"{statistics.median(one / other for one, other in zip(rates, others, strict=True)):.2f}"
+        print(rate(found[name]), flush=True)
 
 
 def compare(environments):
@@ -130,12 +93,12 @@ def compare(environments):
         for name in names:
             for worker, rates in zip(workers, found[name], strict=True):
                 print(name, file=worker.stdin)
-                rates.extend(map(float, worker.stdout.readline().split()))
+                rates.append(float(worker.stdout.readline()))
     for worker in workers:
         worker.communicate()
     print("| each second | then | now | ratio |")
     for name, (then, now) in found.items():
-        print(f"| {name} | {summary(then) if then else ''} | {summary(now)} | {ratio(now, then) if then else ''} |")
+        print(f"| {name} | {summary(then)} | {summary(now)} | {ratio(now, then)} |")
     slower = ratio(found[BUILT_IN_SEARCH][1], found[USERS_SEARCH][1])
     print(f"| a user's search, times the built-in one's time | | {slower} | |", flush=True)
 
@@ -144,6 +107,5 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["--serve"]:
         serve()
     else:
-        with tempfile.TemporaryDirectory() as folder:
-            environments = checked_out(sys.argv[1] if sys.argv[1:] else "ad8430a", folder), dict(os.environ)
-            compare(environments)
+        with two_versions() as (versions, _):
+            compare(versions)

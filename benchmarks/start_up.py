@@ -1,16 +1,15 @@
 """The seconds that a new process takes to import the package and take a first step, beside an earlier commit.
 
-Usage: python benchmarks/start_up.py [COMMIT]. By default the first release, ad8430a. The two versions take turns.
+Usage: python benchmarks/start_up.py [COMMIT]. By default the release aa9ba40. The two versions take turns.
 """
 
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 
-from open_core import checked_out, ratio
+from timing import ratio, two_versions
 
 ROUNDS, WARM_STARTS = 3, 3
 _AEC_STEP = "env.step(env.last()[0]['action_mask'].argmax())"
@@ -30,8 +29,7 @@ def seconds(name, environment, cache):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as earlier:
-        versions = checked_out(sys.argv[1] if sys.argv[1:] else "ad8430a", earlier), dict(os.environ)
+    with two_versions() as (versions, _):
         print("| | then | now | ratio |")
         for name in STARTS:
             times = {"cold": [], "warm": []}

@@ -28,7 +28,7 @@ from aggravation_env import TASK_IDS, get_task
 from aggravation_env.util.files import write_atomically
 
 ROOT = Path(__file__).parent.parent
-SCORES = ROOT / "agents" / "benchmarking" / "data" / "baselines.csv"
+SCORES = ROOT / "agents" / "evaluation" / "data" / "baselines.csv"
 CURVES, PICTURE = ROOT / "docs" / "benchmark-curves.csv", ROOT / "docs" / "images" / "benchmark.png"
 SEEDS, POINTS, CURVE_GAMES = range(5), 8, 1920
 

@@ -1,21 +1,18 @@
 """The speed of training beside an earlier commit, in the same run, on both cores.
 
-Usage: python benchmarks/training.py [COMMIT]. By default the first release, ad8430a. It takes about twenty
+Usage: python benchmarks/training.py [COMMIT]. By default the release aa9ba40. It takes about twenty
 minutes. The two versions take turns. Rates come from `metrics.csv`, between the first checkpoint and the last.
 """
 
 import csv
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from open_core import checked_out, ratio
-
-from timing import summary
+from timing import ratio, summary, two_versions
 
 ROUNDS = 3
 BRIEF = ["evaluation.checkpoints=1", "evaluation.games=4", "evaluation.final_games=4"]
@@ -44,11 +41,10 @@ def steps_a_second(environment, config, *settings):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as earlier:
-        versions = checked_out(sys.argv[1] if sys.argv[1:] else "ad8430a", earlier), dict(os.environ)
+    with two_versions() as (versions, configs):
         print("| | then | now | ratio |")
         for name, (config, *settings) in RATES.items():
-            path = f"{earlier}/configs/{config}.toml"
+            path = configs / f"{config}.toml"
             for version in versions:
                 train(version, path, *BRIEF, "steps=1")  # compile
             rounds = [[steps_a_second(version, path, *settings) for version in versions] for _ in range(ROUNDS)]

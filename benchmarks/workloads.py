@@ -13,7 +13,7 @@ def mixed_batch(size, rules=FOUR, **options):
     """Games in all their stages."""
     try:
         batch = GameBatch(rules, size, range(size), **options)
-    except ValueError:  # the same games under an earlier commit, which takes no list
+    except ValueError:  # the release aa9ba40 takes no list, and gives the same games for the seed 0
         batch = GameBatch(rules, size, 0, **options)
     for _ in range(300):
         batch.step(batch.random_actions())

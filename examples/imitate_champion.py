@@ -75,7 +75,8 @@ def train(moves):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    student = train(int(sys.argv[1]) if sys.argv[1:] else 1_000_000)
+    # A module could also be played through its `forward`, so say which method it is.
+    student = load_player(train(int(sys.argv[1]) if sys.argv[1:] else 1_000_000), RULES, method="act")
     result = evaluate(student, "expert", RULES, games=2000, seed=EVALUATION_SEED, luck=None, threads=1)
     low, high = result.interval
     print(f"Against expert: {result.games:,} games, {result.win_rate:.1%} ({low:.1%} to {high:.1%})")
