@@ -35,7 +35,7 @@ from .results import MatchResult, Tally, over_seeds
 from .scoring import Chunk, Match, chunks, lineup_of, luck_judge, play_chunk
 
 _SCORED = 32  # positions, in which no two networks agree by chance
-_ROUNDING = 1e-5  # of the largest score: onnxruntime and torch differ by less
+_ROUNDING = 1e-4  # of a score: onnxruntime and torch differ by less
 
 
 def _is_sweep(player: LoadedPlayer) -> bool:
@@ -88,12 +88,20 @@ def _require_no_copies(seeds: Sequence[LoadedPlayer]) -> None:
         if one is None or other is None:
             agree = moves[first] is not None and moves[first] == moves[second]
         else:
-            agree = np.abs(one - other).max() <= _ROUNDING * np.abs(one).max()
+            agree = _equal_but_for_rounding(one, other)
         if agree and not _are_files_of_one_run(seeds[first], seeds[second]):
             raise InputError(
                 f"Number {second + 1}, {seeds[second].name}, is a copy of number {first + 1}, {seeds[first].name}. "
                 "One player that is given twice still counts as one seed. Give each player once."
             )
+
+
+def _equal_but_for_rounding(one: np.ndarray, other: np.ndarray) -> bool:
+    """Each score has a tolerance of its own, so that one of -1e9 cannot hide how the others differ."""
+    sizes = np.abs(one[one != 0])
+    # A score that happens to lie next to zero is rounded as coarsely as the player's other small ones.
+    small = np.quantile(sizes, 0.05, method="lower") if sizes.size else 0
+    return np.allclose(one, other, rtol=_ROUNDING, atol=_ROUNDING * small)
 
 
 def _scores(player: LoadedPlayer) -> np.ndarray | None:

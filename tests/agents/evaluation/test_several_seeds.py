@@ -73,6 +73,17 @@ def test_copies_are_refused_whatever_holds_them(cli, seeds):
                 score([one, seeds / "seed-2", other])
 
 
+@pytest.mark.parametrize("penalty", [-1e9, 1e9])
+def test_players_that_share_a_huge_score_are_no_copies(penalty):
+    def linear(seed):
+        weights = np.random.default_rng(seed).normal(size=(455, 20))
+        return lambda x, m: x @ weights + penalty * (np.arange(20) % 5 == 0) * (m.sum(1, keepdims=True) > 1)
+
+    assert evaluate([linear(0), linear(1)], "racer", TWO, 8, luck=None).no_mean is None
+    with pytest.raises(InputError, match="is a copy"):
+        evaluate([linear(0), linear(0)], "racer", TWO, 8, luck=None)
+
+
 def test_players_that_cannot_be_told_apart_by_one_marble_are_still_seeds():
     rules = Rules(players=2, marbles=1, shortcuts=False)
     result = evaluate([lambda x, masks: first_legal(masks) for _ in range(2)], "racer", rules, 8)
