@@ -10,6 +10,8 @@ from aggravation_env.util.checks import whole_number
 
 
 class Purpose(enum.IntEnum):
+    """What a seed is for. Seeded results rest on these numbers."""
+
     EVALUATION = 0
     TRAINING = 1
     LEARNING = 2
@@ -22,5 +24,6 @@ class Purpose(enum.IntEnum):
 
 
 def derive_seed(seed: int, purpose: Purpose, *more: int) -> int:
+    """A seed of 63 bits for one purpose. `more` tells apart several uses, such as the matches of a tournament."""
     sequence = np.random.SeedSequence(whole_number("seed", seed, 0), spawn_key=(int(purpose), *more))
     return int(sequence.generate_state(1, np.uint64)[0]) >> 1

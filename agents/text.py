@@ -1,7 +1,4 @@
-"""Players as text: several in one flag or config value, and a name that is safe to print.
-
-Tables as CSV.
-"""
+"""Text that comes from users or goes to them: lists of players, names that are safe to print, and CSV."""
 
 from __future__ import annotations
 
@@ -11,9 +8,23 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+_FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # spreadsheets in East Asia take the full-width ones too
+
+
+def split_players(text: str, separator: str) -> list[str]:
+    """The players in "expert,racer" or "expert+racer". A path that exists is left whole."""
+    return [text] if _exists(text) else [part.strip() for part in text.split(separator)]
+
+
+def split_weight(text: str) -> tuple[str, str | None]:
+    """The player and the weight in "expert=3". The weight is None if there is none."""
+    player, _, weight = text.rpartition("=")
+    has_weight = player and weight.strip().removeprefix("-").replace(".", "", 1).isdecimal() and not _exists(text)
+    return (player.strip(), weight) if has_weight else (text, None)
+
 
 def _exists(text: str) -> bool:
-    return os.path.exists(os.path.expanduser(text))  # not the game's own, since help must not wait for its import
+    return os.path.exists(os.path.expanduser(text))  # `--help` must not import the game for its `path_exists`
 
 
 def printable(text: str) -> str:
@@ -21,28 +32,14 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def split_players(text: str, separator: str) -> list[str]:
-    """A path that exists is left whole."""
-    return [text] if _exists(text) else [part.strip() for part in text.split(separator)]
-
-
-def split_weight(text: str) -> tuple[str, str | None]:
-    """The player and the weight in "expert=3", or no weight."""
-    player, _, weight = text.rpartition("=")
-    has_weight = player and weight.strip().removeprefix("-").replace(".", "", 1).isdecimal() and not _exists(text)
-    return (player.strip(), weight) if has_weight else (text, None)
-
-
-_FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # spreadsheets in East Asia take the full-width ones too
-
-
 def to_csv(rows: Sequence[Mapping[str, Any]]) -> str:
+    """A table with a column for each key that any row has."""
     columns = list(dict.fromkeys(column for row in rows for column in row))
     return _line(columns) + "".join(_line([row.get(column) for column in columns]) for row in rows)
 
 
 def _line(cells: list[Any]) -> str:
-    """`csv` quotes only the line breaks that its own lines end with. By default that is both kinds."""
+    # With lineterminator="\n", `csv` would not quote a carriage return in a cell.
     csv.writer(text := io.StringIO()).writerow(map(_as_text, cells))
     return text.getvalue().removesuffix("\r\n") + "\n"
 

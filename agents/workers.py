@@ -1,13 +1,11 @@
-"""Run tasks on threads or on Ray. Results come in the order of the tasks, wherever they ran.
-
-Tasks on Ray. What they share travels through Ray's object store, so workers need no common disk.
-"""
+"""Run tasks on threads or on Ray. Results come in the order of the tasks, wherever they ran."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
 import inspect
+import itertools
 import logging
 import os
 import random
@@ -17,8 +15,8 @@ import sys
 import threading
 import urllib.parse
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from aggravation_env import InputError
 from aggravation_env.util.imports import MissingExtraError, imported_modules, require_extra
@@ -26,56 +24,15 @@ from aggravation_env.util.threads import Tasks, thread_count
 
 T = TypeVar("T")
 
-
-class Workers(Protocol):
-    def map(self, work: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any]) -> Generator[T, None, None]:
-        """`work(shared, task)` for each task. Only a few are under way at once, so memory stays flat."""
-
-
-def in_order(
-    submit: Callable[[Any], Any],
-    result: Callable[[Any], T],
-    cancel: Callable[[Any], object],
-    tasks: Iterable[Any],
-    ahead: int,
-) -> Generator[T, None, None]:
-    pending: collections.deque[Any] = collections.deque()
-    try:
-        for task in tasks:
-            pending.append(submit(task))
-            if len(pending) >= ahead:
-                yield result(pending.popleft())
-        while pending:
-            yield result(pending.popleft())
-    finally:
-        for unwanted in pending:
-            cancel(unwanted)
-
-
-class Threads:
-    def __init__(self, count: int | None = None) -> None:
-        self._count = thread_count(count)
-
-    def map(self, work: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any]) -> Generator[T, None, None]:
-        if self._count == 1 or not getattr(shared, "thread_safe", True):
-            yield from (work(shared, task) for task in tasks)
-            return
-        running = Tasks()
-        with ThreadPoolExecutor(self._count) as pool:
-            try:
-                yield from in_order(
-                    lambda task: pool.submit(running.run, work, shared, task),
-                    lambda future: future.result(),
-                    lambda future: future.cancel(),
-                    tasks,
-                    2 * self._count,
-                )
-            finally:
-                running.wanted = False
+_RETRIES = 5  # of a task whose worker died
+_LOCAL_ONLY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps Ray on loopback on Linux too
+}
 
 
 @contextlib.contextmanager
-def open_workers(threads: int | None, ray: bool | str | None) -> Iterator[Workers]:
+def open_workers(threads: int | None, ray: bool | str | None) -> Iterator[Threads | RayWorkers]:
     """Threads, or Ray: `True` for a local one, or a cluster's address."""
     if not ray:
         yield Threads(threads)
@@ -85,26 +42,33 @@ def open_workers(threads: int | None, ray: bool | str | None) -> Iterator[Worker
         yield workers
 
 
-_RETRIES = 5  # of a task whose worker died
-_LOCAL_ONLY = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps Ray on loopback on Linux too
-}
+class Threads:
+    """Workers that are threads of this process."""
 
+    def __init__(self, count: int | None = None) -> None:
+        self._count = thread_count(count)
 
-def _run_task(work: Callable[[Any, Any], T], shared: bytes, task: Any) -> tuple[T | None, Exception | None]:
-    from ray import cloudpickle
-
-    try:
-        return work(cloudpickle.loads(shared), task), None
-    except Exception as error:  # raised again as it is by the caller, without Ray's wrapping
-        return None, error
+    def map(self, work: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any]) -> Generator[T, None, None]:
+        """`work(shared, task)` for each task; on the calling thread alone, unless `shared.thread_safe`."""
+        if self._count == 1 or not shared.thread_safe:
+            yield from (work(shared, task) for task in tasks)
+            return
+        running = Tasks()
+        with ThreadPoolExecutor(self._count) as pool:
+            futures = (pool.submit(running.run, work, shared, task) for task in tasks)
+            try:
+                yield from _in_order(futures, Future.result, Future.cancel, 2 * self._count)
+            finally:
+                running.wanted = False
 
 
 class RayWorkers:
+    """Workers on Ray. What the tasks share travels through its object store, so they need no common disk."""
+
     def map(
         self, work: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any], cores: int = 1, gpus: int = 0
     ) -> Generator[T, None, None]:
+        """`work(shared, task)` for each task, which reserves that many cores and GPUs."""
         import ray
 
         def result(reference: Any) -> T:
@@ -122,11 +86,35 @@ class RayWorkers:
         cores = max(1, min(cores, int(max(node.get("CPU", 0) for node in nodes))))
         remote: Any = ray.remote(max_retries=_RETRIES, num_cpus=cores, num_gpus=gpus)(_run_task)
         stored, ahead = ray.put(_pack(shared)), 3 * max(1, int(ray.cluster_resources().get("CPU", 1)))
-        yield from in_order(lambda task: remote.remote(work, stored, task), result, ray.cancel, tasks, ahead)
+        yield from _in_order((remote.remote(work, stored, task) for task in tasks), result, ray.cancel, ahead)
+
+
+def _in_order(
+    started: Iterator[Any], result: Callable[[Any], T], cancel: Callable[[Any], object], ahead: int
+) -> Generator[T, None, None]:
+    """The results of tasks that start as they are taken from `started`. Few run ahead, so that memory stays flat."""
+    pending: collections.deque[Any] = collections.deque()
+    try:
+        pending.extend(itertools.islice(started, ahead))
+        while pending:
+            yield result(pending.popleft())
+            pending.extend(itertools.islice(started, 1))
+    finally:
+        for unwanted in pending:
+            cancel(unwanted)
+
+
+def _run_task(work: Callable[[Any, Any], T], shared: bytes, task: Any) -> tuple[T | None, Exception | None]:
+    from ray import cloudpickle
+
+    try:
+        return work(cloudpickle.loads(shared), task), None
+    except Exception as error:  # raised again as it is by the caller, without Ray's wrapping
+        return None, error
 
 
 def _pack(shared: Any) -> bytes:
-    """As bytes, since arrays that Ray unpacks itself are read-only, and kernels are compiled for one kind."""
+    """Pickle what tasks share, with the user's modules. Ray itself would unpack arrays that kernels cannot write to."""
     from ray import cloudpickle
 
     for name in imported_modules & sys.modules.keys():
@@ -140,13 +128,39 @@ def _pack(shared: Any) -> bytes:
         raise InputError(f"A player cannot be sent to Ray's workers ({error}). Run without --ray.") from error
 
 
-def _require_listener(address: str) -> None:
-    """Ray itself would keep trying for minutes."""
-    try:
-        parts = urllib.parse.urlsplit(address if "://" in address else f"//{address}")
-        socket.create_connection((parts.hostname, parts.port or 6379), timeout=5).close()
-    except (OSError, ValueError) as error:
-        raise InputError(f"No Ray cluster answers at {address} ({error}). Give HOST:PORT, or no address.") from None
+@contextlib.contextmanager
+def ray_workers(address: str | None) -> Iterator[RayWorkers]:
+    """Use the Ray that the program has started, connect to `address`, or start a local one."""
+    with _variables_restored(["RAY_CLIENT_MODE"]):  # importing Ray sets it
+        import ray
+
+    if ray.is_initialized():
+        yield RayWorkers()
+    elif address is None or address == "local":
+        with loopback_only(), _connected("local", include_dashboard=False, _node_ip_address="127.0.0.1"):
+            yield RayWorkers()
+    else:
+        if address != "auto":
+            _require_listener(str(address))
+        with _connected(address):
+            yield RayWorkers()
+
+
+@contextlib.contextmanager
+def loopback_only() -> Iterator[None]:
+    """Ray nodes that are started inside this stay on loopback and contact nobody."""
+    ray_constants, services = _private_modules()
+    before = services.start_api_server, ray_constants.ENABLE_RAY_CLUSTER
+    with _variables_restored(_LOCAL_ONLY):
+        os.environ.update(_LOCAL_ONLY)
+        # With the dashboard off, its process still starts for the usage statistics alone, and asks the cloud
+        # providers' metadata addresses where it is even when those are off too. So it is not started.
+        services.start_api_server = lambda *args, **kwargs: (None, None)
+        ray_constants.ENABLE_RAY_CLUSTER = False  # it has read the environment already
+        try:
+            yield
+        finally:
+            services.start_api_server, ray_constants.ENABLE_RAY_CLUSTER = before
 
 
 def _private_modules() -> tuple[Any, Any]:
@@ -167,47 +181,18 @@ def _private_modules() -> tuple[Any, Any]:
     return ray_constants, services
 
 
-@contextlib.contextmanager
-def _variables_restored(names: Iterable[str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in names}
+def _require_listener(address: str) -> None:
+    """Refuse an address at which nothing listens. Ray itself would keep trying for minutes."""
     try:
-        yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name, None)
-            os.environ.update({} if value is None else {name: value})
-
-
-@contextlib.contextmanager
-def _random_restored() -> Iterator[None]:
-    """Ray draws from Python's global generator when it starts and when it stops."""
-    before = random.getstate()
-    try:
-        yield
-    finally:
-        random.setstate(before)
-
-
-@contextlib.contextmanager
-def loopback_only() -> Iterator[None]:
-    """Ray nodes that are started inside this stay on loopback and contact nobody."""
-    ray_constants, services = _private_modules()
-    before = services.start_api_server, ray_constants.ENABLE_RAY_CLUSTER
-    with _variables_restored(_LOCAL_ONLY):
-        os.environ.update(_LOCAL_ONLY)
-        # With the dashboard off, its process still starts for the usage statistics alone, and asks the cloud
-        # providers' metadata addresses where it is even when those are off too. So it is not started.
-        services.start_api_server = lambda *args, **kwargs: (None, None)
-        ray_constants.ENABLE_RAY_CLUSTER = False  # it has read the environment already
-        try:
-            yield
-        finally:
-            services.start_api_server, ray_constants.ENABLE_RAY_CLUSTER = before
+        parts = urllib.parse.urlsplit(address if "://" in address else f"//{address}")
+        socket.create_connection((parts.hostname, parts.port or 6379), timeout=5).close()
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Ray cluster answers at {address} ({error}). Give HOST:PORT, or no address.") from None
 
 
 @contextlib.contextmanager
 def _connected(address: str, **options: Any) -> Iterator[None]:
-    """`ray.init` and `ray.shutdown`, which would leave a signal handler, a log level and a debugger behind."""
+    """Start Ray and shut it down, and then undo its changes to a signal handler, a log level and the debugger."""
     import ray
 
     logger, on_sigterm = logging.getLogger("ray"), signal.getsignal(signal.SIGTERM)
@@ -229,18 +214,21 @@ def _connected(address: str, **options: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def ray_workers(address: str | None) -> Iterator[RayWorkers]:
-    """Use the Ray that the program has started, connect to `address`, or start a local one."""
-    with _variables_restored(["RAY_CLIENT_MODE"]):  # importing Ray sets it
-        import ray
+def _variables_restored(names: Iterable[str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in names}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
 
-    if ray.is_initialized():
-        yield RayWorkers()
-    elif address is None or address == "local":
-        with loopback_only(), _connected("local", include_dashboard=False, _node_ip_address="127.0.0.1"):
-            yield RayWorkers()
-    else:
-        if address != "auto":
-            _require_listener(str(address))
-        with _connected(address):
-            yield RayWorkers()
+
+@contextlib.contextmanager
+def _random_restored() -> Iterator[None]:
+    """Ray draws from Python's global generator when it starts and when it stops."""
+    before = random.getstate()
+    try:
+        yield
+    finally:
+        random.setstate(before)

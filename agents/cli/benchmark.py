@@ -1,11 +1,14 @@
+"""`aggravation benchmark`, and the tables that it prints."""
+
 import os
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from ..text import printable
 from .options import PLAYER_HELP, Json, Threads, number_option, with_loading_flags
-from .output import only_results_on_stdout, print_json, print_notes, print_table, rate, score
+from .output import only_results_on_stdout, print_json, print_notes, print_table, rate
 
 _WORDS_HELP = (
     "A task (solved, duel, four, six, teams, or its Gymnasium id), then a sweep folder or one player for each seed. "
@@ -31,15 +34,15 @@ def benchmark(
 
     with only_results_on_stdout():
         entered, loaded = _players_by_task(words), {}
-        shared_out = _shared_out(loading.pop("vec_normalize", None), len(entered))
-        for (task, players), statistics in zip(entered.items(), shared_out, strict=True):
-            loaded[task] = load_for(task, players, vec_normalize=statistics, **loading)
+        statistics = _statistics_by_task(loading.pop("vec_normalize", None), len(entered))
+        for (task, players), of_task in zip(entered.items(), statistics, strict=True):
+            loaded[task] = load_for(task, players, vec_normalize=of_task, **loading)
         result = agents.benchmark(loaded, games=games, uses_model=uses_model, threads=threads, progress=True)
     if as_json:
         print_json(result.to_dict())
         return
-    for task, of_task in zip(loaded, result.by_task or [result], strict=True):
-        _print_task(task, of_task)
+    for task, on_task in zip(loaded, result.by_task or [result], strict=True):
+        _print_task(task, on_task)
         print_notes(loaded[task])
         if result.by_task:
             print()
@@ -48,23 +51,20 @@ def benchmark(
         _print_ranking(result)
 
 
-def _tasks_in(word: str) -> list[Any]:
-    from ..evaluation.benchmark import tasks_named
-
-    return [task for name in word.split(",") for task in tasks_named(name)]
-
-
 def _players_by_task(words: list[str]) -> dict[Any, list[str]]:
-    """Players belong to the tasks that stand right before them."""
+    """Each task's players. A word that names no task is a player of the tasks that stand right before it."""
     from aggravation_env import InputError
 
-    from ..evaluation.benchmark import by_task
+    from ..evaluation.benchmark import by_task, tasks_named
 
-    groups: list[tuple[list[Any], list[str]]] = [(_tasks_in(words[0]), [])]
+    def tasks_in(word: str) -> list[Any]:
+        return [task for name in word.split(",") for task in tasks_named(name)]
+
+    groups: list[tuple[list[Any], list[str]]] = [(tasks_in(words[0]), [])]
     for word in words[1:]:
         tasks, players = groups[-1]
-        try:  # a folder may be named for its task
-            named = [] if not players and os.path.exists(word) else _tasks_in(word)
+        try:  # in `benchmark duel duel`, the second word is a folder
+            named = [] if not players and os.path.exists(word) else tasks_in(word)
         except InputError:
             named = []
         if not named:
@@ -78,7 +78,7 @@ def _players_by_task(words: list[str]) -> dict[Any, list[str]]:
     return by_task((task, players) for tasks, players in groups for task in tasks)
 
 
-def _shared_out(statistics: list[str] | None, tasks: int) -> list[list[str] | None]:
+def _statistics_by_task(statistics: list[str] | None, tasks: int) -> list[list[str] | None]:
     """The values of --vec-normalize for each task. They come in the order of the models."""
     from aggravation_env import InputError
     from aggravation_env.formats.model import REWARDS_ONLY
@@ -99,18 +99,12 @@ def _print_task(task: Any, result: Any) -> None:
     else:
         how = f"Each player had the same {result.games:,} held-out games" if result.games else "The figures are exact"
     print(f"{task.id}: random scores 0, and {task.reference} 1. {how}.\n")
-    print_table(
-        ["player", "steps", f"{'luck-adjusted' if result.games else 'win rate'} against {task.opponent}", "score"],
-        (
-            [
-                run.player,
-                "-" if run.steps is None else f"{run.steps:,}",
-                rate(run.win_rate, run.win_rate_interval if result.games else None),
-                score(run.score),
-            ]
-            for run in result.by_seed
-        ),
-    )
+    rows = []
+    for run in result.by_seed:
+        win_rate = rate(run.win_rate, run.win_rate_interval if result.games else None)
+        rows.append([run.player, "-" if run.steps is None else f"{run.steps:,}", win_rate, _score(run.score)])
+    kind = "luck-adjusted" if result.games else "win rate"
+    print_table(["player", "steps", f"{kind} against {task.opponent}", "score"], rows)
     print()
     _print_ranking(result)
     for note in result.notes:
@@ -122,7 +116,14 @@ def _print_ranking(result: Any) -> None:
     rows.insert(result.place - 1, ("yours", result))
     print_table(
         ["method", "seeds", "score (95%)", "uses the rules' model"],
-        ([name, row.seeds, score(row.score, row.interval), "yes" if row.uses_model else ""] for name, row in rows),
+        ([name, row.seeds, _score(row.score, row.interval), "yes" if row.uses_model else ""] for name, row in rows),
     )
     if result.seeds == 1:
         print("Your score is of one seed, so it says nothing of how training runs differ.")
+
+
+def _score(value: float, interval: Sequence[float] | None = None) -> str:
+    """An exact score has no interval to show."""
+    if not interval or interval[0] == interval[1]:
+        return f"{value:z.3f}"
+    return f"{value:z.3f} ({interval[0]:z.3f} to {interval[1]:z.3f})"

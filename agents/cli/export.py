@@ -1,3 +1,5 @@
+"""`aggravation export`."""
+
 from pathlib import Path
 from typing import Annotated, Any
 

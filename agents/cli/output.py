@@ -10,6 +10,8 @@ from typing import Any
 
 from ..text import printable
 
+RATE_COLUMNS = "games", "win rate (95%)", "luck-adjusted (95%)"
+
 
 def only_results_on_stdout() -> contextlib.AbstractContextManager[Any]:
     """Whatever a user's agent or a library prints goes to stderr."""
@@ -29,12 +31,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_notes_in(settings: Iterable[dict[str, Any]]) -> None:
-    """From players' `settings`, as results hold them."""
+    """Each note in players' `settings`, once."""
     for line in dict.fromkeys(f"Note on {one['name']}: {note}" for one in settings for note in one.get("notes", ())):
         print(printable(line))
 
 
 def print_notes(players: Iterable[Any]) -> None:
+    """The notes on loaded players, and which of them sample."""
     players = list(players)
     print_notes_in(player.settings for player in players)
     if sampling := [member.name for player in players for member in player.members if member.sample]:
@@ -42,6 +45,7 @@ def print_notes(players: Iterable[Any]) -> None:
 
 
 def rate(value: float | None, interval: Sequence[float] | None) -> str:
+    """Such as "33.4% (32.5 to 34.2)". A narrow interval gets one more digit."""
     if value is None:
         return "-"
     if not interval:
@@ -50,15 +54,16 @@ def rate(value: float | None, interval: Sequence[float] | None) -> str:
     return f"{value:.{digits}%} ({100 * interval[0]:.{digits}f} to {100 * interval[1]:.{digits}f})"
 
 
-def score(value: float, interval: Sequence[float] | None = None) -> str:
-    """An exact score has no interval to show."""
-    if not interval or interval[0] == interval[1]:
-        return f"{value:z.3f}"
-    return f"{value:z.3f} ({interval[0]:z.3f} to {interval[1]:z.3f})"
+def rate_cells(result: dict[str, Any]) -> list[str]:
+    """A match's cells under `RATE_COLUMNS`."""
+    adjusted = rate(result["adjusted_win_rate"], result["adjusted_interval"])
+    return [f"{result['games']:,}", rate(result["win_rate"], result["interval"]), adjusted]
 
 
-def opponents_label(names: Sequence[str], player: str) -> str:
-    others = set(names) - {player} or {player}
+def opponents_label(result: dict[str, Any]) -> str:
+    """A match's opponent if it has one besides the player's own partners, and else each seat's, as "a+b+c"."""
+    names = result["opponents"]
+    others = set(names) - {result["player"]} or {result["player"]}
     return others.pop() if len(others) == 1 and names[0] == names[-1] else "+".join(names)
 
 
@@ -67,19 +72,13 @@ def print_legend(result: dict[str, Any]) -> None:
 
 
 def print_win_rates(results: Sequence[dict[str, Any]]) -> None:
-    print_table(
-        ["against", "games", "win rate (95%)", "luck-adjusted (95%)", "efficiency"],
-        (
-            [
-                opponents_label(result["opponents"], result["player"]),
-                f"{result['games']:,}",
-                rate(result["win_rate"], result["interval"]),
-                rate(result["adjusted_win_rate"], result["adjusted_interval"]),
-                f"{result['plain_games_per_game']:.1f}" if result["plain_games_per_game"] else "-",
-            ]
-            for result in results
-        ),
+    """A row for each match, from its result as JSON has it."""
+    gains = [result["plain_games_per_game"] for result in results]
+    rows = (
+        [opponents_label(result), *rate_cells(result), f"{gain:.1f}" if gain else "-"]
+        for result, gain in zip(results, gains, strict=True)
     )
+    print_table(["against", *RATE_COLUMNS, "efficiency"], rows)
     print_legend(results[0])
-    if any(result["plain_games_per_game"] for result in results):
+    if any(gains):
         print("Efficiency is how many independent, unadjusted games one of these is worth.")

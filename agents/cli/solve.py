@@ -1,7 +1,11 @@
+"""`aggravation solve`."""
+
 from typing import Any
 
 from .options import Json, Threads, with_rule_flags
 from .output import print_json, print_table
+
+_FORMATS = {"first_player_wins": ".6f", "positions": ",", "residual": ".1e", "sweeps": "d"}
 
 
 @with_rule_flags
@@ -12,13 +16,9 @@ def solve(threads: Threads = None, as_json: Json = False, *, rule_options: dict[
 
     rules = Rules(**{"players": 2, "marbles": 2, **rule_options})
     solution = solve_rules(rules, threads=threads, progress=True)
-    figures = {name: getattr(solution, name) for name in ("first_player_wins", "positions", "residual", "sweeps")}
+    figures = {name: getattr(solution, name) for name in _FORMATS}
     if as_json:
         print_json({"rules": vars(rules), **figures, "cache": str(solution.cache_path)})
         return
-    formats = (".6f", ",", ".1e", "d")
-    rows = (
-        [name.replace("_", " "), format(value, spec)]
-        for (name, value), spec in zip(figures.items(), formats, strict=True)
-    )
+    rows = ([name.replace("_", " "), format(value, _FORMATS[name])] for name, value in figures.items())
     print_table([repr(rules), ""], rows)

@@ -1,3 +1,5 @@
+"""`aggravation tournament`, and the table that it prints."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,23 +51,19 @@ def tournament(
         print_json(result.to_dict())
         return
     print(f"{rules!r}, seed {seed}, {plan.games:,} games a pairing: the row against copies of the column.\n")
-    rates = {(pairing.player, pairing.opponent): _cell(pairing) for pairing in result.cross_table}
-    print_table(
-        ["player", "rating (95%)", *(f"#{place}" for place in range(1, len(result.ratings) + 1))],
-        (
-            [
-                f"#{place} {entry.player}",
-                f"{entry.rating:.0f} ({entry.interval[0]:.0f} to {entry.interval[1]:.0f})",
-                *(rates.get((entry.player, other.player), "") for other in result.ratings),
-            ]
-            for place, entry in enumerate(result.ratings, start=1)
-        ),
-    )
+    _print_cross_table(result)
     print(f"\nCells are win rates in percent, with their 95% intervals. The results are in {out}.")
     print(f"{result.reused:,} of {result.matches:,} matches were reused from there.")
     print_notes(entrant.player for entrant in plan.entrants)
 
 
-def _cell(pairing: Any) -> str:
-    low, high = pairing.interval
-    return f"{100 * pairing.win_rate:.0f} ({100 * low:.0f}-{100 * high:.0f})"
+def _print_cross_table(result: Any) -> None:
+    cells, rows = {}, []
+    for pairing in result.cross_table:
+        low, high = pairing.interval
+        cells[pairing.player, pairing.opponent] = f"{100 * pairing.win_rate:.0f} ({100 * low:.0f}-{100 * high:.0f})"
+    for place, entry in enumerate(result.ratings, start=1):
+        rating = f"{entry.rating:.0f} ({entry.interval[0]:.0f} to {entry.interval[1]:.0f})"
+        rates = [cells.get((entry.player, other.player), "") for other in result.ratings]
+        rows.append([f"#{place} {entry.player}", rating, *rates])
+    print_table(["player", "rating (95%)", *(f"#{place}" for place in range(1, len(rows) + 1))], rows)

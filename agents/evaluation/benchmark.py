@@ -1,27 +1,14 @@
-"""The benchmark: scores on fixed tasks, beside the shipped baselines.
-
-What `benchmark` returns.
-
-Intervals for scores. All of a task's runs play the same dice, so the doubt about those is added to theirs.
-
-The shipped baselines, which `benchmarks/task_baselines.py` trains and writes into `baselines.csv`.
-
-What can be told about players' keeping to the benchmark's protocol.
-
-Which players are entered for which tasks.
-
-`benchmark`: from tasks and players to scores.
-"""
+"""`benchmark`: the scores of trained players on the fixed tasks, beside those of the shipped baselines."""
 
 from __future__ import annotations
 
 import csv
 import dataclasses
+import importlib.resources
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -38,21 +25,31 @@ from aggravation_env import (
     load_players,
     make_player,
 )
-from aggravation_env.formats.checkpoint import is_checkpoint, load_checkpoint
+from aggravation_env.formats.tensor_file import CHECKPOINT, stated_in
 from aggravation_env.util.checks import flag, listed, whole_number
-from aggravation_env.util.files import shipped_folder
+from aggravation_env.util.files import parse_json
 from aggravation_env.util.reporting import Reportable, progress_bar
 from aggravation_env.util.threads import thread_count
 
+from ..identity import is_built_in
 from ..seeds import Purpose, derive_seed
 from ..workers import Threads
-from .matches import MAX_GAMES, built_in, of_one_run, require_each_once, run_match, seeds_of
+from .matches import MAX_GAMES, run_match
 from .scoring import Match, lineup_of, require_values
+from .several_seeds import key_of, of_one_run, require_each_once, seeds_in
 from .statistics import ERROR_RATE, Interval, mean_margin
+
+MIN_SEEDS = 5
+_RESAMPLES = 20_000
+_NOT_OF_THE_METHOD = {"format", "seed", "threads", "device", "evaluation"}  # keys of a config
+
+Scores = Sequence[tuple[float, Interval]]  # of a task's runs, each with its interval over the dice
 
 
 @dataclasses.dataclass(frozen=True)
 class RunScore:
+    """One player's score on one task."""
+
     player: str
     score: float
     interval: Interval  # over the dice alone
@@ -65,6 +62,8 @@ class RunScore:
 
 @dataclasses.dataclass(frozen=True)
 class Baseline:
+    """A shipped method's score over its seeds."""
+
     name: str
     score: float
     interval: Interval
@@ -108,180 +107,6 @@ class BenchmarkResult(Reportable):
     by_task: tuple[BenchmarkResult, ...] = ()
 
 
-_RESAMPLES = 20_000
-
-
-class Scores(NamedTuple):
-    """The scores of a task's runs, each with its interval over the dice."""
-
-    values: Sequence[float]
-    intervals: Sequence[Interval]
-
-    @property
-    def dice_margin(self) -> float:
-        """The margin of error that the dice leave in their mean, at worst: if they favour all runs alike."""
-        return float(np.mean([(high - low) / 2 for low, high in self.intervals]))
-
-
-def over_tasks(tasks: Sequence[Scores]) -> tuple[float, Interval]:
-    return mean_of_runs(tasks[0]) if len(tasks) == 1 else interquartile_mean(tasks)
-
-
-def mean_of_runs(scores: Scores) -> tuple[float, Interval]:
-    """The mean, with Student's interval over the runs, widened by the doubt about the dice."""
-    mean, margin = float(np.mean(scores.values)), math.hypot(mean_margin(scores.values), scores.dice_margin)
-    return mean, (mean - margin, mean + margin)
-
-
-def interquartile_mean(tasks: Sequence[Scores]) -> tuple[float, Interval]:
-    """The mean of the middle half of all runs, with a stratified bootstrap's interval (Agarwal et al. 2021).
-
-    Each resample draws every task's runs from that task alone, and moves them together by an error of its dice.
-    """
-    from scipy import stats  # slow to import, and a single task does not need it
-
-    rng, resampled = np.random.default_rng(0), []
-    for task in tasks:
-        dice = rng.normal(0, task.dice_margin / special.ndtri(1 - ERROR_RATE / 2), (_RESAMPLES, 1))
-        resampled.append(rng.choice(np.sort(task.values), (_RESAMPLES, len(task.values))) + dice)
-    means = stats.trim_mean(np.hstack(resampled), 0.25, axis=1)
-    low, high = np.quantile(means, [ERROR_RATE / 2, 1 - ERROR_RATE / 2]).tolist()
-    return float(stats.trim_mean(np.concatenate([task.values for task in tasks]), 0.25)), (low, high)
-
-
-_FILE = shipped_folder(Path(__file__).parent / "data") / "baselines.csv"
-
-
-def baselines_on(task_ids: Sequence[str]) -> tuple[Baseline, ...]:
-    """Each method's score on these tasks, summed up as a user's is, and best first."""
-    with _FILE.open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file))
-    baselines = []
-    for method in dict.fromkeys(row["method"] for row in rows):
-        runs = [[row for row in rows if (row["method"], row["task"]) == (method, task)] for task in task_ids]
-        score, interval = over_tasks([_scores(of_task) for of_task in runs])
-        baselines.append(Baseline(method, score, interval, len(runs[0]), runs[0][0]["uses_model"] == "True"))
-    return tuple(sorted(baselines, key=lambda baseline: -baseline.score))
-
-
-def _scores(rows: list[dict[str, str]]) -> Scores:
-    intervals = [(float(row["low"]), float(row["high"])) for row in rows]
-    return Scores([float(row["score"]) for row in rows], intervals)
-
-
-MIN_SEEDS = 5
-_NOT_OF_THE_METHOD = {"format", "seed", "threads", "device", "evaluation"}  # keys of a config
-
-Config = dict[str, Any]
-
-
-def looks_ahead(player: LoadedPlayer) -> bool:
-    """A value player tries each move by the rules before it chooses."""
-    return isinstance(player, ValuePlayer)
-
-
-def too_few_seeds(players: Sequence[LoadedPlayer]) -> Iterator[str]:
-    if len(players) < MIN_SEEDS:
-        yield f"A result needs {MIN_SEEDS} seeds or more, and this one has {len(players)}."
-
-
-def departures(players: Sequence[LoadedPlayer], task: Task) -> Iterator[str]:
-    """Most of the players' training cannot be seen, so there may be others."""
-    configs = [_config_of(player) for player in players]
-    for player, config in zip(players, configs, strict=True):
-        yield from (f"{player.name} {sentence}" for sentence in _of_one(player, config, task))
-    yield from _of_runs([(player.name, config) for player, config in zip(players, configs, strict=True) if config])
-
-
-def _of_runs(runs: list[tuple[str, Config]]) -> Iterator[str]:
-    """Seeds of one method have the same settings."""
-    for (name, config), (other_name, other) in itertools.pairwise(runs):
-        differing = {key for key in config | other if config.get(key) != other.get(key)}
-        if keys := sorted(differing - _NOT_OF_THE_METHOD):
-            yield f"{name} and {other_name} are not seeds of one method: their configs differ in {', '.join(keys)}."
-
-
-def _config_of(player: LoadedPlayer) -> Config | None:
-    return load_checkpoint(player.source).config if player.source and is_checkpoint(player.source) else None
-
-
-def _of_one(player: LoadedPlayer, config: Config | None, task: Task) -> Iterator[str]:
-    shown = task.options["observation"]
-    if player.observation not in (None, shown):
-        yield f'is shown "{player.observation}", and the task shows "{shown}".'
-    if player.sample:
-        yield "samples its moves, and does not play its best."
-    if player.training_steps is not None and player.training_steps > task.budget:
-        yield f"was trained for {player.training_steps:,} steps, and the budget is {task.budget:,}."
-    if config is not None and config.get("task") != task.id:
-        yield f'was not trained with task = "{task.id}", so its opponents or its rewards may have been others.'
-
-
-ALL = "all"
-
-
-def tasks_named(name: Any) -> list[Task]:
-    is_all = isinstance(name, str) and name.strip().lower() == ALL
-    return [get_task(one) for one in (TASK_IDS if is_all else [name])]
-
-
-def players_by_task(task: Any, players: Any) -> dict[Task, Any]:
-    """From the arguments of `benchmark`."""
-    if isinstance(task, Mapping) != (players is None):
-        raise InputError('Give a task and its players, as in benchmark("duel", players), or one dict of both.')
-    return by_task(task.items() if isinstance(task, Mapping) else [(name, players) for name in listed(task)])
-
-
-def by_task(pairs: Iterable[tuple[Any, Any]]) -> dict[Task, Any]:
-    """From pairs of a task and its players, in which each task comes once."""
-    entered: dict[Task, Any] = {}
-    for task, given in ((task, given) for name, given in pairs for task in tasks_named(name)):
-        if task in entered:
-            raise InputError(f"{task.id} is given twice. Name it once, with all of its players.")
-        entered[task] = given
-    if not entered:
-        raise InputError('There is no task to score. Name one, such as "duel".')
-    return entered
-
-
-def seeds_for(task: Task, players: Any) -> list[LoadedPlayer]:
-    seeds = seeds_of(load_for(task, listed(players)), task.rules)[1]
-    if reason := of_one_run(seeds):
-        raise InputError(f"{reason} A score is over independent seeds. Give one player for each, or score them apart.")
-    if 0 < len(names := built_in(seeds)) < len(seeds):
-        raise InputError(f"{names[0]} is a built-in player, and would count as one of your seeds. Score it apart.")
-    return seeds
-
-
-def load_for(task: Task, players: list[Any], **loading: Any) -> list[LoadedPlayer]:
-    """As `load_players`, whose errors advise other rules. A task's rules are fixed, so this advises another task."""
-    require_each_once(players)
-    try:
-        return _load(task, players, loading)
-    except (InputError, PlayerError) as error:
-        for number, player in enumerate(players, start=1):
-            if not _name_under(task, player, loading):
-                names = {other: _name_under(get_task(other), player, loading) for other in TASK_IDS}
-                if fitting := [other for other, name in names.items() if name]:
-                    raise InputError(
-                        f"Player {number}, {names[fitting[0]]}, does not fit {task.id}. It fits "
-                        f"{' and '.join(fitting)}. Name the task that it was trained for."
-                    ) from error
-        raise
-
-
-def _load(task: Task, players: list[Any], loading: dict[str, Any]) -> list[LoadedPlayer]:
-    return load_players(players, task.rules, default_observation=task.options["observation"], **loading)
-
-
-def _name_under(task: Task, player: Any, loading: dict[str, Any]) -> str | None:
-    """None if the player cannot be loaded for this task."""
-    try:
-        return _load(task, [player], loading)[0].name
-    except (InputError, PlayerError):
-        return None
-
-
 def benchmark(
     task: Any,
     players: Any = None,
@@ -316,7 +141,10 @@ def benchmark(
     """
     games, threads = None if games is None else whole_number("games", games, 1, MAX_GAMES), thread_count(threads)
     flag("uses_model", uses_model)
-    entered = {one: seeds_for(one, given) for one, given in players_by_task(task, players).items()}
+    if isinstance(task, Mapping) != (players is None):
+        raise InputError('Give a task and its players, as in benchmark("duel", players), or one dict of both.')
+    pairs = task.items() if isinstance(task, Mapping) else [(name, players) for name in listed(task)]
+    entered = {one: _independent_seeds(load_for(one, listed(given))) for one, given in by_task(pairs).items()}
     if len({len(seeds) for seeds in entered.values()}) > 1:
         counts = ", ".join(f"{len(seeds)} for {one.id}" for one, seeds in entered.items())
         raise InputError(f"Give each task as many players as the others, so that all count alike. There are {counts}.")
@@ -328,6 +156,57 @@ def benchmark(
     return _summed_up(runs, notes, games=None, held_out=games is None, by_task=tuple(results))
 
 
+def tasks_named(name: Any) -> list[Task]:
+    """The task of that name, or every task for "all"."""
+    is_all = isinstance(name, str) and name.strip().lower() == "all"
+    return [get_task(one) for one in (TASK_IDS if is_all else [name])]
+
+
+def by_task(pairs: Iterable[tuple[Any, Any]]) -> dict[Task, Any]:
+    """Each task's players, from pairs of a task's name and its players. No task may come twice."""
+    entered: dict[Task, Any] = {}
+    for task, given in ((task, given) for name, given in pairs for task in tasks_named(name)):
+        if task in entered:
+            raise InputError(f"{task.id} is given twice. Name it once, with all of its players.")
+        entered[task] = given
+    if not entered:
+        raise InputError('There is no task to score. Name one, such as "duel".')
+    return entered
+
+
+def load_for(task: Task, players: list[Any], **loading: Any) -> list[LoadedPlayer]:
+    """Load players for a task. Its rules are fixed, so a player that does not fit is told which tasks it does fit."""
+    require_each_once([key_of(player) for player in players])
+    loading["default_observation"] = task.options["observation"]
+
+    def name_under(task_id: str, player: Any) -> str | None:
+        try:
+            return load_players([player], get_task(task_id).rules, **loading)[0].name
+        except (InputError, PlayerError):
+            return None
+
+    try:
+        return load_players(players, task.rules, **loading)
+    except (InputError, PlayerError) as error:
+        for number, player in enumerate(players, start=1):
+            others = [] if name_under(task.id, player) else TASK_IDS
+            if fitting := {other: name for other in others if (name := name_under(other, player))}:
+                raise InputError(
+                    f"Player {number}, {next(iter(fitting.values()))}, does not fit {task.id}. It fits "
+                    f"{' and '.join(fitting)}. Name the task that it was trained for."
+                ) from error
+        raise
+
+
+def _independent_seeds(players: list[LoadedPlayer]) -> list[LoadedPlayer]:
+    seeds = seeds_in(players)
+    if reason := of_one_run(seeds):
+        raise InputError(f"{reason} A score is over independent seeds. Give one player for each, or score them apart.")
+    if 0 < len(names := [seed.name for seed in seeds if is_built_in(seed)]) < len(seeds):
+        raise InputError(f"{names[0]} is a built-in player, and would count as one of your seeds. Score it apart.")
+    return seeds
+
+
 def _on_task(
     task: Task, seeds: list[LoadedPlayer], games: int | None, uses_model: bool, threads: int, shown: bool
 ) -> BenchmarkResult:
@@ -337,14 +216,17 @@ def _on_task(
             report(len(runs) / len(seeds), player.name)
             rate, (low, high) = _win_rate(task, player, games, threads)
             scores = task.score(rate), (task.score(low), task.score(high))
-            marked, steps = uses_model or looks_ahead(player), player.training_steps
+            # A value player tries each move by the rules before it chooses.
+            marked, steps = uses_model or isinstance(player, ValuePlayer), player.training_steps
             runs.append(RunScore(player.name, *scores, rate, (low, high), marked, steps, player.settings))
-    notes = [*departures(seeds, task), *(too_few_seeds(seeds) if games is None else [])]
+    notes = list(_departures(seeds, task))
+    if games is None and len(seeds) < MIN_SEEDS:
+        notes.append(f"A result needs {MIN_SEEDS} seeds or more, and this one has {len(seeds)}.")
     return _summed_up({task.id: runs}, notes, games=games or task.games, held_out=games is None, by_seed=tuple(runs))
 
 
 def _win_rate(task: Task, player: LoadedPlayer, games: int | None, threads: int) -> tuple[float, Interval]:
-    """Exact, or else luck-adjusted."""
+    """The player's win rate with its interval: exact on the solved task, and else luck-adjusted."""
     count = games or task.games
     if count is None:
         rate = exact_win_rate(player, task.opponent, task.rules, threads=threads)
@@ -357,17 +239,74 @@ def _win_rate(task: Task, player: LoadedPlayer, games: int | None, threads: int)
     return result.adjusted_win_rate, result.adjusted_interval
 
 
+def _departures(players: Sequence[LoadedPlayer], task: Task) -> Iterator[str]:
+    """A sentence for each departure from the protocol that the players record."""
+    shown, configs = task.options["observation"], []
+    for player in players:
+        if player.observation not in (None, shown):
+            yield f'{player.name} is shown "{player.observation}", and the task shows "{shown}".'
+        if player.sample:
+            yield f"{player.name} samples its moves, and does not play its best."
+        if (player.training_steps or 0) > task.budget:
+            yield f"{player.name} was trained for {player.training_steps:,} steps, and the budget is {task.budget:,}."
+        if player.source and player.source.is_file() and (about := stated_in(player.source, CHECKPOINT)):
+            configs.append((player.name, config := parse_json(about)["config"]))
+            if config.get("task") != task.id:
+                yield (
+                    f'{player.name} was not trained with task = "{task.id}", so its opponents or its rewards may '
+                    "have been others."
+                )
+    for (name, config), (other_name, other) in itertools.pairwise(configs):
+        differing = {key for key in config | other if config.get(key) != other.get(key)}
+        if keys := sorted(differing - _NOT_OF_THE_METHOD):
+            yield f"{name} and {other_name} are not seeds of one method: their configs differ in {', '.join(keys)}."
+
+
 def _summed_up(runs: Mapping[str, Sequence[RunScore]], notes: list[str], **fields: Any) -> BenchmarkResult:
-    tasks = [Scores([run.score for run in seeds], [run.interval for run in seeds]) for seeds in runs.values()]
-    (score, interval), baselines = over_tasks(tasks), baselines_on(list(runs))
+    """The result for the runs on each task."""
+    tasks = [[(run.score, run.interval) for run in seeds] for seeds in runs.values()]
+    (score, interval), baselines = overall_score(tasks), baselines_on(list(runs))
     return BenchmarkResult(
         tasks=tuple(runs),
         score=score,
         interval=interval,
-        seeds=len(tasks[0].values),
+        seeds=len(tasks[0]),
         uses_model=any(run.uses_model for seeds in runs.values() for run in seeds),
         baselines=baselines,
         place=1 + sum(baseline.score > score for baseline in baselines),
         notes=tuple(dict.fromkeys(notes)),
         **fields,
     )
+
+
+def baselines_on(task_ids: Sequence[str]) -> tuple[Baseline, ...]:
+    """Each shipped method's score on these tasks, best first. `benchmarks/task_baselines.py` writes their file."""
+    text = (importlib.resources.files(__package__) / "data" / "baselines.csv").read_text(encoding="utf-8")
+    rows, baselines = list(csv.DictReader(text.splitlines())), []
+    for method in dict.fromkeys(row["method"] for row in rows):
+        runs = [[row for row in rows if (row["method"], row["task"]) == (method, task)] for task in task_ids]
+        tasks = [[(float(row["score"]), (float(row["low"]), float(row["high"]))) for row in seeds] for seeds in runs]
+        baselines.append(Baseline(method, *overall_score(tasks), len(runs[0]), runs[0][0]["uses_model"] == "True"))
+    return tuple(sorted(baselines, key=lambda baseline: -baseline.score))
+
+
+def overall_score(tasks: Sequence[Scores]) -> tuple[float, Interval]:
+    """On one task, the runs' mean with Student's interval. Over several, their interquartile mean with the interval of
+    a stratified bootstrap (Agarwal et al. 2021).
+
+    All runs of a task play the same dice, so the error from those does not average out, and is added.
+    """
+    scores = [[score for score, _ in runs] for runs in tasks]
+    dice_margins = [float(np.mean([(high - low) / 2 for _, (low, high) in runs])) for runs in tasks]
+    if len(tasks) == 1:
+        mean, margin = float(np.mean(scores[0])), math.hypot(mean_margin(scores[0]), dice_margins[0])
+        return mean, (mean - margin, mean + margin)
+    from scipy import stats  # slow to import, and a single task does not need it
+
+    rng, resampled = np.random.default_rng(0), []
+    for of_task, dice_margin in zip(scores, dice_margins, strict=True):
+        dice = rng.normal(0, dice_margin / special.ndtri(1 - ERROR_RATE / 2), (_RESAMPLES, 1))
+        resampled.append(rng.choice(np.sort(of_task), (_RESAMPLES, len(of_task))) + dice)
+    means = stats.trim_mean(np.hstack(resampled), 0.25, axis=1)
+    low, high = np.quantile(means, [ERROR_RATE / 2, 1 - ERROR_RATE / 2]).tolist()
+    return float(stats.trim_mean(np.concatenate(scores), 0.25)), (low, high)

@@ -6,21 +6,20 @@ import contextlib
 import dataclasses
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
-from aggravation_env import Rules, rules_for
-from aggravation_env.util.checks import listed, whole_number
+from aggravation_env import InputError, Rules
+from aggravation_env.util.checks import whole_number
 from aggravation_env.util.reporting import Reportable, progress_bar
 
 from ..seeds import Purpose, derive_seed
 from ..workers import open_workers
-from .matches import MAX_GAMES, one_player
+from .matches import MAX_GAMES, load_match
 from .results import MatchResult, Tally
 from .scoring import Chunk, Match, chunks, lineup_of, luck_judge, play_chunk
-from .statistics import ERROR_RATE, Interval, LuckSums, Sums, sequential_interval
+from .several_seeds import is_sweep
+from .statistics import ERROR_RATE, Interval, LuckSums, Sums, add_adjusted, sequential_interval
 
 Verdict = Literal["better", "worse", "undecided"]
-_FIRST_DEALS = 8
+_NO_SEEDS = "A comparison is of single players, and not of seeds. Name one run, or evaluate the seeds alone."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,33 +44,6 @@ class Comparison(Reportable):
     games: int
     player: MatchResult
     against: MatchResult
-
-
-class _Pair(NamedTuple):
-    first: Match
-    second: Match
-
-    @property
-    def thread_safe(self) -> bool:
-        return self.first.thread_safe and self.second.thread_safe
-
-
-def _play_both(pair: _Pair, numbers: range) -> tuple[Chunk, Chunk]:
-    return play_chunk(pair.first, numbers), play_chunk(pair.second, numbers)
-
-
-def add_adjusted(differences: Sums, so_far: LuckSums, scores: np.ndarray, sizes: np.ndarray, luck: np.ndarray) -> None:
-    """Add deals with their luck weighted by earlier deals alone, which the sequential test needs to stay valid."""
-    start = 0
-    while start < len(scores):
-        part = slice(start, start + max(_FIRST_DEALS, differences.deals))
-        differences.add(scores[part] - so_far.weight * luck[part], sizes[part])
-        so_far.add(scores[part], sizes[part], luck[part])
-        start = part.stop
-
-
-def verdict_of(interval: Interval) -> Verdict:
-    return "better" if interval[0] > 0 else "worse" if interval[1] < 0 else "undecided"
 
 
 def compare(
@@ -106,10 +78,14 @@ def compare(
         PlayerError: A user's player failed or chose an illegal action.
     """
     games, dice = whole_number("games", games, 1, MAX_GAMES), derive_seed(seed, Purpose.EVALUATION)
-    rules = rules_for([player, against, *listed(opponents)]) if rules is None else rules
-    lineups = [lineup_of(one_player(entrant, rules, "A comparison"), opponents, rules) for entrant in (player, against)]
+    if isinstance(player, list | tuple) or isinstance(against, list | tuple):
+        raise InputError(_NO_SEEDS)
+    both, (table,) = load_match([player, against], [opponents], rules)
+    if any(map(is_sweep, both)):
+        raise InputError(_NO_SEEDS)
+    rules = both[0].rules
     judge = luck_judge(luck, rules, games)
-    pair = _Pair(*(Match(lineup, dice, judge) for lineup in lineups))
+    pair = _Pair(*(Match(lineup_of(one, table, rules), dice, judge) for one in both))
     tallies, differences, so_far = [Tally(match) for match in pair], Sums(), LuckSums()
     with (
         open_workers(threads, ray) as workers,
@@ -127,3 +103,22 @@ def compare(
                 break
     results = [tally.result(seed) for tally in tallies]
     return Comparison(verdict_of(interval), differences.mean, interval, ERROR_RATE, differences.games, *results)
+
+
+def verdict_of(interval: Interval) -> Verdict:
+    return "better" if interval[0] > 0 else "worse" if interval[1] < 0 else "undecided"
+
+
+class _Pair(NamedTuple):
+    """The two players' matches."""
+
+    first: Match
+    second: Match
+
+    @property
+    def thread_safe(self) -> bool:
+        return self.first.thread_safe and self.second.thread_safe
+
+
+def _play_both(pair: _Pair, numbers: range) -> tuple[Chunk, Chunk]:
+    return play_chunk(pair.first, numbers), play_chunk(pair.second, numbers)

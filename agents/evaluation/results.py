@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import statistics
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from aggravation_env import Rules
 from aggravation_env.util.reporting import Reportable
 
-from .scoring import CENTERS, COUNTS, GIVEN, HOPS, ROLLS, TAKEN, Chunk, Match
+from .scoring import COUNTS, Chunk, Match
 from .statistics import Interval, LuckSums, Sums, adjusted_interval, interval_over_seeds, rate_interval
 
 
@@ -84,6 +84,8 @@ class MatchResult(Reportable):
 
 
 class Tally:
+    """The running sums of a match."""
+
     def __init__(self, match: Match) -> None:
         self._match = match
         self._wins, self._luck = Sums(), LuckSums()
@@ -104,7 +106,6 @@ class Tally:
 
     def result(self, seed: int) -> MatchResult:
         lineup, judge, wins = self._match.lineup, self._match.luck, self._wins
-        per_game = (self._counts / wins.games).tolist()
         adjusted, plain = self._luck.adjusted(), wins.total * (1 - wins.mean)
         spread = min(adjusted.spread, wins.spread)
         return MatchResult(
@@ -123,12 +124,8 @@ class Tally:
             plain_games_per_game=plain / spread if plain and spread > 1e-6 else None,
             by_seat=tuple(map(_share, self._by_seat)),
             by_beginner=tuple(map(_share, self._by_beginner)),
-            mean_rolls=per_game[ROLLS],
-            aggravations_given=per_game[GIVEN],
-            aggravations_taken=per_game[TAKEN],
-            star_hops=per_game[HOPS],
-            center_entries=per_game[CENTERS],
             settings=tuple(player.settings for player in lineup.players),
+            **dict(zip(COUNTS, (self._counts / wins.games).tolist(), strict=True)),
         )
 
 
@@ -139,12 +136,9 @@ def _share(wins: Sums) -> Share:
 def over_seeds(name: str, results: Sequence[MatchResult], no_mean: str | None) -> MatchResult:
     """One result for several players, from matches of equal length against the same opponents."""
     first, whole = results[0], _mean_share(results)
-    means = {
-        field: statistics.fmean(getattr(result, field) for result in results)
-        for field in ("mean_rolls", "aggravations_given", "aggravations_taken", "star_hops", "center_entries")
-    }
+    means = {field: fmean(getattr(result, field) for result in results) for field in COUNTS}
     combined: dict[str, Any] = vars(whole) | means | {"player": name, "plain_games_per_game": None}
-    # With teams, each seed is its own partner.
+    # With teams each seed is its own partner, so that seat gets the name of them all.
     combined["opponents"] = tuple(
         names[0] if len(set(names)) == 1 else name for names in zip(*(one.opponents for one in results), strict=True)
     )
@@ -152,7 +146,7 @@ def over_seeds(name: str, results: Sequence[MatchResult], no_mean: str | None) -
         combined[field] = tuple(map(_mean_share, zip(*(getattr(result, field) for result in results), strict=True)))
     if first.luck:
         rates = [result.adjusted_win_rate or 0.0 for result in results]
-        combined["adjusted_win_rate"] = statistics.fmean(rates)
+        combined["adjusted_win_rate"] = fmean(rates)
         combined["adjusted_interval"] = interval_over_seeds(rates, [one.adjusted_interval or (0, 1) for one in results])
     if no_mean:
         combined |= dict.fromkeys(["win_rate", "interval", "adjusted_win_rate", "adjusted_interval"])
@@ -161,9 +155,10 @@ def over_seeds(name: str, results: Sequence[MatchResult], no_mean: str | None) -
 
 
 def _mean_share(parts: Sequence[Share | MatchResult]) -> Share:
+    """The mean rate of several seeds in the same part of their games, with its interval over the seeds."""
     played = [part for part in parts if part.games]
     if not played:
         return _share(Sums())
     rates = [part.wins / part.games for part in played]
     interval = interval_over_seeds(rates, [part.interval or (0, 1) for part in played])
-    return Share(sum(part.games for part in parts), sum(part.wins for part in parts), statistics.fmean(rates), interval)
+    return Share(sum(part.games for part in parts), sum(part.wins for part in parts), fmean(rates), interval)

@@ -1,10 +1,7 @@
-"""Who plays in a match.
+"""Play a match and score its games: who won, how lucky the dice were, and what happened on the way.
 
-Whose values judge luck: what a roll was worth above the average roll. Its mean is zero for any values.
-
-Play one chunk of a match and count what happened. This is the unit of work for threads and for Ray.
-
-A deal is one set of dice for every seat. It is played once for each rotation of the lineup.
+A deal is one set of dice for every seat. It is played once for each rotation of the lineup. A chunk is some games of a
+match, and is the unit of work for threads and for Ray.
 """
 
 from __future__ import annotations
@@ -38,6 +35,13 @@ from aggravation_env.util.checks import listed, nearest
 from aggravation_env.util.files import path_exists
 from aggravation_env.util.imports import import_object, is_import_path
 
+CHUNK = 1920  # games; a multiple of every number of rotations, and the same for any number of workers
+# What a chunk counts, under the names that the averages have in a result.
+COUNTS = ("mean_rolls", "aggravations_given", "aggravations_taken", "star_hops", "center_entries")
+# The most games in one call, by players, for which "auto" takes the values of champion-v1: a second or two of work.
+# They are only a little sharper than those of race, which take a twentieth of the time.
+_CHAMPION_GAMES = {2: 2_000, 4: 400, 6: 100}
+
 
 class Lineup(NamedTuple):
     """Players in turn order. The first, with its side, is the one being judged."""
@@ -47,76 +51,21 @@ class Lineup(NamedTuple):
     rotations: int  # games on the same dice: the players move on by one seat from each to the next
 
 
-def lineup_of(player: Any, opponents: Any, rules: Rules) -> Lineup:
-    """With one opponent for all other sides, one for each other side, or one for each other seat."""
-    judged, named = load_player(player, rules), listed(opponents)
-    others = fill_seats(named[0] if len(named) == 1 else named, rules, partner=judged)
-    return Lineup(rules, (judged, *others), rules.players if len(named) == len(others) else rules.sides)
-
-
-# The most games in one call, by players, for which "auto" takes the values of champion-v1: a second or two of work.
-# They are only a little sharper than those of race, which take a twentieth of the time.
-_CHAMPION_GAMES = {2: 2_000, 4: 400, 6: 100}
-
-
-class _FunctionValues(ValuePlayer):
-    """From marbles [position, player, marble] and who is to roll [position] to chances [position, side]."""
-
-    def __init__(self, function: Callable[[np.ndarray, np.ndarray], Any], rules: Rules, name: str) -> None:
-        super().__init__(lambda states: function(states.marbles, states.player), rules, name=name, check_range=False)
-
-    def luck(self, states: States, side: Any) -> np.ndarray:
-        try:
-            return super().luck(states, side)
-        except PlayerError as error:  # it is an argument and no player, so callers expect a ValueError
-            raise InputError(
-                f"The estimate {error}\nA function is called with marbles and who is to roll. If it takes States, "
-                "pass ValuePlayer(function, rules), or an object with a values(states) method."
-            ) from error
-
-
-def luck_judge(luck: Any, rules: Rules, games: int) -> ValuePlayer | None:
-    word = luck.strip().lower() if isinstance(luck, str) else None
-    if word in ("none", "auto", "race"):
-        warn_if_hidden(luck, "the built-in luck estimate")
-    if luck is None or word == "none":
-        return None
-    if word in ("auto", "race"):
-        affordable = word == "auto" and V1 in player_names(rules) and games <= _CHAMPION_GAMES.get(rules.players, 0)
-        champion = "champion" if rules in V1_FILES else V1
-        return require_values(make_player(champion if affordable else "race", rules))
-    name = None
-    if word is not None and not path_exists(luck):
-        if is_import_path(luck):
-            name, luck = luck, import_object(luck)
-        elif word.isalpha() and word not in player_names():
-            known = ("auto", "race", "none", "champion", "perfect")
-            raise InputError(f"Unknown luck estimate {luck!r}. {nearest(luck, known)}")
-    player = load_player(luck, rules, name=name)
-    if not isinstance(player, ValuePlayer) and callable(luck) and not hasattr(luck, "choose"):
-        return _FunctionValues(luck, rules, player.name)
-    return require_values(player)
-
-
-def require_values(player: LoadedPlayer) -> ValuePlayer:
-    if not isinstance(player, ValuePlayer):
-        raise InputError(
-            f"{player.name} has no values to judge by. Use race, champion, a value network, or an object with "
-            "a values(states) method."
-        )
-    return player
-
-
-CHUNK = 1920  # games; a multiple of every number of rotations, and the same for any number of workers
-COUNTS = ROLLS, GIVEN, TAKEN, HOPS, CENTERS = range(5)
+def lineup_of(player: LoadedPlayer, opponents: Any, rules: Rules) -> Lineup:
+    """Seat `player` with one opponent for all other sides, one for each other side, or one for each other seat."""
+    given = listed(opponents)
+    others = fill_seats(given[0] if len(given) == 1 else given, rules, partner=player)
+    return Lineup(rules, (player, *others), rules.players if len(given) == len(others) else rules.sides)
 
 
 @dataclasses.dataclass(frozen=True)
 class Match:
+    """All that fixes a match's games, and what to note about them."""
+
     lineup: Lineup
     seed: int  # already derived for its purpose
     luck: ValuePlayer | None = None
-    keep_rolls: bool = False
+    keep_records: bool = False
 
     @property
     def thread_safe(self) -> bool:
@@ -130,14 +79,14 @@ class Match:
 
 
 class Chunk(NamedTuple):
-    """One entry for each game, but `counts`, which is summed over them."""
+    """How some games went for the judged player. Each field but `counts` has one entry for each game."""
 
     won: np.ndarray
     luck: np.ndarray
     seat: np.ndarray
-    beginner: np.ndarray  # places to the left of the judged player
-    counts: np.ndarray
-    kept: list[tuple[list[str], np.ndarray]]  # if asked for: the players' names, and rows of die and action
+    beginner: np.ndarray  # how many places to the left of the judged player
+    counts: np.ndarray  # the totals of `COUNTS`
+    kept: list[tuple[list[str], np.ndarray]]  # with `keep_records`: the players' names, and rows of die and action
 
     def by_deal(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The total of `scores` and the number of games, for each deal."""
@@ -150,19 +99,39 @@ class Chunk(NamedTuple):
 
 
 def chunks(games: int) -> Iterator[range]:
+    """The numbers of the games in each chunk of a match."""
     return (range(start, min(start + CHUNK, games)) for start in range(0, games, CHUNK))
 
 
-def _counts(rolls: Rolls) -> list[int]:
-    rules, moves = rolls.states.rules, rolls.moves
+def play_chunk(match: Match, numbers: range) -> Chunk:
+    rules = match.lineup.rules
+    luck, counts, logged = np.zeros(len(numbers)), np.zeros(len(COUNTS), np.int64), []
     side_of = np.arange(rules.players) % rules.sides
+
+    def watch(rolls: Rolls) -> None:
+        counts[:] += _counts(rolls, side_of)
+        if match.luck:
+            luck[:] += np.bincount(rolls.game, match.luck.luck(rolls.states, side_of.take(rolls.seat)), len(numbers))
+        if match.keep_records:
+            logged.append(np.column_stack([rolls.game, rolls.states.roll, rolls.actions]).astype(np.int16))
+
+    games, kept = match.play(numbers, watch), []
+    if logged:
+        rows = np.concatenate(logged)
+        by_game = np.split(rows[np.argsort(rows[:, 0], kind="stable"), 1:], np.cumsum(np.bincount(rows[:, 0]))[:-1])
+        kept = list(zip(games.names.tolist(), by_game, strict=True))
+    beginner = (games.beginner - games.seat) % rules.players
+    return Chunk(games.winner == side_of[games.seat], luck, games.seat, beginner, counts, kept)
+
+
+def _counts(rolls: Rolls, side_of: np.ndarray) -> list[int]:
+    """The `COUNTS` of some rolls."""
 
     def of_judged_side(players: np.ndarray, rows: np.ndarray) -> int:
         return int(np.count_nonzero(side_of.take(players.take(rows)) == side_of.take(rolls.seat.take(rows))))
 
-    hits, hops, centers = map(
-        np.flatnonzero, (moves.aggravates >= 0, moves.hops > 0, moves.target == Board(rules).center)
-    )
+    moves, center = rolls.moves, Board(rolls.states.rules).center
+    hits, hops, centers = map(np.flatnonzero, (moves.aggravates >= 0, moves.hops > 0, moves.target == center))
     return [
         len(rolls.actions),
         of_judged_side(moves.owner, hits),
@@ -172,24 +141,53 @@ def _counts(rolls: Rolls) -> list[int]:
     ]
 
 
-def play_chunk(match: Match, numbers: range) -> Chunk:
-    rules = match.lineup.rules
-    luck, counts, logged = np.zeros(len(numbers)), np.zeros(len(COUNTS), np.int64), []
-    side_of = np.arange(rules.players) % rules.sides
+def luck_judge(luck: Any, rules: Rules, games: int) -> ValuePlayer | None:
+    """The value player that the argument `luck` of `evaluate` stands for, in a call that plays that many games."""
+    if not isinstance(luck, str):
+        return None if luck is None else _judge_of(luck, rules, None)
+    word = luck.strip().lower()
+    if word in ("none", "auto", "race"):
+        warn_if_hidden(luck, "the built-in luck estimate")
+        if word == "auto" and V1 in player_names(rules) and games <= _CHAMPION_GAMES.get(rules.players, 0):
+            return require_values(make_player("champion" if rules in V1_FILES else V1, rules))
+        return None if word == "none" else require_values(make_player("race", rules))
+    if not path_exists(luck):
+        if is_import_path(luck):
+            return _judge_of(import_object(luck), rules, luck)
+        if word.isalpha() and word not in player_names():
+            known = ("auto", "race", "none", "champion", "perfect")
+            raise InputError(f"Unknown luck estimate {luck!r}. {nearest(luck, known)}")
+    return require_values(load_player(luck, rules))
 
-    def watch(rolls: Rolls) -> None:
-        counts[:] += _counts(rolls)
-        if match.luck:
-            luck[:] += np.bincount(rolls.game, match.luck.luck(rolls.states, side_of.take(rolls.seat)), len(numbers))
-        if match.keep_rolls:
-            logged.append(np.column_stack([rolls.game, rolls.states.roll, rolls.actions]).astype(np.int16))
 
-    games, kept = match.play(numbers, watch), []
-    if logged:
-        joined = np.concatenate(logged)
-        in_order = joined[np.argsort(joined[:, 0], kind="stable"), 1:]
-        kept = list(
-            zip(games.names.tolist(), np.split(in_order, np.cumsum(np.bincount(joined[:, 0]))[:-1]), strict=True)
+def _judge_of(estimate: Any, rules: Rules, name: str | None) -> ValuePlayer:
+    """An object's `values` judge if it has that method. Any other callable is a function of marbles."""
+    has_values = not isinstance(estimate, LoadedPlayer) and hasattr(estimate, "values")
+    if callable(estimate) and not has_values:
+        return _FunctionValues(estimate, rules, name or getattr(estimate, "__name__", type(estimate).__name__))
+    return require_values(load_player(estimate, rules, name=name, method="values" if has_values else None))
+
+
+class _FunctionValues(ValuePlayer):
+    """A function from marbles [position, player, marble] and who is to roll [position] to chances [position, side]."""
+
+    def __init__(self, function: Callable[[np.ndarray, np.ndarray], Any], rules: Rules, name: str) -> None:
+        super().__init__(lambda states: function(states.marbles, states.player), rules, name=name, check_range=False)
+
+    def luck(self, states: States, side: Any) -> np.ndarray:
+        try:
+            return super().luck(states, side)
+        except PlayerError as error:  # it is an argument, and no player
+            raise InputError(
+                f"The estimate {error}\nA function is called with marbles and who is to roll. If it takes States, "
+                "pass ValuePlayer(function, rules), or an object with a values(states) method."
+            ) from error
+
+
+def require_values(player: LoadedPlayer) -> ValuePlayer:
+    if not isinstance(player, ValuePlayer):
+        raise InputError(
+            f"{player.name} has no values to judge by. Use race, champion, a value network, or an object with "
+            "a values(states) method."
         )
-    beginner = (games.beginner - games.seat) % rules.players
-    return Chunk(games.winner == side_of[games.seat], luck, games.seat, beginner, counts, kept)
+    return player

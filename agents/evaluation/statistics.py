@@ -14,6 +14,7 @@ Interval = tuple[float, float]
 ERROR_RATE = 0.05
 _FEW_EVENTS = 10
 _FOLDS = 32
+_FIRST_DEALS = 8  # of a sequential test, which have no weight for their luck yet
 _MIXTURE_VARIANCE = 8.0  # the sequential bound is tightest near ten times this sum of squares
 
 
@@ -23,10 +24,10 @@ class Sums:
 
     deals: int = 0
     games: int = 0
-    total: float = 0.0
-    squares: float = 0.0
-    weighted: float = 0.0
-    size_squares: float = 0.0
+    total: float = 0.0  # of the deals' scores
+    squares: float = 0.0  # of their squares
+    weighted: float = 0.0  # of each score times the deal's number of games
+    size_squares: float = 0.0  # of the squares of those numbers
 
     def add(self, totals: np.ndarray, sizes: np.ndarray, repeats: np.ndarray | None = None) -> None:
         """Add deals with these total scores and numbers of games, each `repeats` times."""
@@ -49,7 +50,7 @@ class Sums:
 
     @property
     def variance(self) -> float:
-        """Of the mean. A small spread may have missed rare deals, so up to 3 is added, fading as it grows."""
+        """The variance of the mean. A small spread may have missed rare deals, so it is padded by up to 3."""
         return (self.spread * self.deals / max(self.deals - 1, 1) + 3 / (1 + self.spread / 6)) / self.games**2
 
 
@@ -86,13 +87,14 @@ class LuckSums:
 
 
 def _weights(products: np.ndarray) -> np.ndarray:
-    """The slope of score on luck, for each matrix of `LuckSums`. It is 0 where there is nothing to tell it from."""
+    """The slope of score on luck, for each matrix of products in `LuckSums`. It is 0 where luck has not varied."""
     rate = products[:, 0, 2] / np.maximum(products[:, 0, 1], 1)
     covariance, variance = products[:, 2, 3] - rate * products[:, 1, 3], products[:, 3, 3]
     return np.divide(covariance, variance, out=np.zeros(len(products)), where=variance > 1e-18)
 
 
 def _quantile(count: int) -> float:
+    """Student's t for a 95% interval from that many samples."""
     return float(special.stdtrit(count - 1, 1 - ERROR_RATE / 2))
 
 
@@ -108,17 +110,15 @@ def rate_interval(wins: Sums) -> Interval:
         high = special.betaincinv(won + 1, lost, 1 - ERROR_RATE / 2) if lost else 1.0
         return float(low), float(high)
     z = _quantile(wins.deals)
-    middle, half = (
-        (won + z * z / 2) / (games + z * z),
-        z * math.sqrt(won * lost / games + z * z / 4) / (games + z * z),
-    )
+    middle = (won + z * z / 2) / (games + z * z)
+    half = z * math.sqrt(won * lost / games + z * z / 4) / (games + z * z)
     return middle - half, middle + half
 
 
 def adjusted_interval(wins: Sums, adjusted: Sums) -> Interval:
-    """The raw interval about the adjusted rate, narrowed by as much as the spread has shrunk. So it is never wider.
+    """The raw interval, moved to the adjusted rate and narrowed as much as the spread has shrunk. It is never wider.
 
-    Both spreads get room for one surprise that was not seen.
+    Both spreads are padded a little, for a rare deal that the sample may have missed.
     """
     if wins.deals < 2:
         return 0.0, 1.0
@@ -131,6 +131,16 @@ def _clip(rate: float) -> float:
     return min(1.0, max(0.0, rate))
 
 
+def add_adjusted(differences: Sums, so_far: LuckSums, scores: np.ndarray, sizes: np.ndarray, luck: np.ndarray) -> None:
+    """Add deals with their luck weighted by earlier deals alone, which the sequential test needs to stay valid."""
+    start = 0
+    while start < len(scores):
+        part = slice(start, start + max(_FIRST_DEALS, differences.deals))
+        differences.add(scores[part] - so_far.weight * luck[part], sizes[part])
+        so_far.add(scores[part], sizes[part], luck[part])
+        start = part.stop
+
+
 def sequential_interval(differences: Sums) -> Interval:
     """Robbins's normal-mixture bound: it may be looked at after every deal and still errs at most 5% of the time."""
     variance = differences.squares + _MIXTURE_VARIANCE
@@ -139,8 +149,9 @@ def sequential_interval(differences: Sums) -> Interval:
 
 
 def interval_over_seeds(rates: list[float], intervals: list[Interval]) -> Interval:
-    """For the mean of rates that have dice of their own. Rates that happen to agree cannot make it narrower than
-    their dice allow.
+    """Student's interval for the mean of rates that each had dice of their own, and their own `intervals`.
+
+    Rates that happen to agree cannot make it narrower than their dice allow.
     """
     mean, arms = float(np.mean(rates)), np.array(intervals) - np.array(rates)[:, None]
     below, above = (np.sqrt(np.square(arms).sum(axis=0)) / len(rates)).tolist()

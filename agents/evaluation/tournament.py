@@ -1,12 +1,6 @@
-"""Who enters a tournament, and which matches it has.
+"""`tournament`: a round robin with Bradley-Terry ratings, and the folder from which it can go on.
 
-Bradley-Terry ratings on the Elo scale, from matches of one player against copies of another.
-
-The finished matches in a tournament's folder. One is reused only if both of its players are unchanged.
-
-Round robins. Each player meets a table of copies of each other, which is fair for any table size.
-
-A tournament's results as JSON, tables and pictures.
+Each player meets a table of copies of each other player, which is fair for any number of seats.
 """
 
 from __future__ import annotations
@@ -22,7 +16,8 @@ import random
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Sequence
+import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,7 +25,8 @@ import choix
 import numpy as np
 
 from aggravation_env import InputError, LoadedPlayer, Rules, load_player, load_players, make_player, player_names
-from aggravation_env.formats.checkpoint import V2, is_checkpoint
+from aggravation_env.formats.checkpoint import V2, is_checkpoint, load_checkpoint
+from aggravation_env.formats.model import REWARDS_ONLY
 from aggravation_env.formats.rules import stored_rules
 from aggravation_env.formats.runs import HISTORY, runs_of_sweep
 from aggravation_env.util.checks import listed, whole_number
@@ -38,7 +34,7 @@ from aggravation_env.util.files import PathLike, parse_json, read_text, require_
 from aggravation_env.util.reporting import Reportable, progress_bar
 
 from ..folders import claimed, is_unused
-from ..identity import champion_was_v1, digest_of, digest_of_code
+from ..identity import champion_was_v1, digest_of, is_built_in
 from ..seeds import Purpose, derive_seed
 from ..text import to_csv
 from ..workers import open_workers
@@ -47,239 +43,23 @@ from .scoring import Match, chunks, lineup_of, play_chunk
 from .statistics import Interval, Sums, rate_interval
 
 MAX_ENTRANTS = 100
-ANCHOR = "random"
-_SETTINGS = ("name", "observation", "sample", "depth")
-
-Pair = tuple[int, int]  # the lone entrant, and the one that is copied
-Outcomes = dict[Pair, list[int]]  # in how many deals the lone entrant won 0, 1, ... games
-
-
-class Entrant(NamedTuple):
-    player: LoadedPlayer
-    steps: int | None
-    digest: str  # of the file that it was named by; empty if there is none
-    is_fixed: bool  # its name, or that file, settles every move
-
-    def identity(self) -> str | None:
-        """Equal only for entrants that play the same. None if that cannot be told."""
-        if self.is_fixed:
-            return self.digest or (V2 if champion_was_v1(self.player.name, self.player.rules) else "")
-        code = digest_of_code(self.player)
-        return code and f"code {code}"
-
-
-@dataclasses.dataclass(frozen=True)
-class RoundRobin:
-    """Everything that fixes a tournament's games."""
-
-    entrants: tuple[Entrant, ...]
-    rules: Rules
-    games: int
-    seed: int
-
-    @classmethod
-    def gather(cls, players: Sequence[Any], rules: Rules | None, games: int, seed: int, **loading: Any) -> RoundRobin:
-        specs = [part for spec in listed(players) for part in _parts_or_itself(spec)]
-        whole_number("The number of players in a tournament", len(specs), 1, MAX_ENTRANTS)
-        games, seed = whole_number("games", games, 1, MAX_GAMES), whole_number("seed", seed, 0)
-        loaded = load_players(specs, rules, **loading)
-        rules, entrants = loaded[0].rules, []
-        takes_more = any(loading.get(option) for option in ("network", "trust_pickle", "vec_normalize"))
-        for spec, player in zip(specs, _named_apart(specs, loaded), strict=True):
-            entrants.append(_entrant(spec, player, takes_more))
-        if all(entrant.player.name != ANCHOR for entrant in entrants):
-            entrants.append(_entrant(ANCHOR, make_player(ANCHOR, rules), False))
-        if len(entrants) < 2:
-            raise InputError(f"A tournament needs a player besides {ANCHOR}.")
-        return cls(tuple(entrants), rules, -(-games // rules.sides) * rules.sides, seed)
-
-    @property
-    def thread_safe(self) -> bool:
-        return all(entrant.player.thread_safe for entrant in self.entrants)
-
-    def schedule(self) -> list[Pair]:
-        pairs = itertools.combinations if self.rules.sides == 2 else itertools.permutations
-        return list(pairs(range(len(self.entrants)), 2))
-
-    def describe(self) -> dict[str, Any]:
-        """Default folders are named after this, so it never changes."""
-        players = [
-            {key: entrant.player.settings[key] for key in _SETTINGS} | {"digest": entrant.digest}
-            for entrant in self.entrants
-        ]
-        return {"players": players, "rules": stored_rules(self.rules), "games": self.games, "seed": self.seed}
-
-    def digest(self) -> str:
-        return digest_of(json.dumps(self.describe()).encode())[:8]
-
-
-def _is_text(spec: Any) -> bool:
-    return isinstance(spec, str | os.PathLike)
-
-
-def _parts_or_itself(spec: Any) -> Sequence[Any]:
-    is_name = isinstance(spec, str) and spec.strip().lower() in ("", *player_names())
-    if is_name or not _is_text(spec):
-        return [spec]
-    folder = user_path(spec)
-    return sorted((folder / HISTORY).glob("step-*.safetensors")) or runs_of_sweep(folder) or [spec]
-
-
-def _named_apart(specs: list[Any], players: list[LoadedPlayer]) -> list[LoadedPlayer]:
-    """Different objects of one name are numbered. A name or a path keeps its own, and so does the anchor."""
-    keys = [player.name if _is_text(spec) else id(spec) for spec, player in zip(specs, players, strict=True)]
-    for index, key in enumerate(keys):
-        if key in keys[:index]:
-            raise InputError(f"{players[index].name} is entered twice. Enter each player once.")
-    taken, named = {key for key in keys if isinstance(key, str)}, []
-    for spec, player in zip(specs, players, strict=True):
-        if not _is_text(spec):
-            is_anchor = type(player) is type(make_player(ANCHOR, player.rules)) and not player.deterministic
-            numbered = itertools.chain([player.name], (f"{player.name} {number}" for number in itertools.count(2)))
-            name = next(name for name in numbered if name not in taken and (name != ANCHOR or is_anchor))
-            player = load_player(player, name=name)
-            taken.add(name)
-        named.append(player)
-    return named
-
-
-def _entrant(spec: Any, player: LoadedPlayer, takes_more: bool) -> Entrant:
-    """A player that was loaded earlier may have outlived its file, so only one that is named here has a digest.
-
-    `takes_more` says that a file may have been given code or statistics beside it. An .onnx can name such files itself.
-    """
-    if not _is_text(spec):
-        return Entrant(player, None, "", False)
-    if player.source is None or not player.source.is_file():
-        return Entrant(player, None, "", player.name.partition("@")[0] in player_names())
-    is_fixed = player.source.suffix in (".safetensors", ".zip") and not takes_more
-    steps = player.training_steps if is_checkpoint(player.source) else None
-    return Entrant(player, steps, digest_of(player.source.read_bytes()), is_fixed)
-
-
-_ELO = 400 / math.log(10)
-_RESAMPLES = 500
-
-
-def fit_ratings(outcomes: Outcomes, count: int, anchor: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Ratings, and their 95% intervals [player, end] from resampling each match's deals."""
-    pairs, deals = np.array(list(outcomes)), np.array(list(outcomes.values()))
-    sides, totals = deals.shape[1] - 1, deals.sum(axis=1)
-
-    def fit(deals: np.ndarray, start: np.ndarray | None) -> np.ndarray:
-        # Half a win each way keeps a rating finite when a player wins or loses every game.
-        wins = deals @ np.arange(sides + 1) + 0.5
-        losses = totals * sides + 1 - wins
-        beats = np.zeros((count, count))
-        # A win against `sides - 1` copies counts once for each, so that equal players come out equal.
-        np.add.at(beats, (pairs[:, 0], pairs[:, 1]), wins * (sides - 1))
-        np.add.at(beats, (pairs[:, 1], pairs[:, 0]), losses)
-        strengths = choix.ilsr_pairwise_dense(beats / beats.max(), initial_params=start, max_iter=1000, tol=1e-6)
-        return strengths - strengths[anchor]
-
-    generator, fitted = np.random.default_rng(seed), fit(deals, None)
-    shares = (deals + 1 / (sides + 1)) / (totals[:, None] + 1)  # one deal more, spread over all outcomes
-    resampled = [fit(generator.multinomial(totals, shares), fitted) for _ in range(_RESAMPLES)]
-    half = 1.96 * np.std(resampled, axis=0)
-    return _ELO * fitted, _ELO * np.column_stack([fitted - half, fitted + half])
-
-
+ANCHOR = "random"  # it always enters, and has the rating 0
 FORMAT = 2
 STATE = "matches.json"
 RESULTS = "results.json", "ratings.csv", "cross_table.csv", "ratings.png", "strength.png"  # the command writes these
+_SETTINGS = ("name", "observation", "sample", "depth")
 _SECONDS_BETWEEN_SAVES = 1
+_ELO = 400 / math.log(10)
+_RESAMPLES = 500
 
-
-class StoredMatches:
-    """Without a folder, they are only held."""
-
-    def __init__(self, folder: Path | None, plan: RoundRobin) -> None:
-        self.outcomes: Outcomes = {}
-        self.notes: list[str] = []
-        self._folder, self._plan, self._saved, self._is_saved = folder, plan, time.monotonic(), True
-        self._identities = [entrant.identity() for entrant in plan.entrants] if folder else []
-        if folder and (folder / STATE).exists():
-            self._take_unchanged(folder, *_read(folder / STATE, plan))
-
-    def _take_unchanged(self, folder: Path, identities: list[Any], outcomes: Outcomes) -> None:
-        known = [now is not None and now == then for now, then in zip(self._identities, identities, strict=True)]
-        self.outcomes = {pair: deals for pair, deals in outcomes.items() if known[pair[0]] and known[pair[1]]}
-        if len(self.outcomes) == len(outcomes):
-            return
-        earlier = next(path for count in itertools.count(1) if not (path := folder / f"earlier-{count}").exists())
-        earlier.mkdir()
-        shutil.copy(folder / STATE, earlier)
-        for name in RESULTS:
-            with contextlib.suppress(FileNotFoundError):
-                (folder / name).rename(earlier / name)
-        names = [entrant.player.name for entrant, same in zip(self._plan.entrants, known, strict=True) if not same]
-        self.notes.append(
-            f"Changed, or not certain to be the same: {', '.join(names)}. The old results are in {earlier}."
-        )
-        self._is_saved = False
-        self.save()
-
-    def add(self, pair: Pair, deals: list[int]) -> None:
-        self.outcomes[pair], self._is_saved = deals, False
-        if time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
-            self.save()
-
-    def save(self) -> None:
-        if self._folder and not self._is_saved:
-            state = {"format": FORMAT, **self._plan.describe(), "identities": self._identities}
-            matches = {"pairs": list(self.outcomes), "deals_by_wins": list(self.outcomes.values())}
-            write_atomically(self._folder / STATE, json.dumps(state | matches))
-            self._saved, self._is_saved = time.monotonic(), True
-
-
-@contextlib.contextmanager
-def stored_matches(folder: Path | None, plan: RoundRobin) -> Iterator[StoredMatches]:
-    """Hold the folder, and save the finished matches however the tournament ends."""
-    if folder and not is_unused(folder) and not (folder / STATE).is_file():
-        raise FileExistsError(f"{folder} already holds something else. Choose another --out.")
-    with claimed(folder) if folder else contextlib.nullcontext():
-        stored = StoredMatches(folder, plan)
-        try:
-            yield stored
-        finally:
-            stored.save()
-
-
-def _read(path: Path, plan: RoundRobin) -> tuple[list[Any], Outcomes]:
-    """Each player's identity, and the matches."""
-    try:
-        state, schedule = parse_json(read_text(path, "tournament", 64 << 20)), plan.schedule()
-        require_version(state["format"], FORMAT)
-        stored, wanted = _without_digests(state), _without_digests(plan.describe())
-        if changed := [key for key, value in wanted.items() if stored[key] != value]:
-            shown = _other_players(stored["players"], wanted["players"]) if "players" in changed else ""
-            raise InputError(f"it was played with other {' and '.join(changed)}{shown}")
-        played = np.array(state["deals_by_wins"], np.int64).reshape(-1, plan.rules.sides + 1)
-        if state["format"] == 1:  # it knew players by their files alone, and played in the order of the schedule
-            state |= {"identities": [player["digest"] for player in state["players"]], "pairs": schedule[: len(played)]}
-        outcomes = dict(zip(map(tuple, state["pairs"]), played.tolist(), strict=True))
-        fits = outcomes.keys() <= set(schedule) and len(state["identities"]) == len(plan.entrants)
-        if not fits or (played < 0).any() or (played.sum(axis=1) * plan.rules.sides != plan.games).any():
-            raise InputError("it is damaged")
-        return list(state["identities"]), {pair: outcomes[pair] for pair in schedule if pair in outcomes}
-    except (ValueError, KeyError, TypeError, OverflowError) as error:
-        raise InputError(f"Cannot go on from {path}: {error}. Choose another --out.") from None
-
-
-def _other_players(stored: list[dict[str, Any]], wanted: list[dict[str, Any]]) -> str:
-    names = [player["name"] for player in stored]
-    if names != [player["name"] for player in wanted]:
-        return f", namely {', '.join(names):.500}"
-    then, now = next(pair for pair in zip(stored, wanted, strict=True) if pair[0] != pair[1])
-    return f": {now['name']} had " + " and ".join(f"{key}={then[key]}" for key in now if then[key] != now[key])
-
-
-def _without_digests(described: dict[str, Any]) -> dict[str, Any]:
-    return {**described, "players": [{**player, "digest": None} for player in described["players"]]}
+Pair = tuple[int, int]  # the numbers of the lone entrant, and of the one that is copied
+Outcomes = dict[Pair, list[int]]  # in how many deals the lone entrant won 0, 1, ... games
 
 
 @dataclasses.dataclass(frozen=True)
 class Rating:
+    """One player's strength on the Elo scale."""
+
     player: str
     rating: float
     interval: Interval
@@ -322,14 +102,6 @@ class TournamentResult(Reportable):
     reused: int = dataclasses.field(default=0, compare=False)
 
 
-def _play_part(plan: RoundRobin, task: tuple[Pair, range]) -> np.ndarray:
-    """In how many deals the lone player won 0, 1, ... games. Each match has dice of its own."""
-    (lone, copied), numbers = task
-    lineup = lineup_of(plan.entrants[lone].player, plan.entrants[copied].player, plan.rules)
-    chunk = play_chunk(Match(lineup, derive_seed(plan.seed, Purpose.TOURNAMENT, lone, copied)), numbers)
-    return np.bincount(chunk.by_deal(chunk.won)[0].astype(np.int64), minlength=plan.rules.sides + 1)
-
-
 def tournament(
     players: Sequence[Any],
     rules: Rules | None = None,
@@ -351,7 +123,8 @@ def tournament(
         games: How many games for each pairing.
         seed: Fixes the dice and all random choices.
         out: A folder in which finished matches are kept, so that the same call goes on where it stopped. A match
-            is reused only if both players are certain to be unchanged. What is replaced moves to a subfolder.
+            is reused if both players are built-in names or unchanged files. Code and objects always play again, and
+            the results that they replace move to a subfolder.
         threads: How many threads to use; by default one for each core. They never change a result.
         ray: True to run on a local Ray, or the address of a cluster.
         progress: Show a progress bar on stderr.
@@ -365,37 +138,175 @@ def tournament(
     return play_tournament(plan, None if out is None else user_path(out, "out"), threads, ray, progress)
 
 
+class Entrant(NamedTuple):
+    player: LoadedPlayer
+    steps: int | None  # of training, for a checkpoint
+    digest: str  # of the file that it was named by; empty if there is none
+    identity: str | None  # equal only if it makes the same moves; None for code, of which that cannot be told
+
+
+@dataclasses.dataclass(frozen=True)
+class RoundRobin:
+    """Everything that fixes a tournament's games."""
+
+    entrants: tuple[Entrant, ...]
+    rules: Rules
+    games: int
+    seed: int
+
+    @classmethod
+    def gather(cls, players: Sequence[Any], rules: Rules | None, games: int, seed: int, **loading: Any) -> RoundRobin:
+        """Load the entrants. `loading` holds options of `load_players`."""
+        given = [entry for player in listed(players) for entry in _entries_of(player)]
+        whole_number("The number of players in a tournament", len(given), 1, MAX_ENTRANTS)
+        games, seed = whole_number("games", games, 1, MAX_GAMES), whole_number("seed", seed, 0)
+        loaded = _named_apart(given, load_players(given, rules, **loading))
+        rules = loaded[0].rules
+        if all(player.name != ANCHOR for player in loaded):
+            given, loaded = [*given, ANCHOR], [*loaded, make_player(ANCHOR, rules)]
+        if len(loaded) < 2:
+            raise InputError(f"A tournament needs a player besides {ANCHOR}.")
+        statistics = _statistics_identity(loading.get("vec_normalize", []), loaded)
+        entrants = (_entrant(*entry, loading, statistics) for entry in zip(given, loaded, strict=True))
+        return cls(tuple(entrants), rules, -(-games // rules.sides) * rules.sides, seed)
+
+    @property
+    def thread_safe(self) -> bool:
+        return all(entrant.player.thread_safe for entrant in self.entrants)
+
+    def schedule(self) -> list[Pair]:
+        """With two sides, one match for each pair of entrants. With more, each is the lone one once."""
+        pairs = itertools.combinations if self.rules.sides == 2 else itertools.permutations
+        return list(pairs(range(len(self.entrants)), 2))
+
+    def describe(self) -> dict[str, Any]:
+        """What a folder's tournament is known by. Default folders are named after this, so it never changes."""
+        players = [
+            {key: entrant.player.settings[key] for key in _SETTINGS} | {"digest": entrant.digest}
+            for entrant in self.entrants
+        ]
+        return {"players": players, "rules": stored_rules(self.rules), "games": self.games, "seed": self.seed}
+
+    def digest(self) -> str:
+        return digest_of(json.dumps(self.describe()).encode())[:8]
+
+
+def _is_text(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def _entries_of(given: Any) -> Sequence[Any]:
+    """The checkpoints of a run folder, the runs of a sweep folder, or else the player itself."""
+    is_name = isinstance(given, str) and given.strip().lower() in ("", *player_names())
+    if is_name or not _is_text(given):
+        return [given]
+    folder = user_path(given)
+    return sorted((folder / HISTORY).glob("step-*.safetensors")) or runs_of_sweep(folder) or [given]
+
+
+def _named_apart(given: list[Any], players: list[LoadedPlayer]) -> list[LoadedPlayer]:
+    """The players, with a number after the name of an object if another player or the anchor has that name."""
+    keys = [player.name if _is_text(entry) else id(entry) for entry, player in zip(given, players, strict=True)]
+    taken, named = {key for key in keys if isinstance(key, str)}, []
+    for index, (key, player) in enumerate(zip(keys, players, strict=True)):
+        if key in keys[:index]:
+            raise InputError(f"{player.name} is entered twice. Enter each player once.")
+        if not isinstance(key, str):
+            is_anchor = is_built_in(player) and not player.deterministic
+            numbered = itertools.chain([player.name], (f"{player.name} {number}" for number in itertools.count(2)))
+            name = next(name for name in numbered if name not in taken and (name != ANCHOR or is_anchor))
+            player = load_player(player, name=name)
+            taken.add(name)
+        named.append(player)
+    return named
+
+
+def _entrant(given: Any, player: LoadedPlayer, loading: dict[str, Any], statistics: str) -> Entrant:
+    """The player with its identity, which leaves out the settings that `RoundRobin.describe` has."""
+    file = player.source
+    if not _is_text(given):  # even if it was loaded from a file, it may have outlived that
+        return Entrant(player, None, "", None)
+    if is_built_in(player):
+        return Entrant(player, None, "", V2 if champion_was_v1(player.name, player.rules) else "")
+    if file is None or not file.is_file():
+        return Entrant(player, None, "", None)
+    digest = digest_of(data := file.read_bytes())
+    if is_checkpoint(file):
+        is_code = loading.get("network") and load_checkpoint(file).has_users_network
+        return Entrant(player, player.training_steps, digest, None if is_code else digest)
+    if data.startswith(b"PK\x03\x04"):  # a zip, whatever it is called
+        return Entrant(player, None, digest, None if loading.get("trust_pickle") else digest + statistics)
+    if file.suffix.lower() == ".onnx":
+        import onnx
+
+        whole = onnx.load(file, "protobuf").SerializeToString()  # with the weights that it keeps in other files
+        return Entrant(player, None, digest, f"{digest_of(whole)} output {loading.get('output') or 0!r}")
+    return Entrant(player, None, digest, None)  # the module of `module:name`
+
+
+def _statistics_identity(paths: list[str], players: list[LoadedPlayer]) -> str:
+    """A digest of the files of `--vec-normalize`, if any. Models take several in turn, so then it covers those too."""
+    if set(paths) <= {REWARDS_ONLY}:
+        return ""
+    parts = [path.encode() if path == REWARDS_ONLY else user_path(path).read_bytes() for path in paths]
+    if len(parts) > 1:
+        parts += [one.source.read_bytes() for one in players if one.source and zipfile.is_zipfile(one.source)]
+    return " " + digest_of(b"".join(parts))
+
+
 def play_tournament(
     plan: RoundRobin, out: Path | None, threads: int | None, ray: bool | str, progress: bool
 ) -> TournamentResult:
-    schedule = plan.schedule()
-    with stored_matches(out, plan) as stored:
-        reused, to_play = len(stored.outcomes), [pair for pair in schedule if pair not in stored.outcomes]
+    """Play the matches that `out` does not hold yet, and save them there however the tournament ends."""
+    if out and not is_unused(out) and not (out / STATE).is_file():
+        raise FileExistsError(f"{out} already holds something else. Choose another --out.")
+    with claimed(out) if out else contextlib.nullcontext():
+        outcomes, note = _reusable(out, plan) if out and (out / STATE).exists() else ({}, "")
+        schedule, reused, saved_at = plan.schedule(), len(outcomes), time.monotonic()
+        to_play = [pair for pair in schedule if pair not in outcomes]
         random.Random(0).shuffle(to_play)  # so that the first matches are a fair guide to the time that all will take
         if progress:
-            print(f"Tournament: {reused:,} of {len(schedule):,} matches are reused.", *stored.notes, file=sys.stderr)
-        with open_workers(threads, ray) as workers, progress_bar("Tournament", progress) as report:
-            parts = workers.map(_play_part, plan, ((pair, part) for pair in to_play for part in chunks(plan.games)))
-            with contextlib.closing(parts):
+            print(f"Tournament: {reused:,} of {len(schedule):,} matches are reused.{note}", file=sys.stderr)
+        tasks = ((pair, numbers) for pair in to_play for numbers in chunks(plan.games))
+        try:
+            with (
+                open_workers(threads, ray) as workers,
+                progress_bar("Tournament", progress) as report,
+                contextlib.closing(workers.map(_play_part, plan, tasks)) as parts,
+            ):
                 for done, pair in enumerate(to_play):
                     deals = np.zeros(plan.rules.sides + 1, np.int64)
                     for numbers in chunks(plan.games):
                         deals += next(parts)
-                        note = f"{reused + done:,} of {len(schedule):,} matches"
-                        report((done + numbers.stop / plan.games) / len(to_play), note)
-                    stored.add(pair, deals.tolist())
-    return _result(plan, {pair: stored.outcomes[pair] for pair in schedule}, reused)
+                        share = (done + numbers.stop / plan.games) / len(to_play)
+                        report(share, f"{len(outcomes):,} of {len(schedule):,} matches")
+                    outcomes[pair] = deals.tolist()
+                    if out and time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
+                        _save(out, plan, outcomes)
+                        saved_at = time.monotonic()
+        finally:
+            if out and len(outcomes) > reused:
+                _save(out, plan, outcomes)
+    return _result(plan, {pair: outcomes[pair] for pair in schedule}, reused)
+
+
+def _play_part(plan: RoundRobin, task: tuple[Pair, range]) -> np.ndarray:
+    """In how many deals the lone player won 0, 1, ... games. Each match has dice of its own."""
+    (lone, copied), numbers = task
+    lineup = lineup_of(plan.entrants[lone].player, plan.entrants[copied].player, plan.rules)
+    chunk = play_chunk(Match(lineup, derive_seed(plan.seed, Purpose.TOURNAMENT, lone, copied)), numbers)
+    return np.bincount(chunk.by_deal(chunk.won)[0].astype(np.int64), minlength=plan.rules.sides + 1)
 
 
 def _result(plan: RoundRobin, outcomes: Outcomes, reused: int) -> TournamentResult:
     names, sides = [entrant.player.name for entrant in plan.entrants], plan.rules.sides
-    ratings, intervals = fit_ratings(
-        outcomes, len(names), names.index(ANCHOR), derive_seed(plan.seed, Purpose.TOURNAMENT)
-    )
+    seed = derive_seed(plan.seed, Purpose.TOURNAMENT)
+    ratings, intervals = fit_ratings(outcomes, len(names), names.index(ANCHOR), seed)
     rated = [
         Rating(name, float(rating), (float(low), float(high)), entrant.steps)
         for name, rating, (low, high), entrant in zip(names, ratings, intervals, plan.entrants, strict=True)
     ]
+    # With two sides a pair plays one match, which is shown from both sides.
     both_ways = {(copied, lone): deals[::-1] for (lone, copied), deals in outcomes.items()} | outcomes
     cross_table = []
     for (lone, copied), deals in sorted(both_ways.items()):
@@ -405,18 +316,97 @@ def _result(plan: RoundRobin, outcomes: Outcomes, reused: int) -> TournamentResu
             Pairing(names[lone], names[copied], wins.games, round(wins.total), wins.mean, rate_interval(wins))
         )
     settings = tuple(entrant.player.settings for entrant in plan.entrants)
-    return TournamentResult(
-        plan.rules,
-        plan.seed,
-        tuple(sorted(rated, key=lambda entry: -entry.rating)),
-        tuple(cross_table),
-        settings,
-        len(outcomes),
-        reused,
-    )
+    best_first = tuple(sorted(rated, key=lambda entry: -entry.rating))
+    return TournamentResult(plan.rules, plan.seed, best_first, tuple(cross_table), settings, len(outcomes), reused)
+
+
+def fit_ratings(outcomes: Outcomes, count: int, anchor: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Ratings, and their 95% intervals [player, end] from resampling each match's deals."""
+    pairs, deals = np.array(list(outcomes)), np.array(list(outcomes.values()))
+    sides, totals = deals.shape[1] - 1, deals.sum(axis=1)
+
+    def fit(deals: np.ndarray, start: np.ndarray | None) -> np.ndarray:
+        # Half a win each way keeps a rating finite when a player wins or loses every game.
+        wins = deals @ np.arange(sides + 1) + 0.5
+        losses = totals * sides + 1 - wins
+        beats = np.zeros((count, count))
+        # A win against `sides - 1` copies counts once for each, so that equal players come out equal.
+        np.add.at(beats, (pairs[:, 0], pairs[:, 1]), wins * (sides - 1))
+        np.add.at(beats, (pairs[:, 1], pairs[:, 0]), losses)
+        strengths = choix.ilsr_pairwise_dense(beats / beats.max(), initial_params=start, max_iter=1000, tol=1e-6)
+        return strengths - strengths[anchor]
+
+    generator, fitted = np.random.default_rng(seed), fit(deals, None)
+    shares = (deals + 1 / (sides + 1)) / (totals[:, None] + 1)  # one deal more, spread over all outcomes
+    resampled = [fit(generator.multinomial(totals, shares), fitted) for _ in range(_RESAMPLES)]
+    half = 1.96 * np.std(resampled, axis=0)
+    return _ELO * fitted, _ELO * np.column_stack([fitted - half, fitted + half])
+
+
+def _save(folder: Path, plan: RoundRobin, outcomes: Outcomes) -> None:
+    state = {"format": FORMAT, **plan.describe(), "identities": [entrant.identity for entrant in plan.entrants]}
+    matches = {"pairs": list(outcomes), "deals_by_wins": list(outcomes.values())}
+    write_atomically(folder / STATE, json.dumps(state | matches))
+
+
+def _reusable(folder: Path, plan: RoundRobin) -> tuple[Outcomes, str]:
+    """The stored matches between unchanged players. If there are others, a note says where the old results went."""
+    identities, stored = _read(folder / STATE, plan)
+    again = [
+        number
+        for number, (entrant, identity) in enumerate(zip(plan.entrants, identities, strict=True))
+        if entrant.identity is None or entrant.identity != identity
+    ]
+    outcomes = {pair: deals for pair, deals in stored.items() if pair[0] not in again and pair[1] not in again}
+    if len(outcomes) == len(stored):
+        return outcomes, ""
+    earlier = next(path for count in itertools.count(1) if not (path := folder / f"earlier-{count}").exists())
+    earlier.mkdir()
+    shutil.copy(folder / STATE, earlier)
+    for name in RESULTS:
+        with contextlib.suppress(FileNotFoundError):
+            (folder / name).rename(earlier / name)
+    _save(folder, plan, outcomes)
+    names = ", ".join(plan.entrants[number].player.name for number in again)
+    return outcomes, f" These are code or have changed, and play again: {names}. The old results are in {earlier}."
+
+
+def _read(path: Path, plan: RoundRobin) -> tuple[list[Any], Outcomes]:
+    """The stored identity of each player, and the stored matches. The file of another tournament is refused."""
+    try:
+        state, schedule = parse_json(read_text(path, "tournament", 64 << 20)), plan.schedule()
+        require_version(state["format"], FORMAT)
+        stored, wanted = _without_digests(state), _without_digests(plan.describe())
+        if changed := [key for key, value in wanted.items() if stored[key] != value]:
+            shown = _other_players(stored["players"], wanted["players"]) if "players" in changed else ""
+            raise InputError(f"it was played with other {' and '.join(changed)}{shown}")
+        played = np.array(state["deals_by_wins"], np.int64).reshape(-1, plan.rules.sides + 1)
+        if state["format"] == 1:  # it knew players by their files alone, and played in the order of the schedule
+            state |= {"identities": [player["digest"] for player in state["players"]], "pairs": schedule[: len(played)]}
+        outcomes = dict(zip(map(tuple, state["pairs"]), played.tolist(), strict=True))
+        fits = outcomes.keys() <= set(schedule) and len(state["identities"]) == len(plan.entrants)
+        if not fits or (played < 0).any() or (played.sum(axis=1) * plan.rules.sides != plan.games).any():
+            raise InputError("it is damaged")
+        return list(state["identities"]), {pair: outcomes[pair] for pair in schedule if pair in outcomes}
+    except (ValueError, KeyError, TypeError, OverflowError) as error:
+        raise InputError(f"Cannot go on from {path}: {error}. Choose another --out.") from None
+
+
+def _other_players(stored: list[dict[str, Any]], wanted: list[dict[str, Any]]) -> str:
+    """The end of a refusal: the stored players' names or, if those are the same, a setting that differs."""
+    names = [player["name"] for player in stored]
+    if names != [player["name"] for player in wanted]:
+        return f", namely {', '.join(names):.500}"
+    then, now = next(pair for pair in zip(stored, wanted, strict=True) if pair[0] != pair[1])
+    return f": {now['name']} had " + " and ".join(f"{key}={then[key]}" for key in now if then[key] != now[key])
+
+
+def _without_digests(described: dict[str, Any]) -> dict[str, Any]:
+    return {**described, "players": [{**player, "digest": None} for player in described["players"]]}
 
 
 def write_results(result: TournamentResult, out: Path) -> None:
+    """Write the result as JSON, tables and pictures."""
     results, ratings, cross_table, ratings_picture, strength_picture = (out / name for name in RESULTS)
     write_atomically(results, json.dumps(result.to_dict(), indent=2) + "\n")
     for file, table in ((ratings, result.ratings), (cross_table, result.cross_table)):
@@ -435,6 +425,7 @@ def write_results(result: TournamentResult, out: Path) -> None:
 
 
 def _checkpoints_by_run(result: TournamentResult) -> dict[str, list[Rating]]:
+    """The ratings of checkpoints, by the run folder in their names and in the order of their steps."""
     runs: dict[str, list[Rating]] = {}
     checkpoints = (entry for entry in result.ratings if entry.steps is not None)
     for entry in sorted(checkpoints, key=lambda entry: entry.steps or 0):

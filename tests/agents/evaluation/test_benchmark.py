@@ -12,7 +12,7 @@ from scipy import stats
 
 from aggravation_agents import benchmark, evaluate, export, make_sb3_env, tournament, train
 from aggravation_agents.config.reading import find_config, load_config
-from aggravation_agents.evaluation.benchmark import Scores, baselines_on, interquartile_mean, mean_of_runs
+from aggravation_agents.evaluation.benchmark import baselines_on, overall_score
 from aggravation_env import (
     TASK_IDS,
     InputError,
@@ -26,7 +26,7 @@ from aggravation_env import (
 from support import ROOT, TINY_RUN, run_example, settings, stop_at, stored_tensors
 
 SEEDS = ["racer", "hunter", "careful"]
-BRIEF = [setting for setting in TINY_RUN if not setting.startswith("td.")]
+BRIEF = [setting for setting in TINY_RUN if not setting.startswith("td.")] + ["evaluation.report=random"]
 
 
 def linear_policy(rules):
@@ -38,12 +38,13 @@ def test_random_scores_nothing_on_the_held_out_dice(task):
     result = benchmark(task.id, "random")
     assert result.score == pytest.approx(0, abs=1e-4)
     assert (result.held_out, result.games, result.place) == (True, task.games, 5)
+    assert result.notes == ("A result needs 5 seeds or more, and this one has 1.",)
     assert (result.interval[0] == result.interval[1]) == (task.games is None)
 
 
 def test_the_champion_scores_one_with_expert_as_its_partner():
-    result = benchmark("teams", "champion-v2")
-    assert result.score == pytest.approx(1, abs=0.005)  # on both seats it would score 1.2
+    result = benchmark("teams", "champion-v2", games=1920)
+    assert 0.9 < result.interval[0] < 1 < result.interval[1] < 1.1  # on both seats it would score 1.2
     assert (result.place, result.uses_model) == (1, True)
 
 
@@ -77,7 +78,7 @@ def test_the_interval_covers_the_truth_although_runs_share_their_dice(between_ru
     generator, covered = np.random.default_rng(0), 0
     for _ in range(2000):
         values = generator.normal(0, between_runs, 5) + generator.normal(0, dice)
-        low, high = mean_of_runs(Scores(values, [(-1.96 * dice, 1.96 * dice)] * 5))[1]
+        low, high = overall_score([[(value, (-1.96 * dice, 1.96 * dice)) for value in values]])[1]
         covered += low < 0 < high
     assert 0.935 < covered / 2000 < 0.985
 
@@ -88,11 +89,11 @@ def test_the_interquartile_mean_has_scipys_stratified_bootstrap():
     def middle_half(*tasks, axis=-1):
         return np.sort(np.concatenate(tasks, axis), axis)[..., 6:18].mean(axis)
 
-    score, interval = interquartile_mean([Scores(row, [(0, 0)] * 6) for row in table])
+    score, interval = overall_score([[(value, (0, 0)) for value in row] for row in table])
     assert score == pytest.approx(middle_half(*table))
     theirs = stats.bootstrap(table, middle_half, method="percentile", random_state=0).confidence_interval
     assert interval == pytest.approx(theirs, abs=0.002)
-    low, high = interquartile_mean([Scores([0.3], [(0.2, 0.4)]), Scores([0.7], [(0.6, 0.8)])])[1]
+    low, high = overall_score([[(0.3, (0.2, 0.4))], [(0.7, (0.6, 0.8))]])[1]
     assert (low, high) == pytest.approx((0.5 - 0.1 / 2**0.5, 0.5 + 0.1 / 2**0.5), abs=0.002)
 
 
@@ -169,10 +170,9 @@ def test_one_model_cannot_pass_for_several_seeds():
     assert benchmark("duel", [model, other], games=20).seeds == 2
 
 
-def test_sampling_and_too_few_seeds_are_noted():
+def test_sampling_is_noted_and_five_seeds_are_enough():
     sampling = load_player(linear_policy(Rules(players=2)), Rules(players=2), sample=True)
     assert benchmark("duel", sampling, games=20).notes == ("Linear samples its moves, and does not play its best.",)
-    assert benchmark("duel", [*SEEDS, "random"]).notes == ("A result needs 5 seeds or more, and this one has 4.",)
     assert benchmark("duel", [*SEEDS, "random", "expert"]).notes == ()
 
 

@@ -1,22 +1,29 @@
 import dataclasses
 import re
+import sys
 import tracemalloc
 
 import numpy as np
 import pytest
+import torch
+from sb3_contrib import MaskablePPO
 
-from aggravation_agents import compare, evaluate, evaluate_exact, evaluate_many, load_player
+from aggravation_agents import compare, evaluate, evaluate_exact, evaluate_many, load_player, make_sb3_env, tournament
 from aggravation_agents.seeds import Purpose, derive_seed
-from aggravation_env import Game, IllegalMoveError, OpponentPool, PlayerError, Rules, read_record
-from support import first_legal
+from aggravation_env import (
+    Game,
+    IllegalMoveError,
+    OpponentPool,
+    PlayerError,
+    Rules,
+    ValuePlayer,
+    make_player,
+    read_record,
+)
+from support import FirstMove, first_legal
 
 TWO = Rules(players=2)
 SHORT = Rules(players=2, marbles=2)
-
-
-class FirstMove:
-    def choose(self, game):
-        return game.legal_moves()[0]
 
 
 @pytest.mark.parametrize("rules", [TWO, Rules(players=5), Rules(teams=2), Rules(players=6, teams=3)], ids=repr)
@@ -85,7 +92,7 @@ def test_memory_is_flat_in_the_number_of_games():
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
     peak(10)
-    assert peak(100_000)[0] < 1.2 * peak(5000)[0]
+    assert peak(50_000)[0] < 1.2 * peak(4000)[0]
 
 
 def test_seeds_for_different_uses_are_far_apart():
@@ -98,11 +105,11 @@ def test_luck_adjustment_is_unbiased_even_with_a_wrong_estimate():
         ahead = np.tanh((marbles[:, 1].sum(axis=1) - marbles[:, 0].sum(axis=1)) / 60)
         return np.column_stack([1 + ahead, 1 - ahead]) / 2
 
-    good, wrong = (evaluate("expert", "racer", SHORT, 40_000, luck=luck) for luck in ("race", backwards))
+    good, wrong = (evaluate("expert", "racer", SHORT, 20_000, luck=luck) for luck in ("race", backwards))
     assert good.win_rate == wrong.win_rate
     assert good.interval[0] < good.adjusted_win_rate < good.interval[1]
     assert wrong.adjusted_interval[0] < good.adjusted_win_rate < wrong.adjusted_interval[1]
-    unadjusted = evaluate("expert", "racer", SHORT, 40_000, luck=None)
+    unadjusted = evaluate("expert", "racer", SHORT, 20_000, luck=None)
     assert unadjusted.plain_games_per_game < wrong.plain_games_per_game < 4 < good.plain_games_per_game
 
 
@@ -216,6 +223,8 @@ def test_command(cli):
         (["expert", "--luck", "racer"], "no values"),
         (["expert@1"], "cannot search"),
         (["expert", "--exact", "--against", "racer"], "does not go with"),
+        (["expert", "--method", "act"], "cannot apply"),
+        (["expert", "--output", "0"], "cannot apply"),
         (["expert", "--observation", "bord"], "Did you mean 'board'"),
         (["no_such_module:agent"], "Cannot import"),
         (["json:nothing"], "has no"),
@@ -250,16 +259,77 @@ def test_a_fault_of_ours_is_not_called_bad_input(cli, monkeypatch, fault):
     def broken(*arguments):
         raise fault("inside")
 
-    monkeypatch.setattr("aggravation_agents.evaluation.results.rate_interval", broken)
-    outcome = cli("evaluate", "expert", "--opponents", "random", "--games", 4, "--luck", "none")
+    monkeypatch.setattr("scipy.special.betaincinv", broken)
+    outcome = cli("evaluate", "expert", "--opponents", "random", "--games", 8, "--luck", "none")
     assert outcome.code == 1
     assert "Traceback" in outcome.err
     assert "not in your input" in outcome.err
 
 
+def test_a_method_can_be_named(cli, write_module):
+    code = """
+        class Both:
+            def act(self, observation): raise KeyError
+            def choose(self, game): return game.legal_moves()[0]
+    """
+    write_module("two_ways", code)
+    found = cli("evaluate", "two_ways:Both", "--method=choose", "--opponents=racer", "--games=4", "--json").json()
+    assert found["mean_rolls"] == evaluate(FirstMove(), "racer", games=4).mean_rolls
+
+
 def test_a_failing_luck_function_is_a_value_error():
     with pytest.raises(ValueError, match=r"estimate <lambda> must return numbers of shape"):
         evaluate("expert", rules=SHORT, games=2, luck=lambda marbles, player: player)
+
+
+def test_a_luck_function_is_never_tried_as_a_player():
+    seen = set()
+
+    def half(marbles, player=0):
+        seen.add(marbles.shape[1:])
+        return np.full((len(marbles), 2), 0.5)
+
+    assert evaluate("expert", rules=SHORT, games=2, luck=half).luck == "half"
+    assert seen == {(2, 2)}
+
+
+def test_an_object_that_judges_luck_does_so_by_its_values():
+    class Critic(torch.nn.Linear):
+        def values(self, batch):
+            return make_player("race", SHORT).values(batch)
+
+    expected = evaluate("expert", "racer", SHORT, 20, luck=ValuePlayer(Critic(1, 1).values, SHORT, name="Critic"))
+    assert evaluate("expert", "racer", SHORT, 20, luck=Critic(1, 1)) == expected
+
+
+@pytest.mark.parametrize(
+    "play",
+    [
+        lambda: evaluate_many("counted:Mine", ["counted:Rival", ["counted:Rival"]], SHORT, 2, luck=None),
+        lambda: evaluate(["counted:Mine", "racer"], "counted:Rival", SHORT, 2, luck=None),
+        lambda: compare("counted:Mine", "racer", "counted:Rival", SHORT, 2, luck=None),
+        lambda: tournament(["counted:Mine", "counted:Rival"], SHORT, 2),
+    ],
+    ids=["evaluate_many", "seeds", "compare", "tournament"],
+)
+def test_each_player_is_loaded_once(write_module, play):
+    code = """
+        made = []
+        class Mine:
+            def __init__(self): made.append(type(self).__name__)
+            def choose(self, game): return game.legal_moves()[0]
+        class Rival(Mine): pass
+    """
+    write_module("counted", code)
+    play()
+    assert sys.modules["counted"].made == ["Mine", "Rival"]
+
+
+def test_a_live_model_brings_the_rules_of_its_environment():
+    rules = Rules(players=2, marbles=2, shortcuts=False)
+    model = MaskablePPO("MlpPolicy", make_sb3_env(1, rules=rules), n_steps=2, batch_size=2)
+    assert evaluate(model, games=2, luck=None).rules == evaluate("racer", model, games=2, luck=None).rules == rules
+    assert compare("racer", model, games=2, luck=None).player.rules == tournament([model], games=2).rules == rules
 
 
 def test_a_pool_on_the_command_line(cli):

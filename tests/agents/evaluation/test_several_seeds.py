@@ -16,6 +16,7 @@ from aggravation_agents import benchmark, evaluate, export, load_player, make_sb
 from aggravation_env import InputError, Rules
 from support import DATA, first_legal, stop_at, tiny
 
+pytestmark = pytest.mark.xdist_group("seeds")
 TWO = Rules(players=2)
 BRIEF = "--opponents", "racer", "--games", 8
 
@@ -45,13 +46,12 @@ def test_a_sweep_or_a_list_evaluates_as_seeds(cli, seeds, tmp_path):
         assert getattr(result, f"{kind}win_rate") == pytest.approx(np.mean(rates))
         expected = np.clip(stats.t.interval(0.95, 2, np.mean(rates), stats.sem(rates)), 0, 1)
         assert getattr(result, f"{kind}interval") == pytest.approx(expected)
-    brief = "--opponents", "racer", "--games", 8
-    assert "means of 3 seeds" in cli("evaluate", "grid/a", *brief).out
-    assert len(cli("evaluate", *runs[:2], *brief, "--json").json()["by_seed"]) == 2
+    assert "means of 3 seeds" in cli("evaluate", "grid/a", *BRIEF).out
+    assert len(cli("evaluate", *runs[:2], *BRIEF, "--json").json()["by_seed"]) == 2
     assert cli("evaluate", "expert", "--opponents", "grid/a", "--games", 8, "--json").json()["opponents"] == ["grid/a"]
     assert len(cli("tournament", "grid", "--games", 2, "--json").json()["ratings"]) == 5
-    assert cli("evaluate", "grid", *brief).refused("differ in their settings", "grid/a, grid/b")
-    assert cli("evaluate", "grid/a", runs[0], *brief).refused("given twice")
+    assert cli("evaluate", "grid", *BRIEF).refused("differ in their settings", "grid/a, grid/b")
+    assert cli("evaluate", "grid/a", runs[0], *BRIEF).refused("given twice")
     assert cli("evaluate", "grid/a", "--against", "expert").refused("not of seeds")
 
 
@@ -88,6 +88,13 @@ def test_players_that_cannot_be_told_apart_by_one_marble_are_still_seeds():
     rules = Rules(players=2, marbles=1, shortcuts=False)
     result = evaluate([lambda x, masks: first_legal(masks) for _ in range(2)], "racer", rules, 8)
     assert result.win_rate == result.wins / 16
+
+
+def test_a_function_is_no_built_in_player_whatever_it_is_called():
+    def expert(x, masks):
+        return first_legal(masks)
+
+    assert evaluate([expert, lambda x, masks: masks.cumsum(1).argmax(1)], "racer", TWO, 2, luck=None).no_mean is None
 
 
 def test_checkpoints_of_one_run_get_a_row_each_and_no_mean(cli, seeds):

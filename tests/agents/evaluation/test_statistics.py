@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from aggravation_agents.evaluation.comparison import add_adjusted, verdict_of
+from aggravation_agents.evaluation.comparison import verdict_of
 from aggravation_agents.evaluation.scoring import Match, lineup_of, play_chunk
 from aggravation_agents.evaluation.statistics import (
     LuckSums,
     Sums,
+    add_adjusted,
     adjusted_interval,
     interval_over_seeds,
     mean_interval,
@@ -56,7 +57,7 @@ def adjusted_results(won, luck, size):
 @pytest.mark.parametrize(("opponent", "deals"), [("furthest", 100), ("furthest", 15), ("random", 100)])
 def test_intervals_cover_the_truth_of_real_games(opponent, deals):
     rules = Rules(players=2, marbles=2)
-    match = Match(lineup_of("expert", opponent, rules), 0, make_player("race", rules))
+    match = Match(lineup_of(make_player("expert", rules), opponent, rules), 0, make_player("race", rules))
     chunk = play_chunk(match, range(REPEATS * 2 * deals))
     raw, luck = (chunk.by_deal(scores)[0].reshape(REPEATS, -1) for scores in (chunk.won, chunk.luck))
     truth = (raw - luck).mean() / 2  # far more precise than any one repeat

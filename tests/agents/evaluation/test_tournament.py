@@ -2,63 +2,51 @@ import csv
 import itertools
 import json
 import shutil
-import threading
+import sys
 import types
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from onnx import helper, numpy_helper
 from PIL import Image
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.vec_env import VecNormalize
 
-from aggravation_agents import tournament
-from aggravation_agents.evaluation import tournament as playing
-from aggravation_agents.evaluation import tournament as ratings
-from aggravation_agents.identity import fixed_positions
-from aggravation_env import Rules, load_player, make_player
-from aggravation_env.util import reporting as progress
-from support import python
+from aggravation_agents import make_sb3_env, tournament
+from aggravation_env import OpponentPool, Rules, load_player, make_player, observation_size
+from aggravation_env.util import reporting
+from support import DATA
 
 SHORT = Rules(players=3, marbles=2)
-
-
-CODE = """
-import functools
-import numpy as np
-import torch
-
-W, LIMIT = np.load("w.npy"), {limit}
-
-def act(observations, masks):
-    return masks * W
-
-def at_each_move(observations, masks):
-    return masks * np.load("w.npy")
-
-@functools.cache
-def weights():
-    return np.load("w.npy")
-
-class Cached:
-    @staticmethod
-    def act(states):
-        return (states.action_masks() * weights()).argmax(1)
-
-module = torch.nn.Linear(9, 14)
-module.weight.data, module.bias.data = torch.zeros(14, 9), torch.tensor(W, dtype=torch.float32)
-
-def rarely(observations, masks):
-    return np.where((observations[:, :6].sum(1) == LIMIT)[:, None], -W, W)
-"""
-
-
-@pytest.fixture
-def rough_intervals(monkeypatch):
-    """For tests of which matches are played. Resampling would take most of their time."""
-    monkeypatch.setattr(ratings, "_RESAMPLES", 10)
+TWO = Rules(players=2)
 
 
 class Last:
     def choose(self, game):
         return game.legal_moves()[-1]
+
+
+@pytest.fixture
+def reused(cli, monkeypatch):
+    """How many matches a tournament of two games a pairing takes from the folder `t`."""
+    monkeypatch.setitem(sys.modules, "matplotlib", None)  # the pictures would take most of the time
+    return lambda *words: cli("tournament", *words, "--players=2", "--games=2", "--out=t", "--json").json()["reused"]
+
+
+def save_onnx(seed, outputs=1, **options):
+    generator, shape = np.random.default_rng(seed), (observation_size(TWO, "board"), TWO.num_actions)
+    names = [f"scores{number}" for number in range(outputs)]
+    graph = helper.make_graph(
+        [helper.make_node("MatMul", ["x", f"w{name}"], [name]) for name in names],
+        "linear",
+        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["n", shape[0]])],
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n", shape[1]]) for name in names],
+        [numpy_helper.from_array(generator.normal(size=shape).astype("float32"), f"w{name}") for name in names],
+    )
+    Path("m.data").unlink(missing_ok=True)
+    onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), "m.onnx", **options)
 
 
 def test_ratings_and_a_fair_schedule():
@@ -71,142 +59,123 @@ def test_ratings_and_a_fair_schedule():
     assert result == tournament(["expert", "furthest"], SHORT, games=3000, threads=1)
 
 
-@pytest.mark.usefixtures("rough_intervals")
-def test_an_interrupted_tournament_goes_on(tmp_path, monkeypatch):
-    expected, play, played = tournament([Last(), "racer"], SHORT, games=30), playing._play_part, []
-
-    def interrupted_once(plan, task):
-        played.append(task)
-        if len(played) == 5:
+def test_an_interrupted_tournament_goes_on(tmp_path):
+    class Interrupting(Last):
+        def choose(self, game):
             raise KeyboardInterrupt
-        return play(plan, task)
 
-    monkeypatch.setattr(playing, "_play_part", interrupted_once)
+    players = ["racer", Last(), "hunter"]
     with pytest.raises(KeyboardInterrupt):
-        tournament([Last(), "racer"], SHORT, games=30, out=tmp_path)
-    result = tournament([Last(), "racer"], SHORT, games=30, out=tmp_path)
-    assert (result, result.reused, result.matches, len(played)) == (expected, 4, 6, 5 + 2)
+        tournament(["racer", load_player(Interrupting(), SHORT, name="Last"), "hunter"], games=30, out=tmp_path)
+    finished = len(json.loads((tmp_path / "matches.json").read_text())["pairs"])
+    result = tournament(players, SHORT, games=30, out=tmp_path)
+    assert (result, result.reused, result.matches) == (tournament(players, SHORT, games=30), finished, 12)
+    assert finished > 0
     with pytest.raises(ValueError, match="other games"):
-        tournament([Last(), "racer"], SHORT, games=60, out=tmp_path)
+        tournament(players, SHORT, games=60, out=tmp_path)
 
 
-@pytest.mark.parametrize("name", ["act", "at_each_move", "Cached", "module"])
-@pytest.mark.usefixtures("rough_intervals")
-def test_matches_are_reused_until_a_players_weights_change(cli, write_module, tmp_path, name):
-    def run(weights, *more):
-        np.save("w.npy", weights)
-        write_module("wts", CODE.format(limit=-1))
-        return cli("tournament", f"wts:{name}", "expert", "--players=3", "--marbles=2", "--games=60", *more)
+def test_a_folder_costs_a_player_no_extra_calls(tmp_path):
+    def calls(out):
+        asked = []
+        tournament([lambda observations, masks: asked.append(len(masks)) or masks.argmax(1)], SHORT, 3, out=out)
+        return asked
 
-    rising = np.arange(1.0, 15)
-    first, again = (run(rising, "--json").json() for _ in range(2))
-    assert (first.pop("reused"), again.pop("reused"), again) == (0, 6, first)
-    assert "6 of 6 matches were reused" in run(rising).out
-    changed = run(rising[::-1], "--json")
-    assert f"Changed, or not certain to be the same: wts:{name}" in changed.err
-    assert changed.json() == run(rising[::-1], "--json", "--out=fresh").json() | {"reused": 2}
-    assert changed.json()["ratings"] != first["ratings"]
-    assert json.loads(next(tmp_path.glob("runs/*/earlier-1/results.json")).read_text())["ratings"] == first["ratings"]
+    assert calls(tmp_path) == calls(None)
 
 
-@pytest.mark.usefixtures("rough_intervals")
-def test_a_change_that_the_fixed_positions_do_not_show_is_noticed(write_module, tmp_path):
-    np.save("w.npy", np.arange(1.0, 15))
-    unseen = min(set(range(30, 400)) - set(fixed_positions(SHORT).observe("holes")[:, :6].sum(1).tolist()))
-    reused = []
-    for limit in (-1, -1, unseen):
-        write_module("wts", CODE.format(limit=limit))
-        reused.append(tournament([load_player("wts:rarely", SHORT, observation="holes")], games=3, out="t").reused)
-    assert reused == [0, 2, 0]
+def test_code_plays_again_and_the_old_results_are_kept(cli, write_module, monkeypatch):
+    write_module(
+        "mine",
+        """
+        import os
+        class Agent:
+            def choose(self, game):
+                rare = max(game.marbles[game.player]) == 7 and game.roll == 2
+                return game.legal_moves()[int(os.environ["PICK"]) if rare else 0]
+        """,
+    )
+
+    def run(pick, *more):
+        monkeypatch.setenv("PICK", pick)
+        return cli("tournament", "mine:Agent", "expert", "--players=2", "--games=60", *more)
+
+    first, again = run("0", "--json").json(), run("0")
+    assert "1 of 3 matches were reused" in again.out and "mine:Agent" in again.err
+    assert json.loads(next(Path("runs").glob("*/earlier-1/results.json")).read_text()) == first
+    assert run("-1", "--json").json() == run("-1", "--json", "--out=fresh").json() | {"reused": 1}
 
 
-LATE = """
-import functools, importlib, pathlib
-
-def move(game, limit):
-    return game.legal_moves()[0 if sum(game.marbles[game.player]) == limit else -1]
-
-def read(name="limit.txt"):
-    return int(pathlib.Path(name).read_text())
-
-once, once_for_each = functools.cache(lambda: read()), functools.cache(read)
-
-class Late:
-    def choose(self, game):
-        {lines}
-        return move(game, limit)
-"""
+def test_objects_and_the_code_beside_a_file_play_again(reused, write_module, tiny_run):
+    players = [Last(), load_player(tiny_run), OpponentPool(["racer", "random"]), "racer"]
+    assert [tournament(players, games=2, out="objects").reused for _ in range(2)] == [0, 1]
+    layers = "nn.Linear(size, 4), nn.Tanh(), nn.Linear(4, rules.sides)"
+    write_module("nets", f"from torch import nn\ndef small(rules, size):\n    return nn.Sequential({layers})")
+    write_module("held", f"from aggravation_env import load_player\nplayer = load_player({str(tiny_run)!r})")
+    own, stock = DATA / "formats" / "own-network-2.safetensors", tiny_run / "best.safetensors"
+    assert [reused(own, stock, "held:player", "--network=nets:small") for _ in range(2)] == [0, 1]
 
 
-@pytest.mark.parametrize(
-    ("lines", "if_unchanged"),
-    [
-        ("from limits import limit", 2),
-        ("import limits; limit = limits.limit", 2),
-        ("import json.tool; limit = read()", 2),
-        ("limit = once()", 2),
-        ("limit = once_for_each('limit.txt')", 0),
-        ("limit = importlib.import_module('limits').limit", 0),
-        ("limit = 0\n        if game.roll > 6: from limits import limit", 0),
-    ],
-)
-@pytest.mark.usefixtures("rough_intervals")
-def test_a_change_to_what_a_player_loads_late_is_noticed(write_module, tmp_path, lines, if_unchanged):
-    reused = []
-    for limit in (-1, -1, -2):  # no move changes
-        write_module("late", LATE.format(lines=lines))
-        write_module("limits", f"limit = {limit}")
-        (tmp_path / "limit.txt").write_text(str(limit))
-        reused.append(tournament(["late:Late"], SHORT, games=3, out="t").reused)
-    assert reused == [0, if_unchanged, 0]
+def test_a_checkpoint_that_was_replaced_is_played_again(reused, tiny_run):
+    found = []
+    for name in ("step-000000000000", "step-000000000000", "step-000000004096"):
+        shutil.copy(tiny_run / "checkpoints" / f"{name}.safetensors", "m.safetensors")
+        found.append(reused("m.safetensors", "racer"))
+    assert found == [0, 3, 1]
 
 
-@pytest.mark.usefixtures("rough_intervals")
-def test_another_tournament_in_the_same_folder_is_told_what_differs(cli, tiny_run):
-    assert cli("tournament", tiny_run / "best.safetensors", "--games=2", "--out=t").code == 0
+def test_an_onnx_file_is_played_again_if_the_weights_beside_it_change(reused):
+    found, graphs = [], set()
+    for seed in (0, 0, 1):
+        save_onnx(seed, save_as_external_data=True, location="m.data")
+        found.append(reused("m.onnx", "racer"))
+        graphs.add(Path("m.onnx").read_bytes())
+    assert (found, len(graphs)) == ([0, 3, 1], 1)
+
+
+def test_an_onnx_file_is_played_again_by_another_output(reused):
+    save_onnx(0, outputs=2)
+    assert [reused("m.onnx", "racer", "--output", output) for output in (0, 0, "scores1")] == [0, 3, 1]
+
+
+def test_a_zip_is_played_again_if_its_statistics_change_or_it_may_hold_code(reused):
+    env = VecNormalize(make_sb3_env(2, players=2))
+    model = MaskablePPO("MlpPolicy", env, n_steps=4, batch_size=8, n_epochs=1, seed=0).learn(8)
+    model.save("m.zip")
+    env.save("stats.pkl")
+    words = "m.zip", "racer", "--vec-normalize=stats.pkl"
+    assert [reused(*words) for _ in range(2)] == [0, 3]
+    env.obs_rms.var *= 1 + 1e-9
+    env.save("stats.pkl")
+    assert [reused(*words) for _ in range(2)] == [1, 3]
+    assert [reused(*words, "--trust-pickle") for _ in range(2)] == [1, 1]
+
+
+@pytest.mark.parametrize("identity", ["code 0123456789abcdef", None])
+def test_stored_matches_of_code_are_played_again_and_kept(tmp_path, identity):
+    """Format 2 knew code by a digest. Format 1, which has no identities, did not tell it from a built-in player."""
+    stored = json.loads((DATA / "formats" / f"tournament-{2 if identity else 1}.json").read_text())
+    stored["players"][0]["name"] = "Last"
+    if identity:
+        stored["identities"][0] = identity
+    (tmp_path / "matches.json").write_text(json.dumps(stored))
+    result = tournament([Last(), "hunter"], TWO, 100, out=tmp_path)
+    assert (result, result.reused) == (tournament([Last(), "hunter"], TWO, 100), 1)
+    assert json.loads((tmp_path / "earlier-1" / "matches.json").read_text()) == stored
+
+
+def test_another_tournament_in_the_same_folder_is_told_what_differs(cli, reused, tiny_run):
+    assert reused(tiny_run / "best.safetensors") == 0
     assert cli("tournament", tiny_run / "best.safetensors", "--games=2", "--out=t", "--sample").refused("sample=False")
     assert cli("tournament", "racer", "--players=2", "--games=2", "--out=t").refused("best.safetensors, random")
 
 
-@pytest.mark.usefixtures("rough_intervals")
-def test_a_player_that_cannot_be_known_again_is_played_again(tmp_path):
-    generator, holding = np.random.default_rng(0), Last()
-    holding.lock = threading.Lock()
-    for index, player in enumerate([lambda observations, masks: generator.random(masks.shape), holding]):
-        assert [tournament([player], SHORT, 3, out=tmp_path / str(index)).reused for _ in range(2)] == [0, 0]
-
-
-def test_objects_and_files_are_known_again_in_another_process(tiny_run, tmp_path):
-    code = """
-import sys, torch
-from aggravation_agents import tournament, load_player
-from aggravation_env import OpponentPool
-torch.manual_seed(int(sys.argv[2]))
-class Mine:
-    def choose(self, game):
-        return game.legal_moves()[0 if game.roll in {1, 2} else -1]
-players = [Mine(), torch.nn.Linear(131, 20), load_player(sys.argv[1], sample=True), OpponentPool(["racer", "random"])]
-print(tournament(players, games=2, out="t").reused)
-"""
-    assert [int(python(code, tiny_run, seed, cwd=tmp_path)) for seed in (0, 1)] == [0, 6]
-
-
-@pytest.mark.usefixtures("rough_intervals")
-def test_a_checkpoint_that_was_replaced_is_played_again(tiny_run, tmp_path):
-    reused = []
-    for name in ("step-000000000000", "step-000000000000", "step-000000004096"):
-        shutil.copy(tiny_run / "checkpoints" / f"{name}.safetensors", tmp_path / "m.safetensors")
-        reused.append(tournament([tmp_path / "m.safetensors", "racer"], games=2, out=tmp_path / "t").reused)
-    assert reused == [0, 3, 1]
-
-
-@pytest.mark.usefixtures("rough_intervals")
 def test_players_of_one_name_are_told_apart():
     def random(observations, masks):
         return masks.argmax(1)
 
     players = [lambda x, masks: masks.argmax(1), lambda x, masks: masks.cumsum(1).argmax(1), random, Last(), Last()]
-    names = [settings["name"] for settings in tournament(players, SHORT, 3).settings]
+    names = [settings["name"] for settings in tournament(players, Rules(players=2, marbles=1), 2).settings]
     assert names == ["<lambda>", "<lambda> 2", "random 2", "Last", "Last 2", "random"]
     assert len(tournament([make_player("random", SHORT), "racer"], games=3).ratings) == 2
 
@@ -214,8 +183,8 @@ def test_players_of_one_name_are_told_apart():
 def test_long_work_tells_its_time_to_go_at_once(monkeypatch, capsys):
     for seconds_each, lines in [(0.5, ["Work: 0% note, about 0:08:18 to go"]), (0.005, [])]:
         clock = itertools.count(0, seconds_each)
-        monkeypatch.setattr(progress, "time", types.SimpleNamespace(monotonic=clock.__next__))
-        with progress.progress_bar("Work") as report:
+        monkeypatch.setattr(reporting, "time", types.SimpleNamespace(monotonic=clock.__next__))
+        with reporting.progress_bar("Work") as report:
             for done in range(1, round(2 / seconds_each)):
                 report(done / 1000, "note")
         assert capsys.readouterr().err.splitlines() == lines
@@ -224,11 +193,7 @@ def test_long_work_tells_its_time_to_go_at_once(monkeypatch, capsys):
 def test_a_run_folder_enters_every_checkpoint(cli, tiny_run, tmp_path):
     shutil.copytree(tiny_run, tmp_path / "=$run$")
     result = cli("tournament", "=$run$", "expert", "--games", 20, "--out", "out", "--json").json()
-    assert sorted(entry["steps"] for entry in result["ratings"] if entry["steps"] is not None) == [
-        0,
-        2048,
-        4096,
-    ]
+    assert sorted(entry["steps"] for entry in result["ratings"] if entry["steps"] is not None) == [0, 2048, 4096]
     assert json.loads((tmp_path / "out" / "results.json").read_text()) == result
     names = [row["player"] for row in csv.DictReader((tmp_path / "out" / "ratings.csv").read_text().splitlines())]
     assert sum(name.startswith("'=$run$") for name in names) == 3
