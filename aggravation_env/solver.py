@@ -86,19 +86,21 @@ def solve(rules: Rules, *, threads: int | None = None, progress: bool = False) -
         both, residual, sweeps = kernels.iterate(graph, PERFECT, PERFECT, threads, report)
     values, positions = both[:, :, 0].copy(), int(graph.live.sum())
     del both
+    about = {"format": FORMAT, "rules": stored_rules(rules)}
     figures = {"positions": positions, "residual": residual, "sweeps": sweeps}
     try:
-        write_tensor_file(
-            path, SOLUTION, {"format": FORMAT, "rules": stored_rules(rules), **figures}, {"values": values}
-        )
+        write_tensor_file(path, SOLUTION, about | figures, {"values": values})
     except OSError as error:
         warnings.warn(f"The solution is not cached. {error.strerror}", stacklevel=2)
     return Solution(rules, values, positions, residual, sweeps)
 
 
-NAMED["perfect"] = Named(
-    functools.partial(solve, progress=True), lambda rules: rules.players == 2 and rules.marbles <= 2
-)
+def _is_quick_to_solve(rules: Rules) -> bool:
+    return rules.players == 2 and rules.marbles <= 2
+
+
+# The solver builds on `players/`, so it adds its own player to the table of names.
+NAMED["perfect"] = Named(functools.partial(solve, progress=True), _is_quick_to_solve)
 
 
 @dataclasses.dataclass(frozen=True)

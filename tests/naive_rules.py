@@ -15,7 +15,7 @@ class NaiveRules:
         self.center = self.track + 4
         self.stars = [6 + 14 * k for k in range(rules.arms)]
         self.seats = SEATS[rules.arms][rules.players]
-        self.walks = functools.cache(self.walks)
+        self.walks, self.team = functools.cache(self.walks), functools.cache(self.team)
 
     def at_home(self, hole):
         return self.track <= hole <= self.track + 3
