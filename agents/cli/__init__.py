@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import errno
 import gc
-import importlib.metadata
 import io
 import os
 import re
@@ -62,6 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _print_version(asked: bool) -> None:
     if asked:
+        import importlib.metadata  # slow to import, and nothing else here needs it
+
         print("aggravation-env", importlib.metadata.version("aggravation-env"))
         raise typer.Exit
 
