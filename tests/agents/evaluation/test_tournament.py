@@ -29,9 +29,15 @@ class Last:
 
 
 @pytest.fixture
-def reused(cli, monkeypatch):
+def unrated(monkeypatch):
+    """For tests of which matches are played. Fitting ratings and drawing them would take most of their time."""
+    monkeypatch.setattr("choix.ilsr_pairwise_dense", lambda beats, **_: np.zeros(len(beats)))
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+
+
+@pytest.fixture
+def reused(cli, unrated):
     """How many matches a tournament of two games a pairing takes from the folder `t`."""
-    monkeypatch.setitem(sys.modules, "matplotlib", None)  # the pictures would take most of the time
     return lambda *words: cli("tournament", *words, "--players=2", "--games=2", "--out=t", "--json").json()["reused"]
 
 
@@ -75,7 +81,7 @@ def test_an_interrupted_tournament_goes_on(tmp_path):
         tournament(players, SHORT, games=60, out=tmp_path)
 
 
-def test_a_folder_costs_a_player_no_extra_calls(tmp_path):
+def test_a_folder_costs_a_player_no_extra_calls(tmp_path, unrated):
     def calls(out):
         asked = []
         tournament([lambda observations, masks: asked.append(len(masks)) or masks.argmax(1)], SHORT, 3, out=out)
@@ -84,7 +90,7 @@ def test_a_folder_costs_a_player_no_extra_calls(tmp_path):
     assert calls(tmp_path) == calls(None)
 
 
-def test_code_plays_again_and_the_old_results_are_kept(cli, write_module, monkeypatch):
+def test_code_plays_again_and_the_old_results_are_kept(cli, write_module, monkeypatch, unrated):
     write_module(
         "mine",
         """
@@ -152,7 +158,7 @@ def test_a_zip_is_played_again_if_its_statistics_change_or_it_may_hold_code(reus
 
 
 @pytest.mark.parametrize("identity", ["code 0123456789abcdef", None])
-def test_stored_matches_of_code_are_played_again_and_kept(tmp_path, identity):
+def test_stored_matches_of_code_are_played_again_and_kept(tmp_path, unrated, identity):
     """Format 2 knew code by a digest. Format 1, which has no identities, did not tell it from a built-in player."""
     stored = json.loads((DATA / "formats" / f"tournament-{2 if identity else 1}.json").read_text())
     stored["players"][0]["name"] = "Last"
@@ -170,7 +176,7 @@ def test_another_tournament_in_the_same_folder_is_told_what_differs(cli, reused,
     assert cli("tournament", "racer", "--players=2", "--games=2", "--out=t").refused("best.safetensors, random")
 
 
-def test_players_of_one_name_are_told_apart():
+def test_players_of_one_name_are_told_apart(unrated):
     def random(observations, masks):
         return masks.argmax(1)
 
