@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
 
 from aggravation_env import InputError
-from aggravation_env.formats.runs import LATEST
 from aggravation_env.util.files import PARTIAL_SUFFIX
 
 RUNS = Path("runs")
@@ -34,17 +32,6 @@ def new_numbered(name: str) -> Path:
                 folder.mkdir()
                 break
     return folder
-
-
-def newest_numbered(name: str) -> list[Path]:
-    """The folders that `new_numbered` may have made, beginning with the one that was trained in last."""
-    pattern = re.compile(rf"{re.escape(name)}(?:-(\d+))?")
-    numbers = {path: int(match[1] or 1) for path in RUNS.glob("*/") if (match := pattern.fullmatch(path.name))}
-
-    def last_saved(folder: Path) -> tuple[float, int]:
-        return max(path.stat().st_mtime for path in [*folder.rglob(LATEST)] or [folder]), numbers[folder]
-
-    return sorted(numbers, key=last_saved, reverse=True)
 
 
 @contextlib.contextmanager

@@ -1,3 +1,5 @@
+"""`aggravation train`."""
+
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +13,7 @@ from .output import only_results_on_stdout, print_json, print_notes_in, print_ta
 
 
 def train(
-    config: Annotated[str, Argument(help="A TOML file or a shipped config; with --resume, also a run folder.")] = "",
+    config: Annotated[str, Argument(help="A TOML file or a shipped config; with --resume, also a folder.")] = "",
     settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting.")] = None,
     out: Annotated[Path | None, path_option("The run folder; by default a new one under runs/.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the run's latest checkpoint.")] = False,
@@ -22,8 +24,9 @@ def train(
 ) -> None:
     """Train an agent, and report its win rates on fresh seeds."""
     from ..training import run
+    from ..training.resuming import named_sweep
 
-    is_sweep = seeds is not None or bool(grid or ray)
+    is_sweep = seeds is not None or bool(grid or ray or named_sweep(config, out))
     try:
         with only_results_on_stdout():
             if is_sweep:
@@ -35,7 +38,7 @@ def train(
             else:
                 report = run.train(config or None, settings=settings, out=out, resume=resume, progress=True).report
     except Stopped as stop:
-        print(f"{stop}\nFor the whole sweep, repeat its command with --resume." if is_sweep else stop, file=sys.stderr)
+        print(f"{stop}\nFor the whole sweep, resume its folder." if is_sweep else stop, file=sys.stderr)
         raise typer.Exit(stop.exit_code) from None
     if as_json:
         print_json(report)

@@ -1,6 +1,6 @@
-"""The settings that every run has. An algorithm's own are in its file.
+"""`Config`: all settings of a run, checked. docs/training.md says what each means.
 
-What `task` in a config means: it supplies the settings that a task of the benchmark fixes, and refuses others.
+An algorithm brings its own section. It is a plug-in, which is found by its name and only when a config names it.
 """
 
 from __future__ import annotations
@@ -8,9 +8,12 @@ from __future__ import annotations
 import importlib
 import inspect
 import pkgutil
-from typing import Annotated, Any, Self
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, field_serializer, field_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_serializer, field_validator
 
 from aggravation_env import OBSERVATION_NAMES, InputError, Rules, Task, get_task
 from aggravation_env.formats.checkpoint import FEWEST_HIDDEN, POLICY, POOLED, VALUE
@@ -19,106 +22,59 @@ from aggravation_env.util.checks import known_keys, nearest, one_of, shown
 from aggravation_env.util.files import require_version
 from aggravation_env.util.imports import import_name, is_import_path, require_named
 
-from ..training import algorithms
-from ..training.algorithm import Algorithm, AlgorithmSettings, PolicySettings
-from .sections import OneOpponent, Opponent, Section, SomeOpponents, as_text, keys_of, plain_key, rule_value, word
+from .sections import (
+    AlgorithmSettings,
+    OneOpponent,
+    Opponent,
+    PolicySettings,
+    Section,
+    SomeOpponents,
+    as_text,
+    keys_of,
+    plain_key,
+    rule_value,
+    word,
+)
 
 FORMAT = 2  # `in_format` says what 1 means to a run that began in it
-ALGORITHMS = tuple(module.name for module in pkgutil.iter_modules(algorithms.__path__))
+_PLUG_INS = importlib.import_module("aggravation_agents.training.algorithms")  # one file for each shipped algorithm
+ALGORITHMS = tuple(module.name for module in pkgutil.iter_modules(_PLUG_INS.__path__))
 # With what each learns and the observation that it needs; "mlp" fits all.
 NETWORKS = {"move-scorer": (POLICY, "moves"), "track": (POLICY, "board"), POOLED: (VALUE, "marbles"), "mlp": None}
 WIDTHS = {"hidden", "value_hidden"}  # the settings that only shipped networks read
 _POOLED_WIDTHS = [64, 128, 32, 32]
 
-
-def is_shipped(given: Any, names: Any) -> bool:
-    return isinstance(given, str) and given in names
-
-
-def algorithm_name(given: Any) -> Any:
-    """A shipped algorithm's name in lower case, or a user's as it is."""
-    if not isinstance(given, str) or word(given) in ALGORITHMS:
-        return word(given)
-    require_named(given, 'Give it again, as settings={"algorithm": ...}.')
-    if not is_import_path(given):
-        raise InputError(f"Unknown algorithm {shown(given)}. {nearest(given, ALGORITHMS)} Or give module:Class.")
-    return given
-
-
-def algorithm_class(given: Any) -> type[Algorithm]:
-    """From `algorithm_name`. It imports torch, which takes a moment."""
-    if is_shipped(given, ALGORITHMS):
-        members = vars(importlib.import_module(f"{algorithms.__name__}.{given}")).values()
-        given = next(member for member in members if inspect.isclass(member) and getattr(member, "name", "") == given)
-    found = import_name(given) if isinstance(given, str) else given
-    if not inspect.isclass(found) or not issubclass(found, Algorithm):
-        raise InputError(f"The algorithm {as_text(given)} is not a subclass of aggravation_agents.Algorithm.")
-    missing = [name for name in ("name", "learns", "Settings", "observation") if not hasattr(found, name)]
-    if missing := [*missing, *sorted(found.__abstractmethods__)]:
-        raise InputError(f"The algorithm {as_text(given)} lacks {', '.join(missing)}. See help(Algorithm).")
-    base = PolicySettings if one_of("learns", found.learns, (POLICY, VALUE)) == POLICY else AlgorithmSettings
-    if not inspect.isclass(found.Settings) or not issubclass(found.Settings, base):
-        raise InputError(f"The Settings of the algorithm {as_text(given)} must be a subclass of {base.__name__}.")
-    if found.name != plain_key(str(found.name)) or "." in found.name or found.name in Config.model_fields:
-        raise InputError(f"{shown(found.name)} cannot name an algorithm's section. Use another word, in lower case.")
-    return found
-
-
-def _with_pooled_widths(learning: AlgorithmSettings, section: str) -> AlgorithmSettings:
-    if len(learning.hidden) >= FEWEST_HIDDEN:
-        return learning
-    if "hidden" in learning.model_fields_set:
-        raise InputError(
-            f'The network "pooled" needs {FEWEST_HIDDEN} or more widths in {section}.hidden, such as '
-            f"{_POOLED_WIDTHS}: for marbles, for players, for their summary and for the context."
-        )
-    return learning.model_copy(update={"hidden": _POOLED_WIDTHS})
+S = TypeVar("S", bound=Section)
 
 
 class Evaluation(Section):
     checkpoints: int = Field(default=10, ge=1, le=1000)
-    """How many checkpoints are saved and evaluated, evenly over the run."""
     opponent: OneOpponent = Opponent(player="expert")
-    """Whom checkpoints play."""
     games: int = Field(default=4000, ge=1, le=10**7)
-    """Games for each checkpoint."""
     final_games: int = Field(default=20_000, ge=1, le=10**8)
-    """Games in each row of the final report."""
-    playoff_games: int = Field(default=0, ge=0, le=10**8)
-    """Games for each of the three best checkpoints in their playoff; 0 means as many as `final_games`."""
+    playoff_games: int = Field(default=0, ge=0, le=10**8)  # 0 means as many as `final_games`
     report: SomeOpponents = [Opponent(player="random"), Opponent(player="expert")]
-    """The opponents of the final report."""
     regret: bool = False
-    """Also measure each checkpoint's regret by the solved game's exact values."""
 
 
 class Config(Section):
+    """Make one with `checked_config`."""
+
     format: int = FORMAT
-    """The version of this file's format."""
     task: str = ""
-    """A task of the benchmark. It fixes the rules, the observation, the opponents, the rewards and the most steps."""
-    algorithm: Annotated[Any, BeforeValidator(algorithm_name)] = "ppo"
-    """"ppo" against opponents, "td" for values by self-play, "mixed_td" for many rules, or your "module:Class"."""
+    algorithm: Any = "ppo"
     observation: Annotated[str, BeforeValidator(word)] = ""
-    """What the network is shown; by default the one that the network or the algorithm names."""
     network: Any = ""
-    """"move-scorer", "track", "pooled", "mlp", or your own as "module:name"; by default the first that fits."""
     seed: int = Field(default=0, ge=0, lt=2**63)
-    """Fixes the weights, for a given machine and number of threads."""
     steps: int = Field(default=5_000_000, ge=1, le=10**13)
-    """The learner's moves for PPO; rolls for TD. Rounded up to whole rollouts."""
     start_from: str = ""
-    """A checkpoint, a run folder or a champion's name, whose weights to begin with."""
     threads: int = Field(default=2, ge=1, le=256)
-    """For torch, self-play and evaluation."""
     device: Annotated[str, BeforeValidator(word)] = "cpu"
-    """Torch's device for the network being trained."""
     rules: Any = Rules()
-    """The options of `Rules`."""
     evaluation: Evaluation = Evaluation()
-    # Not keys: `for_algorithm` fills these in.
+    # These are not keys, but follow from the algorithm.
     algorithm_class: Any = Field(default=None, exclude=True)
-    learning: Any = Field(default=None, exclude=True)  # the algorithm's section
+    learning: Any = Field(default=None, exclude=True)  # its section
     varied_rules: Any = Field(default=None, exclude=True)
 
     @field_validator("format")
@@ -126,11 +82,6 @@ class Config(Section):
     def _known_format(cls, found: int) -> int:
         require_version(found, FORMAT)
         return FORMAT  # a new run is in today's format, whatever file it is made from
-
-    @field_validator("task")
-    @classmethod
-    def _known_task(cls, given: str) -> str:
-        return given and get_task(given).id
 
     @field_validator("observation")
     @classmethod
@@ -162,43 +113,21 @@ class Config(Section):
     def _name_code(self, given: Any) -> str:
         return as_text(given)
 
-    def for_algorithm(self, algorithm: type[Algorithm], learning: AlgorithmSettings) -> Self:
-        """This config with the algorithm's section, and with the observation and the network that follow from it."""
-        needed = NETWORKS[self.network] if is_shipped(self.network, NETWORKS) else None
-        usual = needed[1] if needed else algorithm.observation
-        observation = one_of("observation", self.observation or usual, OBSERVATION_NAMES)
-        fitting = [name for name, only in NETWORKS.items() if only in (None, (algorithm.learns, observation))]
-        if needed and self.network not in fitting:
-            raise InputError(
-                f'network = "{self.network}" is a {needed[0]} network for the observation "{needed[1]}". With '
-                f'algorithm = "{as_text(self.algorithm)}" and observation = "{observation}", use '
-                f"{' or '.join(fitting)}, or your own."
-            )
-        network = fitting[0] if self.network == "" else self.network
-        varied = checked_varied(self.rules, learning.varied_rules(), algorithm.name)
-        if network == POOLED:
-            learning = _with_pooled_widths(learning, algorithm.name)
-        elif varied and is_shipped(network, NETWORKS):
-            raise InputError(
-                f'This run has many sets of rules, and the shipped network for "{observation}", "{network}", fits one '
-                'set of rules. Give a network of your own, or learn values with "pooled" on the observation "marbles".'
-            )
-        found = {"learning": learning, "varied_rules": varied, "observation": observation, "network": network}
-        return self.model_copy(update={"algorithm_class": algorithm, **found})
+    @property
+    def training_opponents(self) -> list[Opponent]:
+        return self.learning.opponents if isinstance(self.learning, PolicySettings) else []
 
-    def in_format(self, stored: int) -> Self:
-        """This config for a run that began in the `stored` format, and so keeps it.
-
-        In format 1, "self" was renewed at each checkpoint, and `champion_was_v1` under more rules.
-        """
-        learning = self.learning
-        if stored == 1 and self.plays_itself and "pool_renewals" not in learning.model_fields_set:
-            learning = learning.model_copy(update={"pool_renewals": self.evaluation.checkpoints})
-        return self.model_copy(update={"format": stored, "learning": learning})
+    @property
+    def opponents(self) -> list[Opponent]:
+        return [*self.training_opponents, self.evaluation.opponent, *self.evaluation.report]
 
     @property
     def plays_itself(self) -> bool:
         return any(opponent.is_self for opponent in self.training_opponents)
+
+    @property
+    def has_users_network(self) -> bool:
+        return not (isinstance(self.network, str) and self.network in NETWORKS)
 
     @property
     def board_follows_players(self) -> bool:
@@ -207,17 +136,15 @@ class Config(Section):
             return False
         return any(rules.arms != self.rules.arms for rules in rule_sets(self.rules, self.varied_rules))
 
-    @property
-    def has_users_network(self) -> bool:
-        return not is_shipped(self.network, NETWORKS)
+    def in_format(self, stored: int) -> Self:
+        """This config for a run that began in the `stored` format, and so keeps it.
 
-    @property
-    def training_opponents(self) -> list[Opponent]:
-        return self.learning.opponents if isinstance(self.learning, PolicySettings) else []
-
-    @property
-    def opponents(self) -> list[Opponent]:
-        return [*self.training_opponents, self.evaluation.opponent, *self.evaluation.report]
+        In format 1, "self" was renewed at each checkpoint, and "champion" meant champion-v1 under more rules.
+        """
+        learning = self.learning
+        if stored == 1 and self.plays_itself and "pool_renewals" not in learning.model_fields_set:
+            learning = learning.model_copy(update={"pool_renewals": self.evaluation.checkpoints})
+        return self.model_copy(update={"format": stored, "learning": learning})
 
     def resolved(self) -> dict[str, Any]:
         """Every setting that the run uses, as a config file has them."""
@@ -229,32 +156,151 @@ class Config(Section):
         return {**common, self.algorithm_class.name: section}
 
 
-def _fixed_in_section(task: Task, section: type[AlgorithmSettings]) -> dict[str, Any]:
-    """Those of the environment's options that an algorithm takes under the same name."""
-    options = task.options | {"opponents": {task.opponent: 1.0}}
-    return {key: options[key] for key in ("opponents", "shaping", "skip_forced") if key in keys_of(section)}
+def checked_config(settings: dict[str, Any], source: object) -> Config:
+    """`source` names the settings in errors. Those outside the algorithm's section come before torch's slow import."""
+    chosen = _algorithm_name(settings.get("algorithm", "ppo"))
+    name = chosen if chosen in ALGORITHMS else _algorithm_class(chosen).name
+    sections = {key: settings[key] for key in (*ALGORITHMS, name) if key in settings}
+    common = {key: value for key, value in settings.items() if key not in sections} | {"algorithm": chosen}
+    try:
+        known_keys("key", common, dict.fromkeys([*keys_of(Config), *ALGORITHMS, name]))
+        task = get_task(common["task"]) if common.get("task") else None
+    except InputError as error:
+        raise InputError(f"Bad setting in {source}: {error}{_belongs_elsewhere(str(error))}") from None
+    config = _validated(Config, _with_task_defaults(task, common) if task else common, source)
+    algorithm, own = _algorithm_class(chosen), sections.pop(name, {})
+    own = _with_defaults(own, _fixed_in_section(task, algorithm.Settings)) if task else own
+    config = _with_algorithm(config, algorithm, _validated(algorithm.Settings, own, source, name))
+    for other, section in sections.items():
+        _validated(_algorithm_class(other).Settings, section, source, other)
+        warnings.warn(f'[{other}] has no effect, since algorithm = "{as_text(chosen)}".', stacklevel=2)
+    for warning in _warnings_about(config, settings):
+        warnings.warn(warning, stacklevel=2)
+    return _held_to_task(task, config) if task else config
 
 
-def with_task_defaults(task: Task, settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings outside the algorithm's section."""
+def _validated(model: type[S], table: Any, source: object, *section: str) -> S:
+    try:
+        return model.model_validate(table)
+    except ValidationError as error:
+        faults = (_explained(fault, section) for fault in error.errors()[:3])
+        raise InputError(f"Bad setting in {source}: {' '.join(faults)}") from None
+
+
+def _explained(fault: Any, section: tuple[str, ...]) -> str:
+    where = ".".join(map(str, [*section, *fault["loc"]]))
+    message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    if isinstance(fault["input"], dict):
+        return f"{f'[{where}] ' if where else ''}{message}.{_belongs_elsewhere(message)}"
+    return f"{where} = {shown(fault['input'])}: {message}."
+
+
+def _belongs_elsewhere(message: str) -> str:
+    """For a message about an unknown key: the sections that do have that key."""
+    if not (unknown := re.match(r"Unknown key '(\w+)'", message)):
+        return ""
+    sections = {name: keys_of(_algorithm_class(name).Settings) for name in ALGORITHMS}
+    sections |= {"rules": list(RULE_OPTIONS), "evaluation": keys_of(Evaluation)}
+    homes = [f"{name}.{unknown[1]}" for name, keys in sections.items() if unknown[1] in keys]
+    homes += [f"{unknown[1]}, outside any section"] if unknown[1] in keys_of(Config) else []
+    return f" There is {' and '.join(homes)}." if homes else ""
+
+
+def _warnings_about(config: Config, settings: dict[str, Any]) -> Iterator[str]:
+    """Settings that are allowed, and probably not meant."""
+    section, learning = config.algorithm_class.name, config.learning
+    for key in sorted(WIDTHS & learning.model_fields_set if config.has_users_network else ()):
+        yield f"{section}.{key} has no effect, since the network is your own."
+    if learning.final_learning_rate > learning.learning_rate and "final_learning_rate" not in learning.model_fields_set:
+        yield f"The learning rate will rise to {learning.final_learning_rate:g}. Set {section}.final_learning_rate too."
+    if "arms" in settings.get("rules", {}) and config.board_follows_players:
+        yield "rules.arms is not kept: each number of players takes its usual board. To choose, vary arms too."
+    if config.algorithm_class.learns == POLICY and config.observation in ("values", "marbles"):
+        yield f'The observation "{config.observation}" has no die, so a policy cannot tell moves apart. Try "board".'
+
+
+def _algorithm_name(given: Any) -> Any:
+    """A shipped algorithm's name in lower case, or a user's class or "module:Class" as it is."""
+    if not isinstance(given, str) or word(given) in ALGORITHMS:
+        return word(given)
+    require_named(given, 'Give it again, as settings={"algorithm": ...}.')
+    if not is_import_path(given):
+        raise InputError(f"Unknown algorithm {shown(given)}. {nearest(given, ALGORITHMS)} Or give module:Class.")
+    return given
+
+
+def _algorithm_class(given: Any) -> Any:
+    """The class, if it has all that a config needs of it. The trainer checks its methods."""
+    if given in ALGORITHMS:
+        members = vars(importlib.import_module(f"{_PLUG_INS.__name__}.{given}")).values()
+        given = next(member for member in members if inspect.isclass(member) and getattr(member, "name", "") == given)
+    given = import_name(given) if isinstance(given, str) else given
+    found: Any = given
+    if not inspect.isclass(given):
+        raise InputError(f"The algorithm {as_text(given)} is not a subclass of aggravation_agents.Algorithm.")
+    if missing := [name for name in ("name", "learns", "Settings", "observation") if not hasattr(found, name)]:
+        raise InputError(f"The algorithm {as_text(given)} lacks {', '.join(missing)}. See help(Algorithm).")
+    base = PolicySettings if one_of("learns", found.learns, (POLICY, VALUE)) == POLICY else AlgorithmSettings
+    if not inspect.isclass(found.Settings) or not issubclass(found.Settings, base):
+        raise InputError(f"The Settings of the algorithm {as_text(given)} must be a subclass of {base.__name__}.")
+    if found.name != plain_key(str(found.name)) or "." in found.name or found.name in Config.model_fields:
+        raise InputError(f"{shown(found.name)} cannot name an algorithm's section. Use another word, in lower case.")
+    return found
+
+
+def _with_algorithm(config: Config, algorithm: Any, learning: AlgorithmSettings) -> Config:
+    """Add the algorithm's section, and the observation and the network that follow from it."""
+    needed = NETWORKS.get(config.network) if isinstance(config.network, str) else None
+    usual = needed[1] if needed else algorithm.observation
+    observation = one_of("observation", config.observation or usual, OBSERVATION_NAMES)
+    fitting = [name for name, only in NETWORKS.items() if only in (None, (algorithm.learns, observation))]
+    if needed and config.network not in fitting:
+        raise InputError(
+            f'network = "{config.network}" is a {needed[0]} network for the observation "{needed[1]}". With '
+            f'algorithm = "{as_text(config.algorithm)}" and observation = "{observation}", use '
+            f"{' or '.join(fitting)}, or your own."
+        )
+    network = fitting[0] if config.network == "" else config.network
+    varied = checked_varied(config.rules, learning.varied_rules(), algorithm.name)
+    if varied and network != POOLED and network in fitting:
+        raise InputError(
+            f'This run has many sets of rules, and the shipped network for "{observation}", "{network}", fits one '
+            'set of rules. Give a network of your own, or learn values with "pooled" on the observation "marbles".'
+        )
+    if network == POOLED and len(learning.hidden) < FEWEST_HIDDEN:
+        if "hidden" in learning.model_fields_set:
+            raise InputError(
+                f'The network "pooled" needs {FEWEST_HIDDEN} or more widths in {algorithm.name}.hidden, such as '
+                f"{_POOLED_WIDTHS}: for marbles, for players, for their summary and for the context."
+            )
+        learning = learning.model_copy(update={"hidden": _POOLED_WIDTHS})
+    found = {"learning": learning, "varied_rules": varied, "observation": observation, "network": network}
+    return config.model_copy(update={"algorithm_class": algorithm, **found})
+
+
+def _with_defaults(given: Any, default: Any) -> Any:
+    return default | given if isinstance(default, dict) and isinstance(given, dict) else given
+
+
+def _with_task_defaults(task: Task, common: dict[str, Any]) -> dict[str, Any]:
+    """A task of the benchmark supplies the settings that it fixes."""
     defaults = {
         "observation": task.options["observation"],
         "rules": stored_rules(task.rules),
         "evaluation": {"opponent": task.opponent, "report": [task.opponent]},
     }
-    return settings | {key: _over(default, settings.get(key, default)) for key, default in defaults.items()}
+    supplied = {key: _with_defaults(common.get(key, default), default) for key, default in defaults.items()}
+    return common | supplied | {"task": task.id}
 
 
-def section_with_task_defaults(task: Task, section: type[AlgorithmSettings], table: Any) -> Any:
-    return _over(_fixed_in_section(task, section), table)
+def _fixed_in_section(task: Task, section: type[AlgorithmSettings]) -> dict[str, Any]:
+    """Those options of the task's environment that an algorithm takes under the same name."""
+    options = task.options | {"opponents": {task.opponent: 1.0}}
+    return {key: options[key] for key in ("opponents", "shaping", "skip_forced") if key in keys_of(section)}
 
 
-def _over(default: Any, given: Any) -> Any:
-    return default | given if isinstance(default, dict) and isinstance(given, dict) else given
-
-
-def held_to_task(task: Task, config: Config) -> Config:
-    """`config` with as many steps as the budget allows, unless it asks for fewer."""
+def _held_to_task(task: Task, config: Config) -> Config:
+    """Refuse what differs from the task. The run takes all steps of the budget, unless it asks for fewer."""
     name, resolved = config.algorithm_class.name, config.resolved()
     fixed = {"rules": task.rules, "observation": task.options["observation"], "start_from": ""}
     found = {key: getattr(config, key) for key in fixed}

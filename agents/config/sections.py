@@ -1,30 +1,27 @@
-"""Sections of a config, which take values as people type them.
+"""The parts that a config is made of: typed values, opponents, and the base of each algorithm's section.
 
-The values of rule options as a config has them: alone, or several with their weights.
-
-The players that a config names.
+Pydantic converts and checks all values. The functions here only spell out the short forms that people type.
 """
 
 from __future__ import annotations
 
-import contextlib
-import decimal
-import math
 import os
 import re
 import typing
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
+    StrictInt,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -38,8 +35,25 @@ from aggravation_env.util.imports import name_of
 
 from ..text import split_weight
 
-_GROUPED = re.compile(r"\d{1,3}(,\d{3})+")
-_SHORTENED = re.compile(r"(\d{1,15}(?:\.\d{1,9})?) ?([km])", re.IGNORECASE)
+SELF = "self"
+MAX_OPPONENTS = 64
+MAX_SAMPLES = 1 << 18
+
+# 100.000 and 1,024. Not 1.125, which is no whole number, and which a stored config may have as a weight.
+_GROUPED = re.compile(r"\s*\+?[1-9]\d{0,2}((,\d{3})+|(\.\d{3})*\.\d\d0) ?[km]?\s*", re.IGNORECASE)
+# In a list: 100,000 and 1,536. Not 256,128.
+_GROUPED_IN_LIST = re.compile(r"(?<![\w.])(\d+,0\d+|[1-9],\d{3}(?![\d.e]))")
+_SHORT = re.compile(r"\s*([\d.]+) ?(k|m|e[+-]?\d+)\s*", re.IGNORECASE)
+_EXPONENTS = {"k": "e3", "m": "e6"}
+_RULE_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": None}
+
+
+class _GroupedFloat(float):
+    """A float that TOML text wrote like 100.000. That is fine for a rate, and ambiguous for a count."""
+
+
+def toml_float(text: str) -> float:
+    return _GroupedFloat(text) if _GROUPED.fullmatch(text) else float(text)
 
 
 def plain_key(key: str) -> str:
@@ -50,45 +64,68 @@ def word(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def number(value: Any) -> Any:
-    """1e6, "1_000_000" and "1M". True is not a number."""
+def as_text(given: Any) -> str:
+    """How a stored config writes a player, a network or an algorithm."""
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else name_of(given)
+
+
+def _number(value: Any) -> Any:
+    """Spell out "1e6", "1.5k" and "1M". Pydantic would take True for 1."""
     if isinstance(value, bool):
         raise InputError("it should be a number")
-    if isinstance(value, str):
-        if short := _SHORTENED.fullmatch(value.strip()):
-            return float(decimal.Decimal(short[1]) * {"k": 10**3, "m": 10**6}[short[2].lower()])
-        for read in (int, float):
-            with contextlib.suppress(ValueError):
-                return read(value)
+    if isinstance(value, str) and (short := _SHORT.fullmatch(value)):
+        return float(short[1] + _EXPONENTS.get(short[2].lower(), short[2]))
     return value
 
 
-def listed(value: Any) -> list[Any]:
-    """A list, one value, or text with commas. A path that holds a comma is left whole."""
+def _count(value: Any) -> Any:
+    """A count or a weight, whose point or comma could group thousands."""
+    text = f"{value:.3f}" if isinstance(value, _GroupedFloat) else value
+    if isinstance(text, str) and _GROUPED.fullmatch(text):
+        raise InputError(
+            f"in {text.strip()}, the point or comma may or may not separate thousands. Write "
+            f"{re.sub('[.,]', '_', text.strip())} if it does, and else leave out the zeros after the point"
+        )
+    return _number(value)
+
+
+def require_separate_numbers(text: str) -> None:
+    """Refuse a list in which a comma could be part of a number."""
+    if found := _GROUPED_IN_LIST.search(text):
+        raise InputError(
+            f"{found[0]} could be one number or two. Write one number without a comma, as 1024 or 0.5, and two with "
+            "a space after the comma"
+        )
+
+
+def _listed(value: Any) -> list[Any]:
+    """From a list, one value, or text with commas. A path that holds a comma is left whole."""
     if isinstance(value, str) and not path_exists(value):
+        require_separate_numbers(value)
         return [part.strip().strip("\"'") for part in value.strip().strip("[]()").split(",") if part.strip()]
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _bare(annotation: Any) -> Any:
-    return typing.get_args(annotation)[0] if typing.get_origin(annotation) is typing.Annotated else annotation
-
-
-def _as_typed(annotation: Any, value: Any) -> Any:
-    annotation = _bare(annotation)
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+def _spelt_out(kind: Any, value: Any) -> Any:
+    """`value` in a form that pydantic takes for the type `kind`."""
     value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
     if isinstance(value, os.PathLike):  # as text, a bare name could mean a built-in player
         value = os.path.join(os.curdir, value) if len(Path(value).parts) == 1 else os.fspath(value)
-    if origin is list and _bare(arguments[0]) in (int, float, str):
-        return [_as_typed(arguments[0], item) for item in listed(value)]
-    if annotation is int and isinstance(value, str) and _GROUPED.fullmatch(value.strip()):
-        value = value.replace(",", "")
-    return number(value) if annotation in (int, float) else value
+    if typing.get_origin(kind) is list:
+        (item,) = typing.get_args(kind)
+        item = typing.get_args(item)[0] if typing.get_origin(item) is Annotated else item
+        return [_spelt_out(item, one) for one in _listed(value)] if item in (int, float, str) else value
+    return _count(value) if kind in (int, int | None) else _number(value) if kind is float else value
+
+
+def keys_of(section: type[BaseModel]) -> list[str]:
+    return [name for name, field in section.model_fields.items() if not field.exclude]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    """A table of a config. The fields of a user's subclass take the short forms too."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -99,83 +136,100 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _read_as_typed(cls, given: Any, about: ValidationInfo) -> Any:
-        return _as_typed(cls.model_fields[str(about.field_name)].annotation, given)
+    def _spell_out(cls, given: Any, about: ValidationInfo) -> Any:
+        field = cls.model_fields[str(about.field_name)]
+        return given if _IS_WEIGHT in field.metadata else _spelt_out(field.annotation, given)
 
 
-def keys_of(section: type[BaseModel]) -> list[str]:
-    return [name for name, field in section.model_fields.items() if not field.exclude]
-
-
-_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": None}
+_IS_WEIGHT = BeforeValidator(_count)
+Weight = Annotated[float, Field(ge=0), _IS_WEIGHT]
+Widths = Annotated[list[Annotated[int, Field(ge=1, le=2048)]], Field(min_length=1, max_length=8)]
 
 
 def rule_value(value: Any) -> Any:
+    """The value of an option of `Rules`, which may be text: a key of a table always is."""
     if isinstance(value, str):
-        value = _WORDS.get(word(value), number(value))
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+        value = int(value) if value.strip().isdecimal() else _RULE_WORDS.get(word(value), value)
+    return int(_count(value)) if isinstance(value, float) and value.is_integer() else value
 
 
-def _weights(option: str, given: Any) -> dict[Any, float]:
-    weights: dict[Any, float] = {}
-    for text, weight in given.items() if isinstance(given, dict) else [(text, 1) for text in listed(given)]:
-        value, weight = option_value(option, rule_value(text)), number(weight)
-        if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
-            raise InputError(f"the weight of {option} = {text} should be a number from 0 up, not {shown(weight)}")
-        if value in weights:
-            raise InputError(f"{option} = {text} is given twice")
-        weights[value] = float(weight)
-    if not any(weights.values()):
-        raise InputError(f"{option} should have a value with a weight above 0")
-    return {value: weights[value] for value in sorted(weights, key=str) if weights[value]}
-
-
-def _rule_weights(given: Any) -> dict[str, dict[Any, float]]:
+def _as_weight_tables(given: Any) -> dict[str, dict[Any, Any]]:
     if not isinstance(given, dict):
         raise InputError("it should be a table, such as { players = [2, 3], shortcuts = { true = 3, false = 1 } }")
     options = {plain_key(str(option)): values for option, values in given.items()}
     known_keys("option", options, RULE_OPTIONS)
-    return {option: _weights(option, options[option]) for option in RULE_OPTIONS if option in options}
+    tables: dict[str, dict[Any, Any]] = {option: {} for option in RULE_OPTIONS if option in options}
+    for option, values in options.items():
+        for text, weight in values.items() if isinstance(values, dict) else [(text, 1) for text in _listed(values)]:
+            if (value := option_value(option, rule_value(text))) in tables[option]:
+                raise InputError(f"{option} = {text} is given twice")
+            tables[option][value] = weight
+    return tables
 
 
-def _stored(options: dict[str, dict[Any, float]]) -> dict[str, dict[str, float]]:
+def _drawn_values(weights: dict[Any, float]) -> dict[Any, float]:
+    if not any(weights.values()):
+        raise InputError("it should have a value with a weight above 0")
+    return {value: weights[value] for value in sorted(weights, key=str) if weights[value]}
+
+
+def _stored_weights(options: dict[str, dict[Any, float]]) -> dict[str, dict[str, float]]:
     return {option: {str(value).lower(): weights[value] for value in weights} for option, weights in options.items()}
 
 
-RuleWeights = Annotated[dict[str, dict[Any, float]], PlainValidator(_rule_weights), PlainSerializer(_stored)]
-
-SELF = "self"
-MAX_OPPONENTS = 64
-
-
-def as_text(given: Any) -> str:
-    """How a stored config writes a player, a network or an algorithm."""
-    return os.fspath(given) if isinstance(given, str | os.PathLike) else name_of(given)
+# For options of the rules, the weight of each of their values.
+RuleWeights = Annotated[
+    dict[str, Annotated[dict[Any, Weight], AfterValidator(_drawn_values)]],
+    BeforeValidator(_as_weight_tables),
+    PlainSerializer(_stored_weights),
+]
 
 
 class Opponent(Section):
+    """Anything that `load_player` takes, with how often it is drawn, and with options of `load_player`."""
+
     player: Any
-    """Anything that `load_player` takes."""
-    weight: float = Field(default=1.0, ge=0)
-    """How often it is drawn."""
+    weight: Weight = 1.0
     observation: str | None = None
-    """What a function or a model is shown."""
     network: Any = None
-    """What builds a checkpoint's network, if that is a user's own."""
     vec_normalize: Any = None
-    """For a `.zip` that was trained under `VecNormalize`: the path of its statistics, or "rewards-only"."""
+    method: str | None = None
+    output: StrictInt | str | None = None
 
     @property
     def is_self(self) -> bool:
-        return isinstance(self.player, str) and self.player.strip().lower() == SELF
+        return isinstance(self.player, str) and word(self.player) == SELF
 
-    def options(self) -> dict[str, str]:
-        given = {"observation": self.observation, "network": self.network, "vec_normalize": self.vec_normalize}
-        return {name: as_text(value) for name, value in given.items() if value is not None}
+    @property
+    def key(self) -> object:
+        return _player_key(self.player)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those for `load_player` that are set."""
+        return {name: value for name, value in self if name not in ("player", "weight") and value is not None}
+
+    def stored_options(self) -> dict[str, str | int]:
+        return {name: value if isinstance(value, int) else as_text(value) for name, value in self.options.items()}
 
 
-def _is_described(given: Any) -> bool:
-    return isinstance(given, dict) and "player" in map(plain_key, map(str, given))
+def _player_key(player: Any) -> object:
+    """Equal for the same text, or the same object."""
+    return os.fspath(player) if isinstance(player, str | os.PathLike) else id(player)
+
+
+def opponent_entries(given: Any) -> list[dict[str, Any]]:
+    """One table for each opponent: from a name, names with commas, a list, or a table of weights or of options."""
+    if isinstance(given, dict) and not _has_player_key(given):
+        return list(_table_entries(given))
+    if not isinstance(given, str):
+        return [_entry(item) for item in _listed(given)]
+    pairs = map(split_weight, _listed(given))
+    return [{"player": player} | ({} if weight is None else {"weight": weight}) for player, weight in pairs]
+
+
+def _has_player_key(table: dict[Any, Any]) -> bool:
+    return "player" in (plain_key(str(key)) for key in table)
 
 
 def _table_entries(table: dict[Any, Any]) -> Iterator[dict[str, Any]]:
@@ -183,79 +237,107 @@ def _table_entries(table: dict[Any, Any]) -> Iterator[dict[str, Any]]:
     for player, given in table.items():
         if not isinstance(given, dict):
             yield {"player": player, "weight": given}
-            continue
-        options = {plain_key(key): value for key, value in given.items() if plain_key(key) in Opponent.model_fields}
-        rest = {f"{player}.{key}": value for key, value in given.items() if plain_key(key) not in options}
-        # A mistyped option, which the section will name.
-        if rest and (options or any(isinstance(value, bool) for value in rest.values())):
-            options, rest = {plain_key(key): value for key, value in given.items()}, {}
-        if not rest:
-            yield {"player": player, **options}
-        yield from _table_entries(rest)
-
-
-def opponent_entries(given: Any) -> list[dict[str, Any]]:
-    """One table for each opponent: from a name, names with commas, a list, or a table of weights or of options."""
-    if isinstance(given, dict) and not _is_described(given):
-        return list(_table_entries(given))
-    return [_weighed_text(item) if isinstance(given, str) else _entry(item) for item in listed(given)]
-
-
-def _weighed_text(text: str) -> dict[str, Any]:
-    player, weight = split_weight(text)
-    return {"player": text} if weight is None else {"player": player, "weight": weight}
+        elif given and not any(plain_key(key) in Opponent.model_fields or type(given[key]) is bool for key in given):
+            yield from _table_entries({f"{player}.{key}": value for key, value in given.items()})
+        else:
+            yield {"player": player} | {plain_key(key): value for key, value in given.items()}
 
 
 def _entry(given: Any) -> dict[str, Any]:
-    if _is_described(given):
+    if not isinstance(given, dict):
+        return {"player": given}
+    if _has_player_key(given):
         return {plain_key(key): value for key, value in given.items()}
-    if isinstance(given, dict):
-        (entry, *others) = list(_table_entries(given)) or [{}]
-        if others or not entry:
-            raise InputError('it should be one player, such as "expert" or { player = "a:b", observation = "board" }')
-        return entry
-    return {"player": given}
+    if len(entries := list(_table_entries(given))) != 1:
+        raise InputError('it should be one player, such as "expert" or { player = "a:b", observation = "board" }')
+    return entries[0]
 
 
-def _weighted(given: Any) -> list[Opponent]:
-    entries = {player_key(entry["player"]): entry for entry in opponent_entries(given)}
+def _training_opponents(given: Any) -> list[Opponent]:
+    entries = {_player_key(entry["player"]): entry for entry in opponent_entries(given)}
     drawn = [opponent for opponent in map(Opponent.model_validate, entries.values()) if opponent.weight]
     if not 0 < len(drawn) <= MAX_OPPONENTS:
         raise InputError(f"it should have 1 to {MAX_OPPONENTS} opponents with a weight above 0")
     return drawn
 
 
-def player_key(player: Any) -> object:
-    """Equal for the same text, or the same object."""
-    return os.fspath(player) if isinstance(player, str | os.PathLike) else id(player)
-
-
-def _unweighted(given: Any) -> Opponent:
-    entry = _entry(given)
-    opponent = Opponent.model_validate(entry)
-    if "weight" in entry:
+def _evaluation_opponent(given: Any) -> Opponent:
+    opponent = Opponent.model_validate(_entry(given))
+    if "weight" in opponent.model_fields_set:
         raise InputError(f"a weight is only for the opponents of training, not for {shown(opponent.player)} here")
     if opponent.is_self:
         raise InputError(f'"{SELF}" is only an opponent in training. Name a player that stays the same')
     return opponent
 
 
-def _stored_table(opponents: list[Opponent]) -> Any:
+def _stored_opponents(opponents: list[Opponent]) -> Any:
     """A table of weights or, with options, a list of tables: TOML would reorder a table that held both kinds."""
     table: dict[str, Opponent] = {}
     for opponent in opponents:
         name = as_text(opponent.player)
         table[f"<{name.strip('<>')} {len(table) + 1}>" if name in table else name] = opponent  # two lambdas, say
-    if any(opponent.options() for opponent in opponents):
-        return [{"player": name, "weight": opponent.weight, **opponent.options()} for name, opponent in table.items()]
+    if any(opponent.options for opponent in opponents):
+        return [{"player": name, "weight": one.weight, **one.stored_options()} for name, one in table.items()]
     return {name: opponent.weight for name, opponent in table.items()}
 
 
-def _stored_entry(opponent: Opponent) -> Any:
+def _stored_opponent(opponent: Opponent) -> Any:
     name = as_text(opponent.player)
-    return {"player": name, **options} if (options := opponent.options()) else name
+    return {"player": name, **opponent.stored_options()} if opponent.options else name
 
 
-WeightedOpponents = Annotated[list[Opponent], PlainValidator(_weighted), PlainSerializer(_stored_table)]
-OneOpponent = Annotated[Opponent, PlainValidator(_unweighted), PlainSerializer(_stored_entry)]
-SomeOpponents = Annotated[list[OneOpponent], Field(min_length=1, max_length=MAX_OPPONENTS), BeforeValidator(listed)]
+WeightedOpponents = Annotated[list[Opponent], PlainValidator(_training_opponents), PlainSerializer(_stored_opponents)]
+OneOpponent = Annotated[Opponent, PlainValidator(_evaluation_opponent), PlainSerializer(_stored_opponent)]
+SomeOpponents = Annotated[list[OneOpponent], Field(min_length=1, max_length=MAX_OPPONENTS), BeforeValidator(_listed)]
+
+
+class AlgorithmSettings(Section):
+    """An algorithm's section of the config: a pydantic model, to which a subclass adds its own fields.
+
+    Attributes:
+        games: Games played side by side.
+        rollout: Steps of each game between updates.
+        batch_size: The most steps in one gradient step.
+        learning_rate: The optimizer's rate at the start.
+        final_learning_rate: The rate falls in a straight line to this.
+        hidden: The layers of a shipped network.
+    """
+
+    games: int = Field(default=512, ge=1, le=65_536)
+    rollout: int = Field(default=32, ge=1, le=4096)
+    batch_size: int = Field(default=2048, ge=2, le=32_768)
+    learning_rate: float = Field(default=0.002, gt=0)
+    final_learning_rate: float = Field(default=0.00002, ge=0)
+    hidden: Widths = [128, 64]
+
+    @model_validator(mode="after")
+    def _fit_in_memory(self) -> Self:
+        if not 2 <= self.games * self.rollout <= MAX_SAMPLES:
+            raise InputError(f"games times rollout must be from 2 to {MAX_SAMPLES:,}")
+        return self
+
+    def varied_rules(self) -> dict[str, list[Any]]:
+        """Override it to train for many rules: options of `Rules` with their values, such as `{"players": [2, 3]}`.
+
+        The algorithm's `rule_sets` are then all combinations that make a game. It must call the network as
+        `network(observations, rules)`, and the checkpoints play all those rules.
+        """
+        return {}
+
+
+class PolicySettings(AlgorithmSettings):
+    """The settings of an algorithm that learns a policy. The trainer loads its opponents, and keeps its pool.
+
+    Attributes:
+        opponents: Players and their weights. "self" is a pool of the learner's earlier weights.
+        pool_size: How many of the latest "self" keeps.
+        pool_renewals: How often the learner's weights join "self", evenly over the run.
+        hidden: The layers of a shipped network's policy.
+        value_hidden: The layers of its critic.
+    """
+
+    opponents: WeightedOpponents = [Opponent(player="expert")]
+    pool_size: int = Field(default=4, ge=1, le=16)
+    pool_renewals: int = Field(default=10, ge=1, le=1000)
+    hidden: Widths = [64, 32]
+    value_hidden: Widths = [64, 32]

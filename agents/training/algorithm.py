@@ -1,92 +1,23 @@
-"""What the trainer needs of an algorithm, and what it gives one. All of it is public.
-
-Optimizers for algorithms. The module imports without torch, as every public name must.
-"""
+"""What the trainer needs of an algorithm, and what it gives one. All of it is public, and imports without torch."""
 
 from __future__ import annotations
 
 import abc
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from pydantic import Field, model_validator
 
-from aggravation_env import InputError, OpponentPool, Rules
+from aggravation_env import OpponentPool, Rules
 from aggravation_env.util.imports import require_extra
 
-from ..config.sections import Opponent, Section, WeightedOpponents
+from ..config.sections import MAX_SAMPLES, AlgorithmSettings, PolicySettings
 
 if TYPE_CHECKING:
     import torch
 
-
-MAX_SAMPLES = 1 << 18
-Widths = Annotated[list[Annotated[int, Field(ge=1, le=2048)]], Field(min_length=1, max_length=8)]
-
-
-class AlgorithmSettings(Section):
-    """An algorithm's section of the config: a pydantic model, to which a subclass adds its own fields.
-
-    Attributes:
-        games: Games played side by side.
-        rollout: Steps of each game between updates.
-        batch_size: The most steps in one gradient step.
-        learning_rate: The optimizer's rate at the start.
-        final_learning_rate: The rate falls in a straight line to this.
-        hidden: The layers of a shipped network.
-    """
-
-    games: int = Field(default=512, ge=1, le=65_536)
-    """Games played side by side."""
-    rollout: int = Field(default=32, ge=1, le=4096)
-    """Steps of each game between updates."""
-    batch_size: int = Field(default=2048, ge=2, le=32_768)
-    """The most steps in one gradient step."""
-    learning_rate: float = Field(default=0.002, gt=0)
-    """The optimizer's rate at the start."""
-    final_learning_rate: float = Field(default=0.00002, ge=0)
-    """The rate falls in a straight line to this."""
-    hidden: Widths = [128, 64]
-    """The layers of a shipped network."""
-
-    @model_validator(mode="after")
-    def _fit_in_memory(self) -> Self:
-        if not 2 <= self.games * self.rollout <= MAX_SAMPLES:
-            raise InputError(f"games times rollout must be from 2 to {MAX_SAMPLES:,}")
-        return self
-
-    def varied_rules(self) -> dict[str, list[Any]]:
-        """Override it to train for many rules: options of `Rules` with their values, such as `{"players": [2, 3]}`.
-
-        The algorithm's `rule_sets` are then all combinations that make a game. It must call the network as
-        `network(observations, rules)`, and the checkpoints play all those rules.
-        """
-        return {}
-
-
-class PolicySettings(AlgorithmSettings):
-    """The settings of an algorithm that learns a policy. The trainer loads its opponents, and keeps its pool.
-
-    Attributes:
-        opponents: Players and their weights. "self" is a pool of the learner's earlier weights.
-        pool_size: How many of the latest "self" keeps.
-        pool_renewals: How often the learner's weights join "self", evenly over the run.
-        hidden: The layers of a shipped network's policy.
-        value_hidden: The layers of its critic.
-    """
-
-    opponents: WeightedOpponents = [Opponent(player="expert")]
-    """Players and their weights; each other seat draws one for each game. "self" is a pool of earlier weights."""
-    pool_size: int = Field(default=4, ge=1, le=16)
-    """How many of the latest "self" keeps."""
-    pool_renewals: int = Field(default=10, ge=1, le=1000)
-    """How often the learner's weights join "self", evenly over the run."""
-    hidden: Widths = [64, 32]
-    """The layers of a shipped network's policy."""
-    value_hidden: Widths = [64, 32]
-    """The layers of its critic."""
+__all__ = ["MAX_SAMPLES", "Algorithm", "AlgorithmSettings", "PolicySettings", "Update", "make_soap"]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,17 +25,18 @@ from aggravation_env.formats.checkpoint import MODULE, POLICY, Chances, Checkpoi
 from aggravation_env.formats.tensor_file import Tensors
 from aggravation_env.util.checks import shown
 
+from ..config.schema import Config
 from ..config.sections import SELF
 from ..interrupts import DivergedError
 from ..seeds import Purpose, derive_seed
 from .algorithm import Algorithm, Update
 from .job import Job
-from .networks.blueprint import Logits, as_array, checkpoint_of, form_of, load_weights, weights_of
+from .networks.blueprint import Logits, as_array
 from .run_folder import GAMES, OPTIMIZER, POOL, numbered_parts, part, with_prefix
 
 
 class Place:
-    """A place in a lineup, such as one of the pool's. It keeps its seats, and only its player is replaced."""
+    """Stands in an environment's seats for a player that is replaced while the games go on, as in the pool "self"."""
 
     name = SELF
     player: LoadedPlayer
@@ -45,15 +46,15 @@ class Place:
 
 
 class Learner:
-    """After `restore`, it goes on exactly as if it had never stopped."""
+    """Given a run's `latest` checkpoint, it goes on exactly as if it had never stopped."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, latest: Checkpoint | None = None) -> None:
         config = job.config
-        self.config, self.steps, self._job, self._blueprint = config, 0, job, job.blueprint
+        self.config, self.steps, self.job, self._blueprint = config, 0, job, job.blueprint
         self._stored_config, self._earlier, self._pool = config.resolved(), list[Tensors](), list[Place]()
         device, self.network = torch.device(config.device), job.blueprint.build()
         if job.first_weights:
-            load_weights(job.blueprint, self.network, job.first_weights)
+            job.blueprint.load_weights(self.network, job.first_weights)
         self.algorithm: Algorithm = config.algorithm_class()
         vars(self.algorithm).update(
             settings=config.learning,
@@ -67,7 +68,7 @@ class Learner:
             threads=config.threads,
             device=device,
         )
-        self._first = self.checkpoint()  # other weights in it make the pool's players
+        self._first = self.checkpoint()  # players are made by putting other weights into it
         self._fill_pool([self._first.tensors])
         self._reseed()
         self.algorithm.start()
@@ -76,11 +77,13 @@ class Learner:
         optimizer = self.algorithm.optimizer
         base = optimizer.defaults.get("lr")
         self._rate_factors = [group["lr"] / base if base else 1.0 for group in optimizer.param_groups]
-        self.state()  # so that one that cannot be stored is refused now
+        self.state()  # refuses a state that cannot be stored, before anything is trained
+        if latest:
+            self._restore(latest)
 
     def _opponents(self) -> OpponentPool:
         weighted: list[tuple[LoadedPlayer | Place, float]] = []
-        for opponent, player in zip(self.config.training_opponents, self._job.players.training, strict=True):
+        for opponent, player in zip(self.config.training_opponents, self.job.opponents, strict=True):
             if player is None:
                 pool = [Place() for _ in range(self.config.learning.pool_size)]
                 self._pool += pool
@@ -90,10 +93,10 @@ class Learner:
         return OpponentPool([player for player, _ in weighted], [weight for _, weight in weighted])
 
     def _current_player(self, rules: Rules | None = None) -> LoadedPlayer:
-        """A module plays where it is, without a copy."""
+        """The network as it is now. Compiled layers get a copy of the weights, and any other module plays itself."""
         rules, observation = rules or self.config.rules, self.config.observation
-        if form_of(self._blueprint) != MODULE:
-            weights = weights_of(self._blueprint, self.network)
+        if self._blueprint.form != MODULE:
+            weights = self._blueprint.weights_of(self.network)
             return load_player(dataclasses.replace(self._first, tensors=weights), rules, name=SELF)
         logits = Logits(self._blueprint.for_rules(self.network, rules), self._blueprint.kind, self.algorithm.device)
         if self._blueprint.kind == POLICY:
@@ -130,12 +133,12 @@ class Learner:
                 "checkpoint is kept. Start a new run with a lower learning_rate."
             )
         self.steps += int(update.steps)
-        # Such as the explained variance of returns that are all the same.
+        # A metric can be undefined, as the explained variance is when all returns are the same.
         defined = {name: value for name, value in metrics.items() if math.isfinite(value)}
         return dataclasses.replace(update, metrics=defined | {"learning_rate": defined.get("learning_rate", rate)})
 
     def checkpoint(self) -> Checkpoint:
-        return checkpoint_of(self._blueprint, self.network, self.steps, self._stored_config)
+        return self._blueprint.checkpoint(self.network, self.steps, self._stored_config)
 
     def renew_pool(self) -> None:
         """The present weights join the opponent "self", in place of the oldest."""
@@ -145,10 +148,10 @@ class Learner:
     def _fill_pool(self, weights: list[Tensors]) -> None:
         for index, place in enumerate(self._pool):
             earlier = dataclasses.replace(self._first, tensors=weights[index % len(weights)])
-            place.player = self._job.player(earlier, SELF)
+            place.player = self.job.player(earlier, SELF)
 
     def state(self) -> Tensors:
-        """All but the weights."""
+        """The games, the optimizer and the pool, as tensors for `latest.safetensors`."""
         own = self.algorithm.state_dict()
         for key, value in own.items() if isinstance(own, Mapping) else [("what it returns", None)]:
             if not isinstance(key, str) or np.asarray(value).dtype.kind not in "biuf":
@@ -164,8 +167,8 @@ class Learner:
             state |= with_prefix(f"{POOL}{index}.", weights)
         return state
 
-    def restore(self, latest: Checkpoint) -> None:
-        """Go on from a checkpoint that has the tensors of `state`. The job holds its weights."""
+    def _restore(self, latest: Checkpoint) -> None:
+        """The reverse of `state`."""
         self.steps, optimizer = latest.steps, self.algorithm.optimizer
         self.algorithm.load_state_dict(part(GAMES, latest.tensors))
         moments = {
@@ -179,12 +182,12 @@ class Learner:
 
 
 @contextlib.contextmanager
-def own_torch_state(threads: int, device_name: str) -> Iterator[None]:
+def own_torch_state(config: Config) -> Iterator[None]:
     """Leave torch's threads, random numbers and gradient mode as the calling program had them."""
     # Once it has freed a block this large, glibc keeps smaller ones. Otherwise each minibatch pays for fresh pages.
     np.empty(31 << 20, np.uint8)
-    before, device = torch.get_num_threads(), torch.device(device_name)
-    torch.set_num_threads(threads)
+    before, device = torch.get_num_threads(), torch.device(config.device)
+    torch.set_num_threads(config.threads)
     try:
         others: Any = {"devices": []} if device.type == "cpu" else {"devices": [device], "device_type": device.type}
         with torch.random.fork_rng(**others), torch.enable_grad():

@@ -36,7 +36,7 @@ class _WithWeights:
 
     def network(self) -> torch.nn.Module:
         """A new module with the checkpoint's weights, on the CPU and in evaluation mode."""
-        return self._job.module(self._checkpoint)
+        return self._job.blueprint.with_weights(self._checkpoint.tensors)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.folder} at {self.steps:,} steps>"

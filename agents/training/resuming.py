@@ -1,26 +1,26 @@
-"""Find the run to go on with, and make sure that it is the same experiment. Nothing here changes a file."""
+"""Find the run to go on with, and make sure that it is the same experiment."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, TypeVar
 
 from aggravation_env import InputError
 from aggravation_env.formats.checkpoint import Checkpoint
-from aggravation_env.formats.runs import LATEST
+from aggravation_env.formats.runs import LATEST, SWEEP
 from aggravation_env.util.files import user_path
 from aggravation_env.util.imports import is_import_path
 
-from ..config.reading import Override, config_from, config_name, editions_of_config, overridden, read_settings
-from ..config.schema import ALGORITHMS, Config, is_shipped
-from ..folders import newest_numbered
+from ..config.reading import Override, config_from, named_config, overridden, read_settings
+from ..config.schema import ALGORITHMS, Config
+from ..folders import RUNS, claimed, is_unused
 from .run_folder import CONFIG, RunFolder
 
 T = TypeVar("T")
@@ -32,12 +32,39 @@ class OtherSettingsError(InputError):
 
 
 @dataclasses.dataclass(frozen=True)
+class Origin:
+    """The working folder in which a run began. Its relative paths and its modules are looked for there first."""
+
+    folder: str
+
+    @classmethod
+    def of(cls, latest: Checkpoint | None) -> Origin | None:
+        """None for a new run, and for a checkpoint of format 1, which does not say."""
+        folder = latest.resume.get("players", {}).get("folder") if latest and latest.resume else None
+        return cls(folder) if folder else None
+
+    def path(self, given: Any) -> Any:
+        """The absolute path, if `given` is a relative one that is found in this folder. Otherwise `given` itself."""
+        if not isinstance(given, str) or os.path.isabs(given) or self.folder == os.getcwd():
+            return given
+        path = os.path.join(self.folder, given)
+        stem = re.sub(r"@\d+$", "", path)  # a player's path may end in a depth, or leave out .zip
+        return path if any(map(os.path.exists, (path, stem, f"{stem}.zip"))) else given
+
+    def importing(self, given: Any) -> contextlib.AbstractContextManager[Any]:
+        """Work in this folder for a while, if `given` is the `module:name` of a module in it."""
+        is_code = isinstance(given, str) and is_import_path(given.partition("@")[0])
+        found = is_code and PathFinder.find_spec(re.split("[.:]", given)[0], [self.folder])
+        return contextlib.chdir(self.folder) if found else contextlib.nullcontext()
+
+
+@dataclasses.dataclass(frozen=True)
 class Saved:
     """A run folder as it was found."""
 
     folder: RunFolder
-    saved_at: int = 0
-    latest: Checkpoint | None = None
+    saved_at: int
+    latest: Checkpoint | None
 
     @classmethod
     def read(cls, path: Path) -> Saved:
@@ -53,18 +80,20 @@ class Saved:
 
     def own_config(self, overrides: list[Override]) -> Config:
         """From its config file, or else from the checkpoint."""
-        path = self.folder.path
+        path, origin = self.folder.path, Origin.of(self.latest) or Origin(os.getcwd())
         if (path / CONFIG).is_file() or not self.latest:
-            return config_from(read_settings(path / CONFIG), path / CONFIG, overrides)
+            settings = read_settings(path / CONFIG)
+            with origin.importing(settings.get("algorithm")):
+                return config_from(settings, path / CONFIG, overrides)
         settings = overridden(self.latest.config, overrides)
-        _require_named_by_user([settings.get("algorithm")], overrides, path)  # reading the others imports this one
+        _require_named_by_user([settings.get("algorithm")], overrides, path)  # checking the rest imports this one
         config = config_from(settings, path / LATEST)
         named = [given for opponent in config.opponents for given in (opponent.player, opponent.network)]
         _require_named_by_user([config.network, *named], overrides, path)
         return config
 
-    def same_experiment(self, config: Config) -> Config:
-        """`config` in the run's own format, if the run may go on with it."""
+    def same_experiment(self, config: Config, sweep: Path | None = None) -> Config:
+        """`config` in the run's own format, if the run may go on with it. The run may be part of a `sweep`."""
         path = self.folder.path
         if not self.latest and not (path / CONFIG).is_file():
             return config
@@ -72,8 +101,8 @@ class Saved:
         config = config.in_format(stored.get("format", 1))
         if changed := _differences(stored, config, path):
             raise OtherSettingsError(
-                f"{path} was begun with other settings for {', '.join(changed)}. Resume it with its own, or begin "
-                f"a new run from its weights with --set start_from={path}."
+                f"{path} was begun with other settings for {', '.join(changed)}. Begin a new run from its weights "
+                f"with --set start_from={path}, or go on with its own: aggravation train --resume {sweep or path}"
             )
         if config.steps < self.steps and config.steps != stored.get("steps"):
             raise InputError(
@@ -81,62 +110,6 @@ class Saved:
                 "Ask for at least as many, or leave steps out."
             )
         return config
-
-
-def _require_named_by_user(given: list[Any], overrides: list[Override], path: Path) -> None:
-    """Refuse each `module:name` that only the checkpoint has."""
-    asked = re.findall(r"[\w.]+:[\w.]+", " ".join(f"{key.split('.', 2)[-1]} {value!r}" for key, value in overrides))
-    names = {name.partition("@")[0] for name in given if isinstance(name, str)}
-    if unasked := sorted(name for name in names if is_import_path(name) and name not in asked):
-        raise InputError(
-            f"{path} has no {CONFIG}, and its checkpoint names code: {', '.join(unasked)}. A checkpoint never "
-            "imports any. If you trust that code, name it: repeat the run's command with --resume and --out."
-        )
-
-
-def _differences(stored: dict[str, Any], config: Config, path: Path) -> list[str]:
-    """What a user's code is called may change: a network is known by its outputs, and an algorithm by its section."""
-    shipped = is_shipped(stored.get("algorithm", "ppo"), ALGORITHMS) or is_shipped(config.algorithm, ALGORITHMS)
-    same = stored.get("algorithm", "ppo") == config.algorithm if shipped else config.algorithm_class.name in stored
-    if not same:
-        return ["algorithm"]
-    before = config_from({**stored, "algorithm": config.algorithm}, path).in_format(config.format)
-    free = [*MAY_CHANGE, *(["network"] if before.has_users_network and config.has_users_network else [])]
-    old, new = (dict(_each_setting(one.resolved())) for one in (before, config))
-    return [key for key in new | old if key not in free and new.get(key) != old.get(key)]
-
-
-def _each_setting(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """As JSON, in which the order of the opponents counts."""
-    for key, value in settings.items():
-        for name, inner in value.items() if isinstance(value, dict) else [("", value)]:
-            yield f"{key}.{name}".rstrip("."), json.dumps(inner)
-
-
-def first_that_fits(attempts: Iterable[Callable[[], T]], wanted: Callable[[T], bool] = lambda _: True) -> T:
-    """The first result that is of the same experiment and is `wanted`; failing that, the first of the same."""
-    found: list[T] = []
-    refusals: list[OtherSettingsError] = []
-    for attempt in attempts:
-        with contextlib.suppress(*([InputError] if found else [])):  # a fault further down the list is not in the way
-            try:
-                found.append(attempt())
-            except OtherSettingsError as error:
-                refusals.append(error)
-                continue
-            if wanted(found[-1]):
-                return found[-1]
-    if not found:
-        raise refusals[0]
-    return found[0]
-
-
-def named_folder(given: Any) -> Path | None:
-    """The folder that stands where a config could: a run's, or that of its latest checkpoint."""
-    if not isinstance(given, str | os.PathLike) or not given:
-        return None
-    path = user_path(given)
-    return path if path.is_dir() else path.parent if path.name == LATEST else None
 
 
 def run_to_resume(
@@ -149,24 +122,114 @@ def run_to_resume(
     named += [out] if out else []
     if len({path.resolve() for path in named}) > 1:
         raise InputError(f"A run goes on in its own folder. Name one of {' and '.join(map(str, named))}.")
+    if named and (named[0] / SWEEP).is_file():
+        raise InputError(f"{named[0]} is a sweep. Go on with it by: aggravation train --resume {named[0]}")
     if named and not RunFolder(named[0]).is_run():
         raise InputError(
-            f"There is no run to resume in {named[0]}. Check the name, or leave --resume out to begin a new one. "
-            "For a sweep, repeat its command with --resume."
+            f"There is no run to resume in {named[0]}. Check the name, or leave --resume out to begin one."
         )
     if config is None:
         if not named:
             raise InputError("Name the run folder to resume, such as: aggravation train --resume runs/quick")
         saved = Saved.read(named[0])
         return saved, saved.same_experiment(saved.own_config(overrides))
-    editions, name = editions_of_config(config, overrides), config_name(config)
-    folders = named[:1] or [path for path in newest_numbered(name) if RunFolder(path).is_run()]
-    if not folders:
+    name, wanted = named_config(config, overrides)
+    if not (folders := named[:1] or [path for path in newest_numbered(name) if RunFolder(path).is_run()]):
         raise InputError(f"There is no run of {name} under runs/ to resume. Name its folder.")
 
-    def attempt(folder: Path, edition: Callable[[], Config]) -> tuple[Saved, Config]:
+    def read(folder: Path) -> tuple[Saved, Config]:
         saved = Saved.read(folder)
-        return saved, saved.same_experiment(edition())
+        return saved, saved.same_experiment(wanted)
 
-    attempts = (functools.partial(attempt, folder, edition) for folder in folders for edition in editions)
-    return first_that_fits(attempts, lambda found: not found[0].is_finished(found[1]))
+    return newest_unfinished(folders, read, lambda found: found[0].is_finished(found[1]))
+
+
+def named_folder(given: Any) -> Path | None:
+    """The folder that is given in place of a config, or that of a `latest.safetensors` given there."""
+    if not isinstance(given, str | os.PathLike) or not given:
+        return None
+    path = user_path(given)
+    return path if path.is_dir() else path.parent if path.name == LATEST else None
+
+
+def named_sweep(config: str, out: Path | None) -> Path | None:
+    """The sweep whose folder is given in place of a config, or as `out` without a config."""
+    folder = named_folder(config or out)
+    return folder if folder and (folder / SWEEP).is_file() else None
+
+
+def newest_numbered(name: str) -> list[Path]:
+    """The folders that `new_numbered` may have made, beginning with the one that was trained in last."""
+    pattern = re.compile(rf"{re.escape(name)}(?:-(\d+))?")
+    numbers = {path: int(match[1] or 1) for path in RUNS.glob("*/") if (match := pattern.fullmatch(path.name))}
+
+    def last_saved(folder: Path) -> tuple[float, int]:
+        return max(path.stat().st_mtime for path in [*folder.rglob(LATEST)] or [folder]), numbers[folder]
+
+    return sorted(numbers, key=last_saved, reverse=True)
+
+
+def newest_unfinished(folders: list[Path], read: Callable[[Path], T], is_finished: Callable[[T], bool]) -> T:
+    """What `read` gives for the first unfinished folder with the same settings, or else for the first finished one."""
+    finished, refusals = list[T](), list[InputError]()
+    for folder in folders:
+        try:
+            found = read(folder)
+        except InputError as error:
+            if not finished and not isinstance(error, OtherSettingsError):  # this one was meant, and cannot go on
+                raise
+            refusals.append(error)
+            continue
+        if not is_finished(found):
+            return found
+        finished.append(found)
+    if not finished:
+        raise refusals[0]
+    return finished[0]
+
+
+@contextlib.contextmanager
+def claimed_as_found(path: Path, saved: Saved | None) -> Iterator[None]:
+    """Hold the folder's lock, if no other run has written to it since it was read."""
+    with claimed(path):
+        if not saved:
+            require_unused(path)
+        elif saved.folder.saved_at() != saved.saved_at:
+            raise InputError(f"{path} was in use by another run a moment ago. Repeat the command.")
+        yield
+
+
+def require_unused(path: Path | None, advice: str = "") -> None:
+    if path and not is_unused(path):
+        advice = advice or ("Go on with --resume, or choose" if RunFolder(path).is_run() else "Choose")
+        raise FileExistsError(f"{path} already exists, and a run never overwrites. {advice} another --out.")
+
+
+def _require_named_by_user(given: list[Any], overrides: list[Override], path: Path) -> None:
+    """Refuse each `module:name` that only the checkpoint has."""
+    asked = [value for _, value in overrides if isinstance(value, str)]
+    names = {name.partition("@")[0] for name in given if isinstance(name, str)}
+    if unasked := sorted(name for name in names if is_import_path(name) and name not in asked):
+        raise InputError(
+            f"{path} has no {CONFIG}, and its checkpoint names code: {', '.join(unasked)}. A checkpoint never "
+            "imports any. If you trust that code, name it: repeat the run's command with --resume and --out."
+        )
+
+
+def _differences(stored: dict[str, Any], config: Config, path: Path) -> list[str]:
+    """The keys that differ. A user's network and algorithm may be renamed: their outputs and section identify them."""
+    algorithm = stored.get("algorithm", "ppo")
+    is_shipped = algorithm in ALGORITHMS or config.algorithm in ALGORITHMS
+    if not (algorithm == config.algorithm if is_shipped else config.algorithm_class.name in stored):
+        return ["algorithm"]
+    before = config_from({**stored, "algorithm": config.algorithm}, path).in_format(config.format)
+    free = [*MAY_CHANGE, *(["network"] if before.has_users_network and config.has_users_network else [])]
+    old, new = (dict(_each_setting(one.resolved())) for one in (before, config))
+    return [key for key in new | old if key not in free and new.get(key) != old.get(key)]
+
+
+def _each_setting(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Dotted keys with their values as JSON, so that the order of the opponents counts."""
+    for key, value in settings.items():
+        for name, inner in value.items() if isinstance(value, dict) else [("", value)]:
+            yield f"{key}.{name}".rstrip("."), json.dumps(inner)

@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from aggravation_env import InputError
 from aggravation_env.util.checks import flag, shown
 from aggravation_env.util.files import PathLike, user_path
 from aggravation_env.util.imports import require_extra
 
-from ..config.reading import config_name, editions_of_config, overrides_from
-from ..folders import claimed, is_unused, new_numbered
+from ..config.reading import named_config, overrides_from
+from ..folders import new_numbered
 from .results import Progress, Run
-from .resuming import Saved, named_folder, run_to_resume
-from .run_folder import RunFolder, RunState
-
-if TYPE_CHECKING:
-    from .job import Job
+from .resuming import named_folder, require_unused, run_to_resume
+from .run_folder import RunFolder
 
 
 def require_training() -> None:
@@ -64,7 +57,8 @@ def train(
             No file has changed.
         FileExistsError: `out` already holds something.
         FloatingPointError: The loss or the weights are no longer finite. The last good checkpoint is kept.
-        KeyboardInterrupt: Ctrl-C or SIGTERM came. The run is saved first.
+        KeyboardInterrupt: Ctrl-C or SIGTERM came. The run is saved first, after the update that is under way. A
+            second signal does not wait for that.
     """
     require_training()
     if not (callback is None or callable(callback)):
@@ -74,58 +68,20 @@ def train(
     path, progress = None if out is None else user_path(out, "out"), flag("progress", progress)
     if resume:
         saved, chosen = run_to_resume(config, overrides, path, None if resume is True else user_path(resume, "resume"))
+        name, path, latest = "", saved.folder.path, saved.latest
     else:
         if config is None:
             raise InputError("Name a config, such as: aggravation train quick")
         if (folder := named_folder(config)) and RunFolder(folder).is_run():
             raise InputError(f"{folder} is a run folder. Add --resume to go on with it.")
-        saved, chosen = None, editions_of_config(config, overrides)[0]()
+        (name, chosen), saved, latest = named_config(config, overrides), None, None
         require_unused(path)
+    # Imported only now, since they import torch.
     from .job import Job
-
-    job = Job.load(chosen, saved.latest if saved else None)
-    where = saved.folder.path if saved else path or functools.partial(new_numbered, config_name(config))
-    return run_job(job, saved, where, callback=callback, progress=progress)
-
-
-def run_job(
-    job: Job,
-    saved: Saved | None,
-    where: Path | Callable[[], Path],
-    *,
-    name: Path | None = None,
-    callback: Callable[[Progress], Any] | None = None,
-    progress: bool = False,
-) -> Run:
-    """Train in the folder `where`, which is made only once nothing can be refused. `name` is what to call it."""
     from .learner import Learner, own_torch_state
     from .loop import Trainer
 
-    with own_torch_state(job.config.threads, job.config.device):
-        learner, state = Learner(job), RunState()
-        if saved and saved.latest:
-            state = saved.folder.state_of(saved.latest)
-            learner.restore(saved.latest)
-        path = where if isinstance(where, Path) else where()
-        with claimed_as_found(path, saved):
-            if progress:
-                going_on = f", which has done {learner.steps:,} steps" if learner.steps else ""
-                print(f"Training in {name or path}{going_on}", file=sys.stderr)
-            return Trainer(job, learner, state, path, name or path).run(callback, progress)
-
-
-@contextlib.contextmanager
-def claimed_as_found(path: Path, saved: Saved | None) -> Iterator[None]:
-    """Hold the folder's lock, if no other run has written to it since it was read."""
-    with claimed(path):
-        if not saved:
-            require_unused(path)
-        elif saved.folder.saved_at() != saved.saved_at:
-            raise InputError(f"{path} was in use by another run a moment ago. Repeat the command.")
-        yield
-
-
-def require_unused(path: Path | None, advice: str = "") -> None:
-    if path and not is_unused(path):
-        advice = advice or ("Go on with --resume, or choose" if RunFolder(path).is_run() else "Choose")
-        raise FileExistsError(f"{path} already exists, and a run never overwrites. {advice} another --out.")
+    job = Job.load(chosen, latest)
+    with own_torch_state(chosen):
+        learner = Learner(job, latest)  # the last that can refuse, so only then is a folder made
+        return Trainer(learner, path or new_numbered(name), saved).run(callback, progress)

@@ -1,11 +1,7 @@
-"""What a run has found so far, and how `latest.safetensors` holds that beside the weights.
-
-The files of a training run.
+"""The files of a training run.
 
 `latest.safetensors` holds all that a run needs to go on, and is replaced in one step. The config, the best checkpoint
 and the logs can be made again from it, so a run that is killed has no gap and no repeat.
-
-The files that show how a run is going. None is needed to go on, so a failure to write one is only a warning.
 """
 
 from __future__ import annotations
@@ -16,13 +12,11 @@ import importlib.metadata
 import json
 import platform
 import sys
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch.utils.tensorboard import SummaryWriter
 
 from aggravation_env import InputError
 from aggravation_env.formats.checkpoint import RESUME, Checkpoint, load_checkpoint
@@ -31,12 +25,15 @@ from aggravation_env.formats.tensor_file import Tensors
 from aggravation_env.util.files import parse_json, read_text, require_version, write_atomically
 
 from ..config.schema import Config
-from ..plots import plot_learning_curve
-from ..text import to_csv
 
 Metrics = dict[str, Any]
 
+FORMAT = 1
+CONFIG, ABOUT, METRICS = "config.toml", "run.json", "metrics.csv"
+_PACKAGES = ("aggravation-env", "numpy", "numba", "gymnasium", "torch", "stable-baselines3", "sb3-contrib")
+_START_ANEW = "Start a new run from what is left, with --set start_from=CHECKPOINT."
 FINALISTS = 3
+# What the names of the tensors in `latest.safetensors` begin with.
 GAMES, OPTIMIZER, POOL, _FINALIST = (f"{RESUME}{name}." for name in ("games", "optimizer", "pool", "finalist"))
 
 
@@ -55,6 +52,8 @@ def numbered_parts(prefix: str, tensors: Tensors) -> dict[int, Tensors]:
 
 @dataclasses.dataclass
 class RunState:
+    """What a run has found so far. `latest.safetensors` holds it beside the weights."""
+
     history: list[Metrics] = dataclasses.field(default_factory=list)  # a row for each checkpoint
     updates: list[Metrics] = dataclasses.field(default_factory=list)  # a row for each update that was logged
     seconds: float = 0.0
@@ -108,13 +107,6 @@ class RunState:
         return state
 
 
-FORMAT = 1
-CONFIG, ABOUT = "config.toml", "run.json"
-METRICS, UPDATES, CURVE, TENSORBOARD = "metrics.csv", "updates.csv", "curve.png", "tensorboard"
-_PACKAGES = ("aggravation-env", "numpy", "numba", "gymnasium", "torch", "stable-baselines3", "sb3-contrib")
-_START_ANEW = "Start a new run from what is left, with --set start_from=CHECKPOINT."
-
-
 def read_versioned(path: Path, what: str, newest: int) -> dict[str, Any]:
     try:
         content = parse_json(read_text(path, what, 64 << 20))
@@ -147,23 +139,19 @@ class RunFolder:
 
         if not (self.path / ABOUT).exists():
             versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
-            about = {
-                "format": FORMAT,
-                "seed": config.seed,
-                "versions": {"python": platform.python_version(), **versions},
-            }
-            write_json(self.path / ABOUT, about)
+            versions = {"python": platform.python_version(), **versions}
+            write_json(self.path / ABOUT, {"format": FORMAT, "seed": config.seed, "versions": versions})
         text, path = tomli_w.dumps(config.resolved()).encode(), self.path / CONFIG
         if not path.exists() or path.read_bytes() != text:
             write_atomically(path, text)
 
     def set_report_aside(self) -> None:
-        """It is about an end that is no longer the run's."""
+        """For a finished run that is made longer."""
         if report := self.report():
             (self.path / REPORT).replace(self.path / f"report-{report['steps']:012}.json")
 
     def latest(self) -> Checkpoint | None:
-        """The checkpoint to go on from; None if nothing has been trained. It refuses to go back behind another file."""
+        """The checkpoint to go on from, or None if nothing was trained. It must not be older than the other files."""
         if (self.path / ABOUT).exists():
             read_versioned(self.path / ABOUT, "run", FORMAT)
         kept = sorted(path.name for path in (self.path / HISTORY).glob("step-*.safetensors"))
@@ -175,7 +163,7 @@ class RunFolder:
         latest = load_checkpoint(self.path / LATEST, sys.maxsize)  # several times as large as the network
         if not isinstance(latest.resume, dict):
             raise InputError(f"{self.path / LATEST} holds weights only. {_START_ANEW}")
-        best, report = self._readable(self.path / BEST), self.report()
+        best, report = _readable(self.path / BEST), self.report()
         # A run that was killed between two writes has one checkpoint more.
         newer = [name for name in kept if name > self.checkpoint_at(latest.steps).name]
         if len(newer) > 1 or max(best.steps if best else 0, report["steps"] if report else 0) > latest.steps:
@@ -188,8 +176,8 @@ class RunFolder:
     def state_of(self, latest: Checkpoint) -> RunState:
         state = RunState.of(latest)
         if not state.finalists:  # in format 1 they are files of their own, and only the report tells of the playoff
-            found = [latest.weights_only(), self._readable(self.path / BEST)]
-            found += [self._readable(self.checkpoint_at(steps)) for steps in state.contenders()[:FINALISTS]]
+            found = [latest.weights_only(), _readable(self.path / BEST)]
+            found += [_readable(self.checkpoint_at(steps)) for steps in state.contenders()[:FINALISTS]]
             report, checkpoints = self.report(), list(filter(None, found))
             if report and any(checkpoint.steps == report["best_steps"] for checkpoint in checkpoints):
                 state.playoff = {"steps": report["steps"], "winner": report["best_steps"]}
@@ -206,93 +194,16 @@ class RunFolder:
         return None
 
     def mark_best(self, best: Checkpoint) -> None:
-        there = self._readable(self.path / BEST)
+        there = _readable(self.path / BEST)
         if there is None or (there.steps, _as_bytes(there)) != (best.steps, _as_bytes(best)):
             best.save(self.path / BEST)
 
-    @staticmethod
-    def _readable(path: Path) -> Checkpoint | None:
-        with contextlib.suppress(InputError):
-            return load_checkpoint(path)
-        return None
+
+def _readable(path: Path) -> Checkpoint | None:
+    with contextlib.suppress(InputError):
+        return load_checkpoint(path)
+    return None
 
 
 def _as_bytes(checkpoint: Checkpoint) -> dict[str, bytes]:
     return {name: tensor.tobytes() for name, tensor in checkpoint.tensors.items()}
-
-
-_EVALUATION = ("win_rate", "low", "high", "regret")
-
-
-class SideFiles:
-    def __init__(self) -> None:
-        self._failing: set[Path] = set()
-
-    @contextlib.contextmanager
-    def writing(self, path: Path) -> Iterator[None]:
-        """Warns once, until the file can be written again."""
-        try:
-            yield
-        except Exception as error:  # a spreadsheet may hold the file, and the plotting library has errors of its own
-            if path not in self._failing:
-                cause = error.__cause__ or error
-                reason = getattr(cause, "strerror", None) or repr(cause)
-                warnings.warn(
-                    f"{path} could not be written ({reason}). Close any program that has it open. The run goes on, "
-                    "and --resume writes the file again.",
-                    stacklevel=3,
-                )
-            self._failing.add(path)
-        else:
-            self._failing.discard(path)
-
-
-class RunLogs(SideFiles):
-    """TensorBoard's events are appended, in a new file each time that the run is started."""
-
-    def __init__(self, folder: Path, state: RunState, steps: int) -> None:
-        super().__init__()
-        self._folder, self._state, self._writer = folder, state, None
-        with self.writing(folder / TENSORBOARD):
-            lost = not any((folder / TENSORBOARD).glob("events.*"))
-            # The purge step hides what a killed run logged after it was last saved.
-            first = 0 if lost or not state.history else steps + 1
-            self._writer = SummaryWriter(str(folder / TENSORBOARD), purge_step=first, max_queue=1000, flush_secs=1)
-            for row in state.updates if lost else ():
-                self.add_update(row)
-            for row in state.history if lost else ():
-                self.add_checkpoint(row)
-
-    def add_update(self, row: Metrics) -> None:
-        self._add({f"train/{key}": value for key, value in row.items() if key not in ("steps", "time")}, row)
-
-    def add_checkpoint(self, row: Metrics) -> None:
-        self._add({f"evaluation/{key}": row.get(key) for key in _EVALUATION} | {"train/seconds": row["seconds"]}, row)
-
-    def _add(self, scalars: Metrics, row: Metrics) -> None:
-        if self._writer:
-            with self.writing(self._folder / TENSORBOARD):
-                for tag, value in scalars.items():
-                    if value is not None:
-                        self._writer.add_scalar(tag, value, row["steps"], row["time"])
-
-    def flush(self) -> None:
-        if self._writer:
-            with self.writing(self._folder / TENSORBOARD):
-                self._writer.flush()
-
-    def write_tables(self) -> None:
-        for name, rows in ((METRICS, self._state.history), (UPDATES, self._state.updates)):
-            if rows:
-                with self.writing(self._folder / name):
-                    # A spreadsheet holds a file for long, and the next save writes it again.
-                    write_atomically(self._folder / name, to_csv(rows), patient=False)
-
-    def draw_curve(self, opponent: str, equal_share: float) -> None:
-        with self.writing(self._folder / CURVE):
-            plot_learning_curve(self._state.history, opponent, equal_share, self._folder / CURVE)
-
-    def close(self) -> None:
-        if self._writer:
-            with self.writing(self._folder / TENSORBOARD):
-                self._writer.close()

@@ -1,39 +1,34 @@
-"""The cells of a sweep, from `--grid` and `--seeds`.
-
-Which runs a sweep has, and how far each of them has come. Nothing here changes a file.
-
-What a sweep found: win rates and learning curves, each as a mean over seeds.
-
-Several seeds, or a grid of settings: one run each, one after another or on Ray.
-"""
+"""Sweeps: one run for each seed and each cell of a grid of settings, trained here or on Ray, and their means."""
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import itertools
 import json
 import os
 import re
 import statistics
 import tempfile
+import tomllib
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic import BaseModel, Field, ValidationError
+
 from aggravation_env import InputError
-from aggravation_env.formats.checkpoint import Checkpoint
 from aggravation_env.formats.runs import BEST, HISTORY, LATEST, REPORT, SWEEP, runs_of_sweep
-from aggravation_env.util.files import user_path, write_atomically
+from aggravation_env.util.files import write_atomically
 from aggravation_env.util.imports import require_extra
 
 from ..config.reading import (
     Override,
     config_from,
-    editions_of,
+    config_name,
     find_config,
+    overridden,
     overrides_from,
-    parse_toml,
     parse_value,
     read_settings,
     split_values,
@@ -41,192 +36,64 @@ from ..config.reading import (
 from ..config.schema import Config
 from ..config.sections import plain_key
 from ..evaluation.statistics import mean_interval
-from ..folders import claimed, new_numbered, newest_numbered
+from ..folders import claimed, new_numbered
 from ..plots import plot_merged_curves
 from ..text import to_csv
-from .job import Job, gpus_on_ray, in_first_folder, require_device
-from .resuming import OtherSettingsError, Saved, first_that_fits
-from .run import claimed_as_found, require_unused, run_job
-from .run_folder import CONFIG, Metrics, RunFolder, SideFiles, read_versioned, write_json
-
-MAX_RUNS = 1000
-
-
-class Cell(NamedTuple):
-    settings: tuple[str, ...]  # "key=value", as the summary shows them
-    folder: Path  # within the sweep's; each seed has a folder in it
-    overrides: list[Override]
-
-
-def _choices(axis: str) -> dict[str, Override]:
-    """From "key=a,b". Stored sweeps have the labels in their folders' names, so those cannot change."""
-    key, equals, text = axis.partition("=")
-    if not equals or not key.strip():
-        raise InputError(f"--grid takes key=value,value, such as ppo.epochs=1,2, not {axis!r}.")
-    texts = split_values(text)
-    try:
-        values = parse_toml(f"values = [{text}]")["values"]
-        labels = [typed if "{" in typed else json.dumps(value) for typed, value in zip(texts, values, strict=True)]
-    except (ValueError, TypeError):
-        values, labels = [parse_value(typed) for typed in texts], texts
-    return {f"{key.strip()}={label}": (key, value) for label, value in zip(labels, values, strict=True)}
-
-
-def cells_of(grid: Sequence[str], seeds: Sequence[int], overrides: list[Override]) -> list[Cell]:
-    """One for each run. The seeds of one combination of settings come together."""
-    axes = [_choices(axis) for axis in grid]
-    varied = [plain_key(axis.partition("=")[0]) for axis in grid] + (["seed"] if seeds else [])
-    for key in varied:
-        if varied.count(key) > 1:
-            raise InputError(f"{key} is varied twice, by --grid or --seeds. List all of its values in one of them.")
-        if any(plain_key(fixed) == key for fixed, _ in overrides):
-            warnings.warn(f"--set {key} has no effect, since the sweep varies it.", stacklevel=2)
-    each_seed = [[("seed", seed)] for seed in dict.fromkeys(seeds)] or [[]]
-    combinations = list(itertools.islice(itertools.product(*axes), MAX_RUNS + 1))
-    if not 0 < len(combinations) * len(each_seed) <= MAX_RUNS:
-        raise InputError(f"A sweep has 1 to {MAX_RUNS} runs. Give fewer seeds or values, and at least one of each.")
-    cells = []
-    for number, labels in enumerate(combinations):
-        folder = re.sub(r"[^\w.=-]+", "_", "-".join([f"{number:02}", *labels]))[:100] if labels else ""
-        chosen = [axis[label] for axis, label in zip(axes, labels, strict=True)]
-        cells += [Cell(labels, Path(folder), [*overrides, *chosen, *seed]) for seed in each_seed]
-    return cells
-
+from .job import Job, gpus_on_ray, require_device
+from .learner import Learner, own_torch_state
+from .logs import SideFiles
+from .loop import Trainer
+from .resuming import (
+    MAY_CHANGE,
+    Origin,
+    OtherSettingsError,
+    Saved,
+    claimed_as_found,
+    named_sweep,
+    newest_numbered,
+    newest_unfinished,
+    require_unused,
+)
+from .run_folder import CONFIG, Metrics, RunFolder, read_versioned, write_json
 
 FORMAT = 1
+MAX_RUNS = 1000
+PLAN, CURVES, PICTURE = "plan.json", "curves.csv", "curves.png"
+
+Files = dict[str, bytes]
+
+
+class Cell(BaseModel):
+    """One combination of the grid's values."""
+
+    labels: tuple[str, ...]  # "key=value", as the summary shows them
+    folder: str = Field(pattern=r"^(\w[^/\\:]*)?$")  # within the sweep's; each seed has a folder in it
+    settings: dict[str, Any]
+
+
+class Plan(BaseModel):
+    """Which runs a sweep has. It is stored, so that the folder alone is enough to go on."""
+
+    format: int = FORMAT
+    seeds: list[int]  # with none, each cell has one run, with the seed of its settings
+    cells: list[Cell] = Field(min_length=1)
+    working_folder: str = Field(default_factory=os.getcwd)
 
 
 class Planned(NamedTuple):
-    settings: tuple[str, ...]
+    cell: Cell
     folder: Path  # within the sweep's
     config: Config
     saved: Saved | None
 
-
-def plan_runs(path: Path, cells: list[Cell], resumed: Path | None) -> list[Planned]:
-    settings, runs = read_settings(path), []
-    for cell in cells:
-        config = config_from(settings, path, cell.overrides)
-        folder, saved = cell.folder / f"seed-{config.seed}", None
-        if resumed and RunFolder(resumed / folder).is_run():
-            saved = Saved.read(resumed / folder)
-            config = saved.same_experiment(config)
-        elif resumed:
-            require_unused(resumed / folder)
-        runs.append(Planned(cell.settings, folder, config, saved))
-    # Runs that are added to a sweep must mean by their settings what its first ones did.
-    first = min(run.config.format for run in runs)
-    return [run if run.saved else run._replace(config=run.config.in_format(first)) for run in runs]
-
-
-def sweep_to_resume(
-    name: str, editions: list[Path], cells_in: Callable[[Path], list[Cell]], out: Path | None
-) -> tuple[Path, list[Planned]]:
-    folders = [folder for folder in ([out] if out else newest_numbered(name)) if (folder / SWEEP).is_file()]
-    if not folders:
-        where = f"in {out}" if out else f"of {name} under runs/"
-        raise InputError(f"There is no sweep to resume {where}. Check --out, or leave --resume out to begin a new one.")
-
-    def attempt(folder: Path, edition: Path) -> tuple[Path, list[Planned]]:
-        read_versioned(folder / SWEEP, "sweep", FORMAT)
-        runs = plan_runs(edition, cells_in(folder), folder)
-        if _left_out(folder, runs) and not any(run.saved for run in runs):
-            raise OtherSettingsError(
-                f"{folder} has none of these runs: it was begun with other --seeds or another --grid. Repeat its "
-                "own, with the grid's values in the same order, or begin a new sweep."
-            )
-        return folder, runs
-
-    def has_work(found: tuple[Path, list[Planned]]) -> bool:
-        return not all(run.saved and run.saved.is_finished(run.config) for run in found[1])
-
-    attempts = (functools.partial(attempt, folder, edition) for folder in folders for edition in editions)
-    folder, runs = first_that_fits(attempts, has_work)
-    if left_out := _left_out(folder, runs):
-        warnings.warn(
-            f"The summary will leave out what this command does not name: {', '.join(left_out)}.", stacklevel=2
-        )
-    return folder, runs
-
-
-def _run_folders(folder: Path) -> set[Path]:
-    return {run.relative_to(folder) for run in runs_of_sweep(folder)}
-
-
-def with_begun(seeds: Sequence[int], folder: Path) -> list[int]:
-    """A seed that has been begun stays in the sweep."""
-    begun = {int(path.name.removeprefix("seed-")) for path in _run_folders(folder)} if seeds else set()
-    return [*sorted(begun - set(seeds)), *seeds]
-
-
-def _left_out(folder: Path, runs: list[Planned]) -> list[str]:
-    return sorted(map(str, _run_folders(folder) - {run.folder for run in runs}))
-
-
-def jobs_of(runs: list[Planned], on_ray: bool) -> list[Job]:
-    """The runs that have not begun find their files where the others did."""
-    latest = [run.saved.latest if run.saved else None for run in runs]
-    folder = next(filter(None, map(Job.first_folder, latest)), os.getcwd())
-    return [_job(run, saved, folder, on_ray) for run, saved in zip(runs, latest, strict=True)]
-
-
-def _job(run: Planned, latest: Checkpoint | None, folder: str, on_ray: bool) -> Job:
-    load = functools.partial(Job.load, run.config, latest, on_ray)
-    try:
-        return load() if latest else in_first_folder(folder, load)
-    except InputError as error:
-        if not run.settings:
-            raise
-        raise InputError(f"With {' and '.join(run.settings)}: {error}") from error
-
-
-CURVES, PICTURE = "curves.csv", "curves.png"
+    def is_finished(self) -> bool:
+        return self.saved is not None and self.saved.is_finished(self.config)
 
 
 class Outcome(NamedTuple):
     report: dict[str, Any]
     history: list[Metrics]
     opponent: str  # of its learning curve
-
-
-Outcomes = dict[tuple[str, ...], list[Outcome]]  # for each combination of settings, those of its seeds
-
-
-def summarise(outcomes: Outcomes) -> Iterator[dict[str, Any]]:
-    for settings, seeds in outcomes.items():
-        results = []
-        for rows in zip(*(seed.report["results"] for seed in seeds), strict=True):
-            result = {"opponent": rows[0]["opponents"][0], "games": rows[0]["games"]}
-            for kind in ("", "adjusted_"):
-                rates = [row[f"{kind}win_rate"] for row in rows]
-                found = {"win_rates": rates, "mean": statistics.fmean(rates), "interval": mean_interval(rates)}
-                result |= {kind + key: value for key, value in found.items()}
-            results.append(result)
-        yield {"set": list(settings), "runs": [seed.report["run"] for seed in seeds], "results": results}
-
-
-def merged_curves(outcomes: Outcomes) -> Iterator[Metrics]:
-    """The luck-adjusted rate at each checkpoint that all seeds have. One seed gives no interval."""
-    for settings, seeds in outcomes.items():
-        curves = [{row["steps"]: row["win_rate"] for row in seed.history} for seed in seeds]
-        for row in seeds[0].history:
-            if all(row["steps"] in curve for curve in curves):
-                rates = [curve[row["steps"]] for curve in curves]
-                low, high = mean_interval(rates) or (None, None)
-                about = {"settings": " ".join(settings), "opponent": seeds[0].opponent, "steps": row["steps"]}
-                counts = {"seeds": len(seeds), "games": row["games"]}
-                yield about | counts | {"win_rate": statistics.fmean(rates), "low": low, "high": high}
-
-
-def write_curves(outcomes: Outcomes, folder: Path) -> None:
-    rows, files = list(merged_curves(outcomes)), SideFiles()
-    with files.writing(folder / CURVES):
-        write_atomically(folder / CURVES, to_csv(rows))
-    with files.writing(folder / PICTURE):
-        plot_merged_curves(rows, folder / PICTURE)
-
-
-Files = dict[str, bytes]
 
 
 def sweep(
@@ -239,72 +106,221 @@ def sweep(
     ray: str | None,
 ) -> dict[str, Any]:
     """Every run is checked and loaded before the first begins. Returns the summary."""
-    if not config or (user_path(config) / SWEEP).is_file():
-        raise InputError("A sweep needs its config, also to go on: repeat its command with --resume.")
-    path, cells_for = find_config(config), functools.partial(cells_of, grid, overrides=overrides_from(settings))
-    cells = cells_for(seeds)
-    editions = editions_of(path, cells[0].overrides)
     if ray:
         require_extra("ray", "Running on Ray", "ray")
-    if resume:
-        out, runs = sweep_to_resume(path.stem, editions, lambda begun: cells_for(with_begun(seeds, begun)), out)
+    overrides, name = overrides_from(settings), ""
+    if folder := named_sweep(config, out):
+        if not resume or grid or (out and out.resolve() != folder.resolve()):
+            raise InputError(f"{folder} is a sweep. Go on with it by: aggravation train --resume {folder}")
+        out, plan = folder, _stored_plan(folder, seeds, overrides)
+        runs = _runs_of(plan, folder, folder)
     else:
-        require_unused(out, "Add --resume, or choose")
-        runs = plan_runs(editions[0], cells, None)
-    jobs, out = jobs_of(runs, bool(ray)), out or new_numbered(path.stem)
+        if not config:
+            raise InputError("A sweep needs its config, or its folder and --resume.")
+        file = find_config(config)
+        name, plan = config_name(file), new_plan(read_settings(file), seeds, grid, overrides)
+        if resume:
+            out, runs = _sweep_to_resume(plan, file, [out] if out else newest_numbered(name))
+        else:
+            require_unused(out, "Add --resume, or choose")
+            runs = _runs_of(plan, file, None)
+    if out and (left_out := sorted(map(str, _begun(out) - {run.folder for run in runs}))):
+        warnings.warn(f"The summary will leave out what is not named: {', '.join(left_out)}.", stacklevel=2)
+    origins = (Origin.of(run.saved.latest) for run in runs if run.saved)
+    origin = next(filter(None, origins), Origin(plan.working_folder))
+    jobs = [_job(run, origin, bool(ray)) for run in runs]
+    out = out or new_numbered(name)
     with claimed(out):
         if not resume:
             require_unused(out, "Add --resume, or choose")
             write_json(out / SWEEP, {"format": FORMAT, "settings": []})
-        found = _train_on_ray(runs, jobs, out, ray) if ray else _train_here(runs, jobs, out)
-        outcomes: Outcomes = {}
-        for run, outcome in zip(runs, found, strict=True):
-            outcomes.setdefault(run.settings, []).append(outcome)
-        summary = {"format": FORMAT, "run": str(out), "settings": list(summarise(outcomes))}
-        write_curves(outcomes, out)
-        with SideFiles().writing(out / SWEEP):
-            write_json(out / SWEEP, summary)
-    return summary
+        _write_plan(out, plan, runs, origin)
+        if ray:
+            outcomes = list(_train_on_ray(runs, jobs, out, ray))
+        else:
+            outcomes = [_train(job, run.saved, out / run.folder) for run, job in zip(runs, jobs, strict=True)]
+        return _write_summary(out, runs, outcomes)
 
 
-def _train_one(job: Job, saved: Saved | None, where: Path, name: Path, progress: bool) -> Outcome:
-    run = run_job(job, saved, where, name=name, progress=progress)
+def new_plan(settings: dict[str, Any], seeds: Sequence[int], grid: Sequence[str], overrides: list[Override]) -> Plan:
+    axes = [_choices(axis) for axis in grid]
+    varied = [plain_key(axis.partition("=")[0]) for axis in grid] + (["seed"] if seeds else [])
+    for key in varied:
+        if varied.count(key) > 1:
+            raise InputError(f"{key} is varied twice, by --grid or --seeds. List all of its values in one of them.")
+        if any(plain_key(fixed) == key for fixed, _ in overrides):
+            warnings.warn(f"--set {key} has no effect, since the sweep varies it.", stacklevel=2)
+    cells = []
+    for number, labels in enumerate(itertools.islice(itertools.product(*axes), MAX_RUNS + 1)):
+        folder = re.sub(r"[^\w.=-]+", "_", "-".join([f"{number:02}", *labels]))[:100] if labels else ""
+        chosen = [axis[label] for axis, label in zip(axes, labels, strict=True)]
+        cells.append(Cell(labels=labels, folder=folder, settings=overridden(settings, [*overrides, *chosen])))
+    return Plan(seeds=list(seeds), cells=cells)
+
+
+def _choices(axis: str) -> dict[str, Override]:
+    """The values in "key=a,b", by their labels. Stored sweeps have those in their folders' names, so they stay."""
+    key, _, text = axis.partition("=")
+    if not key.strip() or not (texts := split_values(text)):
+        raise InputError(f"--grid takes key=value,value, such as ppo.epochs=1,2, not {axis!r}.")
+    values, labels = [parse_value(typed) for typed in texts], texts
+    with contextlib.suppress(ValueError, TypeError, RecursionError):
+        as_toml = tomllib.loads(f"values = [{text}]")["values"]
+        labels = [typed if "{" in typed else json.dumps(value) for typed, value in zip(texts, as_toml, strict=True)]
+    return {f"{key.strip()}={label}": (key, value) for label, value in zip(labels, values, strict=True)}
+
+
+def _stored_plan(folder: Path, seeds: Sequence[int], overrides: list[Override]) -> Plan:
+    """The plan in a sweep's folder, with more seeds and with the changes that a resumed run allows."""
+    summary = read_versioned(folder / SWEEP, "sweep", FORMAT)
+    if (folder / PLAN).is_file():
+        try:
+            plan = Plan.model_validate(read_versioned(folder / PLAN, "plan", FORMAT))
+        except ValidationError:
+            raise InputError(f"{folder / PLAN} is damaged. Repeat the sweep's command with --resume.") from None
+    else:
+        plan = _plan_of_begun_runs(folder, summary)
+    changed = [plain_key(key) for key, _ in overrides]
+    if refused := [key for key in changed if key not in MAY_CHANGE or _varies(plan.cells, key)]:
+        raise InputError(
+            f"{folder} cannot go on with another {refused[0]}. Only {', '.join(MAY_CHANGE)} may change, and only "
+            "if the grid does not vary them."
+        )
+    if seeds and _varies(plan.cells, "seed"):
+        raise InputError(f"The grid of {folder} varies the seed. Leave --seeds out.")
+    plan.seeds += seeds
+    for cell in plan.cells:
+        cell.settings = overridden(cell.settings, overrides)
+    return plan
+
+
+def _plan_of_begun_runs(folder: Path, summary: dict[str, Any]) -> Plan:
+    """Release 0.1.0 stored no plan. Each run has its settings, and the summary of a finished sweep has the labels."""
+    labels = {}
+    with contextlib.suppress(LookupError, TypeError):
+        labels = {Path(cell["runs"][0]).parent.name: tuple(map(str, cell["set"])) for cell in summary["settings"]}
+    cells: dict[str, Cell] = {}
+    for run in runs_of_sweep(folder):
+        name = "" if run.parent == folder else run.parent.name
+        if name not in cells and RunFolder(run).is_run():
+            saved = Saved.read(run)
+            own = labels.get(name, (name.partition("-")[2],)) if name else ()
+            settings = saved.same_experiment(saved.own_config([])).resolved()
+            cells[name] = Cell.model_construct(labels=own, folder=name, settings=settings)
+    if not cells:
+        raise InputError(f"{folder} has begun no run, and does not list them. Repeat its command with --resume.")
+    if not labels:
+        warnings.warn(
+            f"{folder} does not list its runs, so only the seeds and the settings that it has begun go on. Add seeds "
+            f"with --seeds. For the rest of a grid, repeat the sweep's command with a run's {CONFIG} as the config.",
+            stacklevel=2,
+        )
+    found = list(cells.values())
+    return Plan(seeds=[] if _varies(found, "seed") else _begun_seeds(folder), cells=found)
+
+
+def _varies(cells: list[Cell], key: str) -> bool:
+    return any(re.search(rf"(^|-){key}=", label, re.IGNORECASE) for label in cells[0].labels)
+
+
+def _write_plan(out: Path, plan: Plan, runs: list[Planned], origin: Origin) -> None:
+    """With every setting spelt out, so that it depends on no config file."""
+    configs = {run.cell.folder: run.config for run in runs}
+    cells = [cell.model_copy(update={"settings": configs[cell.folder].resolved()}) for cell in plan.cells]
+    seeds = list(dict.fromkeys(run.config.seed for run in runs)) if plan.seeds else []
+    write_json(out / PLAN, Plan(seeds=seeds, cells=cells, working_folder=origin.folder).model_dump())
+
+
+def _begun(folder: Path) -> set[Path]:
+    return {run.relative_to(folder) for run in runs_of_sweep(folder)}
+
+
+def _begun_seeds(folder: Path) -> list[int]:
+    return sorted({int(run.name.removeprefix("seed-")) for run in _begun(folder)})
+
+
+def _runs_of(plan: Plan, source: object, resumed: Path | None) -> list[Planned]:
+    """Each run of the plan, checked against what the folder `resumed` has of it. A seed that was begun stays."""
+    kept = [seed for seed in _begun_seeds(resumed) if seed not in plan.seeds] if resumed and plan.seeds else []
+    each_seed = [[("seed", seed)] for seed in dict.fromkeys([*kept, *plan.seeds])] or [[]]
+    if len(plan.cells) * len(each_seed) > MAX_RUNS:
+        raise InputError(f"A sweep has 1 to {MAX_RUNS} runs. Give fewer seeds or values.")
+    runs = []
+    for cell, seed in itertools.product(plan.cells, each_seed):
+        with Origin(plan.working_folder).importing(cell.settings.get("algorithm")):
+            config = config_from(overridden(cell.settings, seed), f"{source} or its overrides")
+        folder, saved = Path(cell.folder, f"seed-{config.seed}"), None
+        if resumed and RunFolder(resumed / folder).is_run():
+            saved = Saved.read(resumed / folder)
+            config = saved.same_experiment(config, resumed)
+        elif resumed:
+            require_unused(resumed / folder)
+        runs.append(Planned(cell, folder, config, saved))
+    # Runs that are added to a sweep must mean by their settings what its first ones did.
+    first = min(run.config.format for run in runs)
+    return [run if run.saved else run._replace(config=run.config.in_format(first)) for run in runs]
+
+
+def _sweep_to_resume(plan: Plan, source: object, folders: list[Path]) -> tuple[Path, list[Planned]]:
+    """The sweep among `folders` that a repeated command means."""
+
+    def read(folder: Path) -> tuple[Path, list[Planned]]:
+        read_versioned(folder / SWEEP, "sweep", FORMAT)
+        runs = _runs_of(plan, source, folder)
+        if _begun(folder) and not _begun(folder) & {run.folder for run in runs}:
+            raise OtherSettingsError(
+                f"{folder} has none of these runs: it was begun with other --seeds or another --grid. Begin a new "
+                f"sweep, or go on with that one by: aggravation train --resume {folder}"
+            )
+        return folder, runs
+
+    if not (sweeps := [folder for folder in folders if (folder / SWEEP).is_file()]):
+        raise InputError("There is no sweep to resume. Name its folder, or leave --resume out to begin a new one.")
+    return newest_unfinished(sweeps, read, lambda found: all(run.is_finished() for run in found[1]))
+
+
+def _job(run: Planned, origin: Origin, on_ray: bool) -> Job:
+    try:
+        return Job.load(run.config, run.saved.latest if run.saved else None, origin, on_ray)
+    except InputError as error:
+        if not run.cell.labels:
+            raise
+        raise InputError(f"With {' and '.join(run.cell.labels)}: {error}") from error
+
+
+def _train(job: Job, saved: Saved | None, path: Path, name: Path | None = None, progress: bool = True) -> Outcome:
+    with own_torch_state(job.config):
+        run = Trainer(Learner(job, saved.latest if saved else None), path, saved, name).run(None, progress)
     assert run.report is not None
-    return Outcome(run.report, run.metrics, job.players.validation.name)
+    return Outcome(run.report, run.metrics, job.validation_opponent.name)
 
 
-def _train_here(runs: list[Planned], jobs: list[Job], out: Path) -> Iterator[Outcome]:
-    for run, job in zip(runs, jobs, strict=True):
-        yield _train_one(job, run.saved, out / run.folder, out / run.folder, True)
+def _train_on_ray(runs: list[Planned], jobs: list[Job], out: Path, address: str) -> Iterator[Outcome]:
+    """Each run's files travel to a worker and back, so the nodes need no common disk."""
+    from ..workers import ray_workers
+
+    cores, gpus = max(run.config.threads for run in runs), max(gpus_on_ray(run.config.device) for run in runs)
+    # A finished run is read here, unless that takes a GPU.
+    sent = {index: out / run.folder for index, run in enumerate(runs) if gpus or not run.is_finished()}
+    with ray_workers(address) as workers:
+        tasks = ((index, folder, _files_in(folder)) for index, folder in sent.items())
+        results = workers.map(_train_elsewhere, jobs, tasks, cores, gpus)
+        for index, run in enumerate(runs):
+            if index not in sent:
+                yield _train(jobs[index], run.saved, out / run.folder)
+                continue
+            outcome, files = next(results)
+            with claimed_as_found(sent[index], run.saved):
+                _write_files(sent[index], files)
+            yield outcome
 
 
 def _train_elsewhere(jobs: list[Job], task: tuple[int, Path, Files]) -> tuple[Outcome, Files]:
     index, name, files = task
     require_device(jobs[index].config.device)
     with tempfile.TemporaryDirectory() as scratch:
-        _write_files(Path(scratch), files)
-        outcome = _train_one(jobs[index], Saved.read(Path(scratch)), Path(scratch), name, False)
-        return outcome, _files_in(Path(scratch))
-
-
-def _train_on_ray(runs: list[Planned], jobs: list[Job], out: Path, address: str) -> Iterator[Outcome]:
-    from ..workers import ray_workers
-
-    cores, gpus = max(run.config.threads for run in runs), max(gpus_on_ray(run.config.device) for run in runs)
-    # A finished run is read here, unless that takes a GPU.
-    finished = [bool(run.saved and run.saved.is_finished(run.config) and not gpus) for run in runs]
-    with ray_workers(address) as workers:
-        folders = [(index, out / run.folder) for index, run in enumerate(runs) if not finished[index]]
-        tasks = ((index, folder, _files_in(folder)) for index, folder in folders)
-        results = workers.map(_train_elsewhere, jobs, tasks, cores, gpus)
-        for run, job, is_finished in zip(runs, jobs, finished, strict=True):
-            if is_finished:
-                yield from _train_here([run], [job], out)
-                continue
-            outcome, files = next(results)
-            with claimed_as_found(out / run.folder, run.saved):
-                _write_files(out / run.folder, files)
-            yield outcome
+        _write_files(path := Path(scratch), files)
+        return _train(jobs[index], Saved.read(path), path, name, progress=False), _files_in(path)
 
 
 def _files_in(folder: Path) -> Files:
@@ -322,3 +338,41 @@ def _write_files(folder: Path, files: Files) -> None:
         with side_files.writing(folder / name):
             if not (folder / name).exists() or (folder / name).read_bytes() != files[name]:  # TensorBoard may read it
                 write_atomically(folder / name, files[name])
+
+
+def _write_summary(out: Path, runs: list[Planned], outcomes: list[Outcome]) -> dict[str, Any]:
+    cells, curves = [], list[Metrics]()
+    for _, pairs in itertools.groupby(zip(runs, outcomes, strict=True), lambda pair: pair[0].cell.folder):
+        (run, *_), seeds = zip(*pairs, strict=True)
+        results = [_mean_result(rows) for rows in zip(*(seed.report["results"] for seed in seeds), strict=True)]
+        cells.append({"set": list(run.cell.labels), "runs": [seed.report["run"] for seed in seeds], "results": results})
+        curves += _mean_curve(" ".join(run.cell.labels), seeds)
+    summary, files = {"format": FORMAT, "run": str(out), "settings": cells}, SideFiles()
+    with files.writing(out / CURVES):
+        write_atomically(out / CURVES, to_csv(curves))
+    with files.writing(out / PICTURE):
+        plot_merged_curves(curves, out / PICTURE)
+    with files.writing(out / SWEEP):
+        write_json(out / SWEEP, summary)
+    return summary
+
+
+def _mean_result(rows: Sequence[Metrics]) -> Metrics:
+    """From each seed's row of the final report against one opponent."""
+    result = {"opponent": rows[0]["opponents"][0], "games": rows[0]["games"]}
+    for kind in ("", "adjusted_"):
+        rates = [row[f"{kind}win_rate"] for row in rows]
+        found = {"win_rates": rates, "mean": statistics.fmean(rates), "interval": mean_interval(rates)}
+        result |= {kind + key: value for key, value in found.items()}
+    return result
+
+
+def _mean_curve(label: str, seeds: Sequence[Outcome]) -> Iterator[Metrics]:
+    """The luck-adjusted rate at each checkpoint that all seeds have. One seed gives no interval."""
+    curves = [{row["steps"]: row["win_rate"] for row in seed.history} for seed in seeds]
+    for row in seeds[0].history:
+        if all(row["steps"] in curve for curve in curves):
+            rates = [curve[row["steps"]] for curve in curves]
+            low, high = mean_interval(rates) or (None, None)
+            about = {"settings": label, "opponent": seeds[0].opponent, "steps": row["steps"], "seeds": len(seeds)}
+            yield about | {"games": row["games"], "win_rate": statistics.fmean(rates), "low": low, "high": high}

@@ -9,8 +9,6 @@ import time
 import pytest
 
 from aggravation_agents import evaluate, train
-from aggravation_agents.training.learner import Learner
-from aggravation_agents.training.loop import Judge
 from aggravation_env import make_player
 from support import command, stored_tensors, tiny
 
@@ -46,20 +44,31 @@ def test_a_command_ends_even_if_a_users_code_does_not(tmp_path):
             process.kill()
 
 
-@pytest.mark.parametrize(("owner", "method", "saved"), [(Learner, "iterate", "2,048"), (Judge, "validate", "4,096")])
-def test_training_does_not_wait_for_slow_work_and_still_resumes_exactly(tmp_path, monkeypatch, owner, method, saved):
-    config, original, calls = tiny(ppo__opponents={"self": 1}, ppo__shaping=0), getattr(owner, method), []
-    train(config, out=tmp_path / "whole")
+class Slow:
+    """An opponent that, once it is told to, sends some signals and then takes for ever."""
 
-    def slow(*arguments):
-        calls.append(1)
-        if len(calls) == 3:
+    signals = 0
+
+    def act(self, states):
+        for _ in range(self.signals):
             os.kill(os.getpid(), signal.SIGINT)
-            time.sleep(10**4)
-        return original(*arguments)
+            time.sleep(0.01)
+        time.sleep(10**4 if self.signals else 0)
+        return states.action_masks().argmax(1)
 
-    monkeypatch.setattr(owner, method, slow)
-    with pytest.raises(KeyboardInterrupt, match=f"Saved at {saved} steps"):
-        train(config, out=tmp_path / "broken")
-    train(resume=tmp_path / "broken")
+
+def test_training_stops_in_slow_work_and_still_resumes_exactly(tmp_path):
+    """An evaluation ends at the first Ctrl-C, and an update at the second."""
+    trains, judges = Slow(), Slow()
+    config = tiny(steps=6144, ppo__opponents=[trains, "self"], evaluation__opponent=judges, evaluation__checkpoints=3)
+    train(config, out=tmp_path / "whole")
+    for slow, signals, after, saved in (trains, 2, 2048, "2,048"), (judges, 1, 4096, "6,144"):
+
+        def slow_down(progress, slow=slow, signals=signals, after=after):
+            slow.signals = signals * (progress.steps == after)
+
+        with pytest.raises(KeyboardInterrupt, match=f"Saved at {saved} steps"):
+            train(config, out=tmp_path / "broken", resume=slow is judges, callback=slow_down)
+        slow.signals = 0
+    train(config, resume=tmp_path / "broken")
     assert stored_tensors(tmp_path / "broken") == stored_tensors(tmp_path / "whole")

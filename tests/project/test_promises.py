@@ -1,10 +1,12 @@
 """What is released stays: names, arguments, flags, seeded games, and stored files."""
 
-import functools
+import ast
 import hashlib
 import inspect
 import json
+import pkgutil
 import shutil
+import tomllib
 from pathlib import Path
 
 import gymnasium
@@ -13,19 +15,26 @@ import pytest
 import typer
 from torch import nn
 
-import aggravation_agents
-import aggravation_env
 from aggravation_agents import benchmark, evaluate, load_player, tournament, train
 from aggravation_agents.cli import app
-from aggravation_agents.config.reading import SHIPPED, load_config
+from aggravation_agents.config.reading import load_config
 from aggravation_agents.identity import fixed_positions
-from aggravation_env import SCRIPTED_PLAYERS, GameBatch, Rules, read_record
+from aggravation_env import (
+    SCRIPTED_PLAYERS,
+    AggravationAEC,
+    AggravationVectorEnv,
+    EnvOptions,
+    GameBatch,
+    Rules,
+    read_record,
+)
 from aggravation_env.formats.checkpoint import WEIGHTS
 from aggravation_env.solver import read_solution
-from support import DATA, first_legal, settings, stop_at, stored_tensors
+from support import DATA, first_legal, stop_at, stored_tensors
 
 FORMATS = DATA / "formats"
 PINNED = json.loads((DATA / "pinned.json").read_text())
+SURFACE = json.loads((DATA / "surface.json").read_text())  # what 0.1.0 showed, less the changelog's breaks
 VARIANTS = {
     "two": Rules(players=2),
     "four": Rules(),
@@ -33,40 +42,6 @@ VARIANTS = {
     "teams": Rules(players=6, teams=3, marbles=2, center_exit="home", unused_six_rolls_again=False),
     "plain": Rules(players=3, arms=4, shortcuts=False),
 }
-
-
-def arguments(function):
-    return [
-        f"{'*' if parameter.kind == parameter.KEYWORD_ONLY else ''}{name}"
-        + ("" if parameter.default is parameter.empty else f"={parameter.default!r}")
-        for name, parameter in inspect.signature(function).parameters.items()
-    ]
-
-
-@functools.cache
-def public_surface():
-    found = {}
-    for package in (aggravation_env, aggravation_agents):
-        for name in package.__all__:
-            thing = getattr(package, name)
-            if inspect.isfunction(thing):
-                found[name] = arguments(thing)
-            elif inspect.ismodule(thing):
-                found[name] = thing.__all__
-            elif isinstance(thing, int | tuple):
-                found[name] = [repr(thing)]
-            else:
-                bases = (base for base in thing.__mro__ if not base.__module__.startswith("aggravation_"))
-                inherited = {member for base in bases for member in dir(base)}
-                members = {*dir(thing), *getattr(thing, "__dataclass_fields__", ())} - inherited
-                found[name] = sorted(member for member in members if not member.startswith("_"))
-                if "Args:" in f"{thing.__doc__}{thing.__init__.__doc__}":
-                    found[f"{name}()"] = arguments(thing)
-    for name, command in typer.main.get_command(app).commands.items():
-        found[f"aggravation {name}"] = [
-            flag for option in command.params for flag in (*option.opts, *option.secondary_opts)
-        ]
-    return found
 
 
 def digests():
@@ -129,18 +104,39 @@ def released_figures():
     }
 
 
-def test_public_names_arguments_and_flags():
-    assert public_surface() == json.loads((DATA / "surface.json").read_text())
+def test_the_released_names_remain():
+    for owner, names in SURFACE["names"].items():
+        thing = pkgutil.resolve_name(owner)
+        # An attribute that `__init__` sets shows on the class only in its docstring.
+        lost = [name for name in names.split() if not hasattr(thing, name) and f" {name}: " not in thing.__doc__]
+        assert not lost, owner
 
 
-@pytest.mark.parametrize("name", PINNED["surface"])
-def test_the_first_releases_names_arguments_and_flags_remain(name):
-    released, now = PINNED["surface"][name], public_surface()[name]
-    assert [entry for entry in now if entry in released] == released
-    if name.endswith("()") or inspect.isfunction(
-        getattr(aggravation_agents, name, getattr(aggravation_env, name, None))
-    ):
-        assert all(entry.startswith("*") and "=" in entry for entry in now if entry not in released)
+def test_the_released_arguments_remain_with_their_places_and_defaults():
+    takers = AggravationAEC, AggravationVectorEnv, EnvOptions, Rules  # `**options` go to these
+    options = {key: one for taker in takers for key, one in inspect.signature(taker).parameters.items()}
+    options["rules"] = options["rules"].replace(default=None)  # which stands for the default rules
+    for name, call in SURFACE["calls"].items():
+        released = ast.parse(f"def released{call}: ...").body[0].args
+        now = {
+            key: one for key, one in inspect.signature(pkgutil.resolve_name(name)).parameters.items() if key != "self"
+        }
+        by_place = [argument.arg for argument in released.posonlyargs + released.args]
+        assert [key for key in now if now[key].kind < inspect.Parameter.VAR_POSITIONAL][: len(by_place)] == by_place, (
+            name
+        )
+        defaults = dict(zip(reversed(by_place), reversed(released.defaults), strict=False))
+        defaults |= dict(zip((one.arg for one in released.kwonlyargs), released.kw_defaults, strict=True))
+        now = options | now if "options" in now else now
+        for key, default in defaults.items():
+            assert key in now, (name, key)
+            assert default is None or ast.literal_eval(default) in (..., now[key].default), (name, key)
+
+
+def test_the_released_flags_remain():
+    for name, flags in SURFACE["flags"].items():
+        options = typer.main.get_command(app).commands[name].params
+        assert set(flags.split()) <= {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
 
 
 def test_seeded_games_and_shipped_weights():
@@ -231,23 +227,32 @@ def test_checkpoints_of_format_2_play_as_they_did():
     assert [evaluate(player, "random", games=200, luck=None).wins for player in (own, track)] == [36, 96]
 
 
-def test_a_run_begun_with_an_earlier_edition_of_a_shipped_config_goes_on(cli):
-    short = settings("steps=1", "threads=1", "evaluation.games=8", "evaluation.final_games=8", "ppo.games=8")
-    assert cli("train", SHIPPED / "earlier" / "quick.1.toml", *short, "--out", "runs/quick").code == 0
-    assert cli("train", "quick", *short, "--set", "steps=512", "--resume", "--json").json()["steps"] == 512
-    assert cli("train", SHIPPED / "earlier" / "strong.1.toml", *short, "--seeds", 0, "--out", "sweep").code == 0
-    assert cli("train", "strong", *short, "--seeds", "0,1", "--out", "sweep", "--resume").code == 0
-    assert (
-        load_config(Path("sweep/seed-1/config.toml")).learning == load_config(Path("sweep/seed-0/config.toml")).learning
-    )
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_sweep_goes_on_by_its_folder(cli, version):
+    """Each is `quick` as it was then, for two seeds and two values, cut off in its third run, without a plan.json."""
+    shutil.copytree(FORMATS / f"sweep-cut-off-{version}", "sweep")
+    outcome = cli("train", "--resume", "sweep", "--json")
+    assert "does not list its runs" in outcome.err and "seed-0, which has done 256 steps" in outcome.err
+    cells = outcome.json()["settings"]
+    assert [(cell["set"], len(cell["runs"])) for cell in cells] == [(["ppo.epochs=1"], 2), (["ppo.epochs=2"], 2)]
+    begun, added = (tomllib.loads(Path(run, "config.toml").read_text()) for run in cells[1]["runs"])
+    assert added == begun | {"seed": 1}
+    assert (added["format"], added["ppo"]["epochs"], len(added["ppo"]["opponents"])) == (1, 2, {1: 4, 2: 1}[version])
 
 
-def test_a_sweep_of_format_1_opens(cli, tmp_path):
+def test_a_stored_sweep_takes_the_rest_of_its_grid_from_its_command(cli):
+    shutil.copytree(FORMATS / "sweep-cut-off-1", "sweep", ignore=shutil.ignore_patterns("01-*", "seed-1"))
+    command = ["--seeds", 0, "--grid", "ppo.epochs=1,2", "--out", "sweep", "--resume"]
+    assert cli("train", "quick", *command).refused("other settings", "aggravation train --resume sweep\n")
+    assert cli("train", "sweep/00-ppo.epochs=1/seed-0/config.toml", *command).code == 0
+    assert Path("sweep/01-ppo.epochs=2/seed-0/report.json").exists()
+
+
+@pytest.mark.parametrize("command", [[FORMATS / "run-1" / "config.toml", "--seeds", 0], []])
+def test_a_sweep_of_format_1_opens(cli, tmp_path, command):
     shutil.copytree(FORMATS / "run-1", tmp_path / "sweep" / "seed-0")
     shutil.copy(FORMATS / "sweep-1.json", tmp_path / "sweep" / "sweep.json")
-    summary = cli(
-        "train", FORMATS / "run-1" / "config.toml", "--seeds", 0, "--out", "sweep", "--resume", "--json"
-    ).json()
+    summary = cli("train", *command, "--out", "sweep", "--resume", "--json").json()
     for row in summary["settings"][0]["results"]:
         assert row.pop("adjusted_win_rates") == [row.pop("adjusted_mean")]
         assert row.pop("adjusted_interval") is None

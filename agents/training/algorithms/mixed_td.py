@@ -17,8 +17,7 @@ from pydantic import Field, model_validator
 from aggravation_agents import Update
 from aggravation_env import GameBatch, InputError, Rules, States, ValuePlayer
 
-from ...config.sections import RuleWeights
-from ..algorithm import MAX_SAMPLES
+from ...config.sections import MAX_SAMPLES, RuleWeights
 from .td import TD, Optimizer, TDSettings, in_turn_order, lambda_returns, metrics_of
 
 # Rules that agree in these have the same positions, so they take turns with the same games.
@@ -74,7 +73,7 @@ class MixedTD(TD):
         self.to_roll = {table: np.arange(len(marbles)) % marbles.shape[1] for table, marbles in self.marbles.items()}
 
     def draw(self) -> list[Rules]:
-        """At even steps through the weights, so that each update has some of all kinds."""
+        """This update's sets of rules, by stratified sampling, so that each update has tables of all kinds."""
         points = (np.arange(self.settings.draws) + self.rng.random(self.settings.draws)) / self.settings.draws
         return [self.drawn_from[index] for index in np.searchsorted(self.ends[:-1], points, side="right")]
 

@@ -1,7 +1,7 @@
-"""Which network to build, and the checks that it must pass before a run begins.
+"""How a run's network is built and checked, and how it goes into a checkpoint and comes out again.
 
-From a module to a checkpoint, and back. A checkpoint holds weights and never code, and nothing here imports what
-it names: a user's module is built only by a function that the user hands in.
+A checkpoint holds weights and never code. Nothing here imports what it names: a user's module is built only by a
+function that the user hands in.
 """
 
 from __future__ import annotations
@@ -41,17 +41,9 @@ from ...identity import fixed_positions
 from .shipped import ActorCritic, MoveScorer, Pooled, TrackNetwork, as_network, mlp
 
 _PROBED = 16  # positions
+_ROWS = 4096  # in one call of a module, which bounds its memory
 _SIGNATURE = "A network is a function, or a class, that takes (rules, observation_size) and returns a torch.nn.Module."
 _STORABLE = (torch.float32, torch.float64, torch.float16, torch.int64, torch.int32, torch.int8, torch.uint8, torch.bool)
-
-
-class _WithRules(nn.Module):
-    def __init__(self, module: nn.Module, rules: Rules) -> None:
-        super().__init__()
-        self.module, self.rules = module, rules
-
-    def forward(self, observations: torch.Tensor) -> Any:
-        return self.module(observations, self.rules)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,12 +65,65 @@ class Blueprint:
     def rule_sets(self) -> list[Rules]:
         return rule_sets(self.rules, self.varied_rules)
 
+    @property
+    def form(self) -> str:
+        """How checkpoints hold the network. Every form but MODULE plays in compiled code, without torch."""
+        if self.make:
+            return LAYERS if self.is_plain else MODULE
+        return {"mlp": LAYERS, "move-scorer": MOVE_SCORER, "pooled": POOLED}.get(self.name, MODULE)
+
     def build(self) -> nn.Module:
         """A new module with the same first weights each time, which shares none with any other."""
         module = self._seeded()
         if self.make and _tensors_of(module) & _tensors_of(self._seeded()):
             return self._users_code("could not be copied", copy.deepcopy, module)
         return module
+
+    def with_weights(self, tensors: Tensors) -> nn.Module:
+        """A new module, on the CPU. Equal shapes are not enough for a user's: it must give the stored outputs."""
+        module = self.build()
+        self.load_weights(module, tensors)
+        if self.make and PROBE in tensors and not agree(self.probe(module), tensors[PROBE]):
+            raise InputError(f"with the same weights, the network {self.name} gives other outputs than it did")
+        return module.eval()
+
+    def load_weights(self, module: nn.Module, tensors: Tensors) -> None:
+        """Raises `InputError` with a reason, which the caller puts after the weights' name."""
+        names, state = self._stored_names(module), module.state_dict()
+        wanted = {stored: tuple(state[name].shape) for name, stored in names.items()}
+        found = {name: tensor.shape for name, tensor in tensors.items() if name != PROBE}
+        for name in [*wanted, *found]:
+            if wanted.get(name) != found.get(name):
+                there, here = (shapes.get(name, "missing") for shapes in (found, wanted))
+                raise InputError(f"{name} is {there} in the checkpoint, and {here} in the network {self.name}")
+        state = {name: torch.tensor(tensors[stored]) for name, stored in names.items()}
+        module.load_state_dict(state | {name: state[name] / scale for name, scale in _scales(module).items()})
+
+    def weights_of(self, module: nn.Module) -> Tensors:
+        state = module.state_dict()
+        weights = {stored: as_array(state[name]) for name, stored in self._stored_names(module).items()}
+        for name, scale in _scales(module).items():
+            weights[name] *= scale
+        return weights
+
+    def checkpoint(self, module: nn.Module, steps: int, config: dict[str, Any]) -> Checkpoint:
+        tensors, network = self.weights_of(module), {"form": self.form, "name": self.name, "seed": self.seed}
+        if self.varied_rules:
+            network["varied_rules"] = {option: list(values) for option, values in self.varied_rules.items()}
+        if self.make:
+            tensors[PROBE] = self.probe(self.with_weights(tensors))
+        else:
+            network |= {"hidden": self.hidden, "value_hidden": self.value_hidden}
+        return Checkpoint(self.kind, self.rules, self.observation, network, tensors, steps, config)
+
+    def _stored_names(self, module: nn.Module) -> dict[str, str]:
+        """For each entry of the module's `state_dict`, its name in a checkpoint."""
+        names = list(module.state_dict())
+        if self.form == MODULE:
+            return {name: f"module.{name}" for name in names}
+        if self.kind == VALUE and self.form == LAYERS:
+            return {name: f"{VALUE}.{index // 2}.{name.rpartition('.')[2]}" for index, name in enumerate(names)}
+        return {name: name for name in names}
 
     def _seeded(self) -> nn.Module:
         size = observation_size(self.rules, self.observation)
@@ -186,26 +231,12 @@ class Blueprint:
 
 
 def agree(outputs: np.ndarray, others: np.ndarray) -> bool:
-    """But for the rounding, which differs between machines."""
+    """Whether two outputs are equal but for rounding, which differs between machines."""
     return outputs.shape == others.shape and np.allclose(outputs, others, rtol=1e-3, atol=1e-4)
 
 
-def _one_of_each_shape(many: list[Rules]) -> list[Rules]:
-    """The shapes of inputs and outputs depend on these numbers alone."""
-    return list({(rules.players, rules.sides, rules.arms, rules.marbles): rules for rules in many}.values())
-
-
-def _tensors_of(module: nn.Module) -> set[int]:
-    return set(map(id, itertools.chain(module.parameters(), module.buffers())))
-
-
-def _described(found: Any) -> str:
-    if isinstance(found, tuple | list):
-        return f"a {type(found).__name__} of " + " and ".join(map(_described, found))
-    return f"a tensor {tuple(found.shape)}" if torch.is_tensor(found) else f"a {type(found).__name__}"
-
-
-_ROWS = 4096  # in one call of a module, which bounds its memory
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().cpu().numpy().copy()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -224,72 +255,6 @@ class Logits:
             return torch.cat([output[0] if self.kind == POLICY else output for output in outputs]).cpu().numpy()
 
 
-def form_of(blueprint: Blueprint) -> str:
-    if blueprint.make:  # a user's plain layers play as the champion's do: in compiled code, and without the user's
-        return LAYERS if blueprint.is_plain else MODULE
-    return {"mlp": LAYERS, "move-scorer": MOVE_SCORER, "pooled": POOLED}.get(blueprint.name, MODULE)
-
-
-def _stored_names(blueprint: Blueprint, module: nn.Module) -> dict[str, str]:
-    """For each entry of the module's `state_dict`, its name in a checkpoint."""
-    names = list(module.state_dict())
-    if form_of(blueprint) == MODULE:
-        return {name: f"module.{name}" for name in names}
-    if blueprint.kind == VALUE and form_of(blueprint) == LAYERS:
-        return {name: f"{VALUE}.{index // 2}.{name.rpartition('.')[2]}" for index, name in enumerate(names)}
-    return {name: name for name in names}
-
-
-def _scales(module: nn.Module) -> dict[str, float]:
-    return module.scales() if isinstance(module, Pooled) else {}
-
-
-def as_array(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.detach().cpu().numpy().copy()
-
-
-def weights_of(blueprint: Blueprint, module: nn.Module) -> Tensors:
-    state = module.state_dict()
-    weights = {stored: as_array(state[name]) for name, stored in _stored_names(blueprint, module).items()}
-    for name, scale in _scales(module).items():
-        weights[name] *= scale
-    return weights
-
-
-def checkpoint_of(blueprint: Blueprint, module: nn.Module, steps: int, config: dict[str, Any]) -> Checkpoint:
-    tensors = weights_of(blueprint, module)
-    network = {"form": form_of(blueprint), "name": blueprint.name, "seed": blueprint.seed}
-    if blueprint.varied_rules:
-        network["varied_rules"] = {option: list(values) for option, values in blueprint.varied_rules.items()}
-    if blueprint.make:
-        tensors[PROBE] = blueprint.probe(with_weights(blueprint, tensors))
-    else:
-        network |= {"hidden": blueprint.hidden, "value_hidden": blueprint.value_hidden}
-    return Checkpoint(blueprint.kind, blueprint.rules, blueprint.observation, network, tensors, steps, config)
-
-
-def load_weights(blueprint: Blueprint, module: nn.Module, tensors: Tensors) -> None:
-    """Raises `InputError` with a reason, which the caller puts after the weights' name."""
-    names, state = _stored_names(blueprint, module), module.state_dict()
-    wanted = {stored: tuple(state[name].shape) for name, stored in names.items()}
-    found = {name: tensor.shape for name, tensor in tensors.items() if name != PROBE}
-    for name in [*wanted, *found]:
-        if wanted.get(name) != found.get(name):
-            there, here = (shapes.get(name, "missing") for shapes in (found, wanted))
-            raise InputError(f"{name} is {there} in the checkpoint, and {here} in the network {blueprint.name}")
-    state = {name: torch.tensor(tensors[stored]) for name, stored in names.items()}
-    module.load_state_dict(state | {name: state[name] / scale for name, scale in _scales(module).items()})
-
-
-def with_weights(blueprint: Blueprint, tensors: Tensors) -> nn.Module:
-    """A new module, on the CPU. A user's must put out what the stored one did: equal shapes do not make it the same."""
-    module = blueprint.build()
-    load_weights(blueprint, module, tensors)
-    if blueprint.make and PROBE in tensors and not agree(blueprint.probe(module), tensors[PROBE]):
-        raise InputError(f"with the same weights, the network {blueprint.name} gives other outputs than it did")
-    return module.eval()
-
-
 def users_function(network: Any) -> tuple[str, Any]:
     """The name and the function of a network that a user gives as a function or as `module:name`."""
     if not isinstance(network, str):
@@ -300,11 +265,11 @@ def users_function(network: Any) -> tuple[str, Any]:
 
 
 def load_module(checkpoint: Checkpoint, name: str, networks: Sequence[Any], rules: Rules) -> Logits:
-    """The loader that `pyproject.toml` announces to the resolver."""
+    """The torch module of a checkpoint. Of the user's `networks`, it is the one that gives the stored outputs."""
     faults = []
     for blueprint in _blueprints(checkpoint, name, networks):
         try:
-            return Logits(blueprint.for_rules(with_weights(blueprint, checkpoint.tensors), rules), checkpoint.kind)
+            return Logits(blueprint.for_rules(blueprint.with_weights(checkpoint.tensors), rules), checkpoint.kind)
         except InputError as error:
             faults.append(str(error).rstrip("."))
     raise InputError(
@@ -316,14 +281,8 @@ def load_module(checkpoint: Checkpoint, name: str, networks: Sequence[Any], rule
 def _blueprints(checkpoint: Checkpoint, name: str, networks: Sequence[Any]) -> list[Blueprint]:
     about = checkpoint.network
     seed = whole_number("The checkpoint's seed", about.get("seed"), 0, 2**63)
-    blueprint = Blueprint(
-        checkpoint.kind,
-        checkpoint.rules,
-        checkpoint.observation,
-        about["name"],
-        seed,
-        varied_rules=checkpoint.varied_rules,
-    )
+    fixed = checkpoint.kind, checkpoint.rules, checkpoint.observation
+    blueprint = Blueprint(*fixed, about["name"], seed, varied_rules=checkpoint.varied_rules)
     if not checkpoint.has_users_network:
         one_of("shipped network", blueprint.name, ["track"])
         hidden, value_hidden = _widths(about.get("hidden")), _widths(about.get("value_hidden"))
@@ -345,3 +304,31 @@ def _widths(stated: Any) -> tuple[int, ...]:
     if 4 * sum(width * width for width in widths) > MAX_BYTES:
         raise InputError("The checkpoint is damaged: its network is too large.")
     return widths
+
+
+class _WithRules(nn.Module):
+    def __init__(self, module: nn.Module, rules: Rules) -> None:
+        super().__init__()
+        self.module, self.rules = module, rules
+
+    def forward(self, observations: torch.Tensor) -> Any:
+        return self.module(observations, self.rules)
+
+
+def _scales(module: nn.Module) -> dict[str, float]:
+    return module.scales() if isinstance(module, Pooled) else {}
+
+
+def _one_of_each_shape(many: list[Rules]) -> list[Rules]:
+    """One set of rules for each size of inputs and outputs."""
+    return list({(rules.players, rules.sides, rules.arms, rules.marbles): rules for rules in many}.values())
+
+
+def _tensors_of(module: nn.Module) -> set[int]:
+    return set(map(id, itertools.chain(module.parameters(), module.buffers())))
+
+
+def _described(found: Any) -> str:
+    if isinstance(found, tuple | list):
+        return f"a {type(found).__name__} of " + " and ".join(map(_described, found))
+    return f"a tensor {tuple(found.shape)}" if torch.is_tensor(found) else f"a {type(found).__name__}"

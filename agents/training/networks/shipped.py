@@ -1,14 +1,4 @@
-"""Plain fully connected networks.
-
-The move scorer: one small network, with shared weights, scores each legal move from its features.
-
-The track network: it shares its weights along the track, and learns from the raw "board".
-
-It knows the board's geometry: where a roll leads, and how the players number the same hole. It is told nothing about
-what is good. One small network scores each move from the holes around its source and around its target.
-
-The pooled network, for training. The game's `PooledNetwork` describes its layers, and plays them.
-"""
+"""The shipped networks: "mlp", "move-scorer", "track" and "pooled"."""
 
 from __future__ import annotations
 
@@ -33,6 +23,15 @@ from aggravation_env.formats.checkpoint import (
     pooled_inputs,
 )
 from aggravation_env.formats.tensor_file import Tensors
+
+_NEVER = -1e4  # the logit of an illegal action
+# The track network's stored weights fit only these.
+_BEHIND, _AHEAD = 7, 6  # how many holes it sees on each side
+_WINDOW = _BEHIND + 1 + _AHEAD
+_CHANNELS = 3  # for each hole: the mover's marble; another's, negative for a partner; and how far that one has come
+# In a pooled network, an option's part is scaled down, so that it learns more slowly under any optimizer. At the full
+# rate it fits the common tables, and drifts in the weights that only rare ones use until they play worse than random.
+_OPTION_SCALE = 1 / 8
 
 
 def mlp(widths: Sequence[int]) -> nn.Sequential:
@@ -72,11 +71,11 @@ class ActorCritic(nn.Module):
         return self.policy(observations), self.critic(observations)[:, 0]
 
 
-_NEVER = -1e4  # the logit of an illegal action
-
-
 class MoveScorer(nn.Module):
-    """For the "moves" observation. The critic sees all that comes before the moves, and what the next move will do."""
+    """One small network scores each legal move from its features in the "moves" observation.
+
+    The critic sees the position, and the features of the legal moves averaged by their probabilities.
+    """
 
     def __init__(self, rules: Rules, hidden: Sequence[int], value_hidden: Sequence[int]) -> None:
         super().__init__()
@@ -101,13 +100,12 @@ class MoveScorer(nn.Module):
         return logits.T, self.critic(seen)[:, 0]
 
 
-# Stored weights fit only these.
-_BEHIND, _AHEAD = 7, 6  # how many holes it sees on each side
-_WINDOW = _BEHIND + 1 + _AHEAD
-_CHANNELS = 3  # for each hole: the mover's marble; another's, negative for a partner; and how far that one has come
-
-
 class TrackNetwork(nn.Module):
+    """One small network scores each move from the holes around its source and its target in the raw "board".
+
+    It knows where a roll leads and how the players number the same hole, and is told nothing about what is good.
+    """
+
     targets: Tensor
     columns: Tensor
     factors: Tensor
@@ -189,11 +187,6 @@ def _other_marbles(rules: Rules, spacings: int) -> tuple[np.ndarray, np.ndarray]
     return columns, factors
 
 
-# An option's part is scaled down, so that it learns more slowly under any optimizer. It is trained mostly at the common
-# tables. At the full rate it drifts in the weights that only the rare ones use, until their play is worse than random.
-_OPTION_SCALE = 1 / 8
-
-
 def _leaky(sums: Tensor) -> Tensor:
     return nn.functional.leaky_relu(sums, LEAK, inplace=True)
 
@@ -206,7 +199,7 @@ def _parts_of(rule_sets: Iterable[Rules]) -> tuple[list[str], list[str]]:
 
 
 def regrouped(tensors: Tensors, rule_sets: Iterable[Rules]) -> Tensors:
-    """A pooled network's weights in the parts that one for these rules has. Each set's layers stay the same."""
+    """A pooled network's weights, split anew into the parts that `rule_sets` need. Each set's sum stays the same."""
     always, sometimes = _parts_of(rule_sets)
     found = {}
     for layer in range(count_layers(tensors)):
@@ -218,8 +211,9 @@ def regrouped(tensors: Tensors, rule_sets: Iterable[Rules]) -> Tensors:
 
 
 class Pooled(nn.Module):
-    """Each layer is one matrix with the biases as its last column, summed over the parts that apply to the rules.
+    """The game's `PooledNetwork`, for training.
 
+    Each layer is one matrix with the biases as its last column, summed over the parts that apply to the rules.
     Only the shared part begins at random. The others learn how some rules differ from the rest.
     """
 

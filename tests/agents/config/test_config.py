@@ -4,8 +4,16 @@ import numpy as np
 import pytest
 import tomli_w
 
-from aggravation_agents.config.reading import SHIPPED, find_config, load_config, overrides_from
-from aggravation_env import Rules
+from aggravation_agents.config.reading import (
+    SHIPPED,
+    find_config,
+    load_config,
+    named_config,
+    overrides_from,
+    split_values,
+)
+from aggravation_agents.training.algorithms.td import TD
+from aggravation_env import InputError, Rules
 
 PLAIN = 'steps = 1000000\nalgorithm = "td"\n\n[rules]\nplayers = 2\nshortcuts = false\nstar_exit = "home"\n'
 
@@ -16,23 +24,21 @@ def load(tmp_path, content, *overrides):
     return load_config(find_config(str(path)), overrides_from(overrides))
 
 
-@pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.toml")), ids=lambda path: path.stem)
-def test_shipped_configs_load_by_name(path):
-    assert load_config(find_config(path.stem.upper())) == load_config(path)
+def test_shipped_configs_load_by_name():
+    for path in SHIPPED.glob("*.toml"):
+        assert load_config(find_config(path.stem.upper())) == load_config(path)
 
 
 @pytest.mark.parametrize(
     "content",
     [
         PLAIN.encode("utf-8-sig"),
-        PLAIN.encode("utf-16"),
-        ("# café\n" + PLAIN).encode("cp1252"),
         PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("1000000", "1e6"),
         PLAIN.replace("1000000", '"1_000_000"'),
         PLAIN.replace("= 2", "= 2.0").replace("false", '"no"').replace("star_exit", "star-exit"),
         PLAIN.upper(),
-        PLAIN.replace(" ", "\xa0"),
+        PLAIN.replace("false", "False # it's not True"),
     ],
 )
 def test_configs_as_people_save_them(tmp_path, content):
@@ -63,24 +69,30 @@ BOARD = {"player": "bots:act", "observation": "board"}
         ("ppo.hidden=64,32", [64, 32]),
         ("ppo.hidden=(64, 32)", [64, 32]),
         ("ppo.hidden=64", [64]),
-        ("ppo.games=1,024", 1024),
+        ("ppo.hidden=256,128", [256, 128]),
+        ("ppo.hidden=8, 128", [8, 128]),
+        ("ppo.games=1_024", 1024),
+        ("ppo.gamma=1.000", 1),
+        ("ppo.shaping=1.125", 1.125),
+        ("ppo.opponents=racer=1.125", {"racer": 1.125}),
         ("ppo.games=1.5k", 1500),
         ("ppo.opponents=racer", {"racer": 1}),
         ("ppo.opponents=racer, hunter=3", {"racer": 1, "hunter": 3}),
         ("ppo.opponents={racer=2, hunter=0}", {"racer": 2}),
-        ("ppo.opponents={\u201cracer\u201d=2}", {"racer": 2}),
         ("ppo.opponents={model.zip=2, a.b.zip=1}", {"model.zip": 2, "a.b.zip": 1}),
-        ("ppo.opponents={runs/Old.v2=2, bots:act=1, champion@1=1}", {"runs/Old.v2": 2, "bots:act": 1, "champion@1": 1}),
+        ("ppo.opponents=runs/Old.v2=2, bots:act, champion@1", {"runs/Old.v2": 2, "bots:act": 1, "champion@1": 1}),
         (
-            "ppo.opponents={bots:act={observation='board'}, racer=2}",
+            "ppo.opponents={'bots:act'={observation='board'}, racer=2}",
             [{**BOARD, "weight": 1}, {"player": "racer", "weight": 2}],
         ),
         ("evaluation.report=expert", ["expert"]),
-        ("evaluation.report=\u2018expert\u2019", ["expert"]),
+        ("evaluation.report='expert'", ["expert"]),
         ("evaluation.report=expert,random", ["expert", "random"]),
         ("evaluation.report=[expert, random]", ["expert", "random"]),
         ("evaluation.report={player='bots:act', observation='board'}", [BOARD]),
         ("evaluation.opponent={player='bots:act', observation='board'}", BOARD),
+        ("evaluation.opponent={player='a.onnx', output=0}", {"player": "a.onnx", "output": 0}),
+        ("evaluation.opponent={'a:b'={method='act'}}", {"player": "a:b", "method": "act"}),
         ("evaluation.opponent=runs/lr=0.1", "runs/lr=0.1"),
     ],
 )
@@ -95,8 +107,8 @@ def test_settings_as_people_type_them(tmp_path, line, expected):
 
 
 def test_a_file_as_people_type_it(tmp_path):
-    text = "algorithm = \u201cppo\u201d\n[evaluation]\nreport = 'expert'\n"
-    text += "[ppo.opponents]\nold.zip = 1\nruns/a = 2 # it's a/b = 1\nracer = 0"
+    text = "algorithm = 'ppo'\n[evaluation]\nreport = 'expert'\n"
+    text += "[ppo.opponents]\nold.zip = 1\n'runs/a' = 2 # it's a/b = 1\nracer = 0"
     changes = ["ppo.opponents.old.zip=3", 'ppo.opponents."new.zip"=4', "ppo.opponents.runs/a=0"]
     assert load(tmp_path, text).resolved()["evaluation"]["report"] == ["expert"]
     assert load(tmp_path, text).resolved()["ppo"]["opponents"] == {"old.zip": 1, "runs/a": 2}
@@ -104,6 +116,78 @@ def test_a_file_as_people_type_it(tmp_path):
     shown = load(tmp_path, text, "ppo.opponents.old.zip.observation=board").learning.opponents[0]
     assert (shown.player, shown.weight, shown.observation) == ("old.zip", 1, "board")
     assert load(tmp_path, 'start_from = "it\u2019s"').start_from == "it\u2019s"
+
+
+@pytest.mark.parametrize(
+    ("key", "text"),
+    [
+        *(("steps", text) for text in ("100.000", "1.000.000", "100,000", "1,024", "2.500", "1.500k")),
+        *(("ppo.hidden", text) for text in ("1,024", "1,536", "64,2,048", "1.000")),
+        ("evaluation.games", "4.000"),
+        ("rules.players", "2.000"),
+        ("ppo.opponents.expert", "1.000"),
+        ("ppo.opponents", "expert=1,000"),
+    ],
+)
+def test_a_point_or_a_comma_that_could_group_thousands_is_refused(tmp_path, key, text):
+    ways = [
+        lambda: load(tmp_path, f"{key} = {text}"),
+        lambda: load(tmp_path, f'{key} = "{text}"'),
+        lambda: load(tmp_path, "seed = 0", f"{key}={text}"),
+        lambda: named_config({key: text}, []),
+    ]
+    for way in ways:
+        with pytest.raises(InputError, match=r"thousands|one number or two|line 1|players must be"):
+            way()
+
+
+def test_a_grid_refuses_a_comma_that_could_be_inside_a_number():
+    for text in ("100,000", "512,1,024", "1,536", "0,001"):
+        with pytest.raises(InputError, match="one number or two"):
+            split_values(text)
+    for text in ("256,128", "8, 128", "0.1,0.001", "0,100", "1e3,100", "[1,536],[2]", "a1,100"):
+        assert len(split_values(text)) == 2
+
+
+@pytest.mark.parametrize("flag", ["true", "True"])
+@pytest.mark.parametrize("quotes", ['"""', "'''"])
+def test_a_string_is_kept_as_it_is(tmp_path, quotes, flag):
+    text = "a = True\nb\xa0= FALSE # \u201cc\u201d\nruns/a = 1\n" + "a." * 30 + '\nd = "e", True\n'
+    config = load(tmp_path, f"start_from = {quotes}\n{text}{quotes}\nevaluation = {{ regret = {flag} }}")
+    assert (config.start_from, config.evaluation.regret) == (text, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "hint"),
+    [
+        ("algorithm = \u201ctd\u201d", "straight quotes"),
+        ("steps\xa0= 5", "not a plain one"),
+        ("ppo.opponents = { runs/a = 1 }", "name of a player in quotes"),
+        ('start_from = "C:\\Users\\me"', "single quotes"),
+        ("steps = 1,000,000", "1_000_000"),
+        ("steps = 1M", "Text needs quotes"),
+    ],
+)
+def test_a_slip_in_the_toml_is_refused_with_its_line_and_a_hint(tmp_path, line, hint):
+    with pytest.raises(InputError, match=f"line 2.*{hint}"):
+        load(tmp_path, f"rules.shortcuts = False\n{line}\n")
+
+
+def test_a_shipped_config_is_the_same_whatever_is_set():
+    with pytest.warns(UserWarning, match=r'\[ppo\] has no effect, since algorithm = "td"'):
+        assert named_config("strong", overrides_from(["ppo.epochs=1"])) == named_config("strong", [])
+
+
+def test_a_users_own_settings_take_the_short_forms():
+    class Settings(TD.Settings):
+        memory: int = 1
+        rates: list[float] = [1.0]  # noqa: RUF012
+        template: str = ""
+
+    given = {"algorithm": type("Mine", (TD,), {"name": "mine", "Settings": Settings})}
+    changes = ["Mine.Memory=1M", "mine.rates=1e-3,2k", "mine.template={name}"]
+    learning = named_config(given, overrides_from(changes))[1].learning
+    assert (learning.memory, learning.rates, learning.template) == (10**6, [0.001, 2000], "{name}")
 
 
 def test_settings_from_python():
@@ -156,14 +240,17 @@ def test_a_setting_without_effect_is_named(tmp_path):
         (PLAIN, ["ppo.opponents={racer={weight=1, observaton='board'}}"], "Did you mean 'observation'"),
         (PLAIN, ["evaluation.opponent=self"], "only an opponent in training"),
         (PLAIN, ["evaluation.opponent={racer=2}"], "a weight is only"),
+        (PLAIN, ["ppo.opponents={runs/a=1}"], "name of a player in quotes"),
+        (PLAIN, ["task=dual"], "Did you mean 'duel'"),
         (PLAIN, ["format=3"], "upgrade"),
         ("steps = 1\nSTEPS = 2", [], "twice"),
         ("steps = ", [], "not a valid TOML"),
         ("", [], "no settings"),
         pytest.param("a = " + "[" * 5000 + "]" * 5000, [], "nested", id="deep list"),
         pytest.param("a." * 300_000 + "a = 1", [], "nested", id="deep key"),
+        pytest.param('\\"""' * 200_000, [], "not a valid TOML", id="open strings"),
         pytest.param("#" * 2_000_000, [], "too large", id="large"),
-        (b"\x00\x01\x02", [], "not text"),
+        (b"\xff\x01\x02", [], "UTF-8"),
     ],
 )
 def test_bad_configs_are_explained(tmp_path, content, overrides, words):

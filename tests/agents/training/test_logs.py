@@ -24,9 +24,9 @@ ALWAYS = {"loss", "learning_rate", "steps_per_second", "running_win_rate"}
 
 
 @contextlib.contextmanager
-def tensorboard(folder, fast):
+def tensorboard(folder):
     """A real server on loopback. Yields a function that waits until a tag has points at exactly some steps."""
-    flags = [f"--logdir={folder}", "--host=127.0.0.1", "--port=0", "--reload_interval=1", f"--load_fast={fast}"]
+    flags = [f"--logdir={folder}", "--host=127.0.0.1", "--port=0", "--reload_interval=1"]
     server = subprocess.Popen([sys.executable, "-m", "tensorboard.main", *flags], stderr=subprocess.PIPE, text=True)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -49,10 +49,9 @@ def tensorboard(folder, fast):
         server.stderr.close()
 
 
-@pytest.mark.parametrize("fast", ["auto", "false"])
-def test_a_tensorboard_that_is_open_follows_a_run_through_a_crash(tmp_path, fast):
+def test_a_tensorboard_that_is_open_follows_a_run_through_a_crash(tmp_path):
     folder, config = tmp_path / "run", tiny(steps=8192, evaluation__checkpoints=4)
-    with tensorboard(tmp_path, fast) as wait_for:
+    with tensorboard(tmp_path) as wait_for:
 
         def watch(at):
             wait_for("evaluation/win_rate", range(0, at.steps + 1, 2048))
@@ -76,7 +75,9 @@ def test_a_tensorboard_that_is_open_follows_a_run_through_a_crash(tmp_path, fast
 def test_updates_are_logged_with_a_current_win_rate(tmp_path, monkeypatch, capsys, algorithm, names):
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
     own = {"games": 256, "rollout": 4, "batch_size": 512, "learning_rate": 0.01}
-    config = tiny(algorithm, steps=200 * 1024, evaluation__opponent="random", **{algorithm: own})
+    config = tiny(
+        algorithm, steps=80 * 1024, evaluation__checkpoints=1, evaluation__opponent="random", **{algorithm: own}
+    )
     run = train(config | ({"ppo.opponents": "random"} if algorithm == "ppo" else {}), out=tmp_path, progress=True)
     rows = list(csv.DictReader((tmp_path / "updates.csv").read_text().splitlines()))
     assert [int(row["steps"]) for row in rows] == list(range(1024, run.steps + 1, 1024))

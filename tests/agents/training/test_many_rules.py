@@ -142,7 +142,7 @@ def test_a_users_network_is_given_the_rules(tmp_path):
         ("mixed_td.vary=3", "should be a table"),
         ("mixed_td.vary.player=2", "Did you mean 'players'"),
         ("mixed_td.vary.players=2,7", "from 2 to 6"),
-        ("mixed_td.vary.players={2=-1}", "from 0 up"),
+        ("mixed_td.vary.players={2=-1}", "greater than or equal to 0"),
         ("mixed_td.vary.players={2=0}", "above 0"),
         ("mixed_td.vary.shortcuts=yes,true", "twice"),
         ("mixed_td.vary.players=3,4", "Set rules.players"),

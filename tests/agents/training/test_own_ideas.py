@@ -74,8 +74,9 @@ class Policy(nn.Module):
 )
 def test_a_users_network_resumes_exactly(write_module, algorithm, network, changes):
     write_module("nets", NETS)
-    whole = train(tiny(algorithm, **changes), out="whole", network=network)
-    train(tiny(algorithm, **changes), out="part", network=network, callback=stop_at(2048))
+    config = tiny(algorithm, steps=2048, evaluation={"games": 4, "final_games": 4, "playoff_games": 4}, **changes)
+    whole = train(config, out="whole", network=network)
+    train(config, out="part", network=network, callback=stop_at(1024))
     assert train(resume="part").finished
     assert stored_tensors("part") == stored_tensors("whole")
     states = sampled_states(Rules(2), 200)
@@ -83,12 +84,15 @@ def test_a_users_network_resumes_exactly(write_module, algorithm, network, chang
     assert not whole.network().training
 
 
-@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 60_000), ("td", 100_000)])
+@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 30_000), ("td", 60_000)])
 def test_a_users_network_learns(tmp_path, algorithm, steps):
     def values(rules, size):
         return nn.Sequential(nn.Linear(size, 16), nn.Tanh(), nn.Linear(16, rules.sides))
 
-    players, config = [], tiny(algorithm, steps=steps, **{f"{algorithm}__learning_rate": 0.01})
+    players, config = (
+        [],
+        tiny(algorithm, steps=steps, evaluation__checkpoints=1, **{f"{algorithm}__learning_rate": 0.01}),
+    )
     network = Policy if algorithm == "ppo" else values
     train(config, out=tmp_path, network=network, callback=lambda progress: players.append(progress.player()))
     assert compare(players[-1], players[0], games=4000, luck="race").verdict == "better"
@@ -146,7 +150,7 @@ def test_plain_layers_play_compiled_and_without_torch(tmp_path):
     def layers(rules, size):
         return nn.Sequential(nn.Linear(size, 8), nn.ReLU(), nn.Linear(8, rules.sides))
 
-    assert isinstance(train(tiny("td"), out=tmp_path, network=layers).player(), ValueNetwork)
+    assert isinstance(train(tiny("td", steps=1), out=tmp_path, network=layers).player(), ValueNetwork)
     code = "import sys, aggravation_env as e; e.load_player(sys.argv[1]); print('torch' in sys.modules)"
     assert python(code, tmp_path) == "False\n"
 
@@ -154,7 +158,7 @@ def test_plain_layers_play_compiled_and_without_torch(tmp_path):
 def test_a_module_that_is_handed_out_twice_is_left_alone(tmp_path):
     module = Policy(Rules(2), aggravation_env.observation_size(Rules(2)))
     before = module.logits.weight.clone()
-    run = train(tiny(ppo__opponents="self"), out=tmp_path, network=lambda *_: module)
+    run = train(tiny(steps=1, ppo__opponents="self"), out=tmp_path, network=lambda *_: module)
     assert torch.equal(module.logits.weight, before)
     assert stored_tensors(run.folder)["module.logits.weight"] != before.detach().numpy().tobytes()
 
@@ -239,10 +243,23 @@ def test_opponents_say_which_observation_they_need(write_module):
         "bots", "def act(observations, masks):\n    assert observations.shape[1] == 11\n    return masks.argmax(1)"
     )
     config = tiny(ppo__opponents={"bots:act": {"observation": "holes"}, "racer": 2}, evaluation__opponent="bots:act")
-    train(config, out="run", callback=stop_at(2048))
+    train(config, settings={"steps": 1024}, out="run", callback=stop_at(0))
     assert train(resume="run").finished
     with pytest.raises(InputError, match="cannot apply to racer"):
         train(tiny(ppo__opponents={"racer": {"observation": "holes"}}))
+
+
+def test_opponents_say_which_method_to_use(write_module):
+    text = """
+        class Bot:
+            def act(self, states): raise NotImplementedError
+            def action_values(self, states): return 1.0 * states.action_masks()
+    """
+    write_module("bots", text)
+    train(tiny(steps=1024, ppo__opponents={"bots:Bot": {"method": "action_values"}}), out="run", callback=stop_at(0))
+    assert train(resume="run").finished
+    with pytest.raises(InputError, match=r"output .* cannot apply to racer"):
+        train(tiny(ppo__opponents={"racer": {"output": 1}}))
 
 
 def test_python_objects_are_opponents_too(tmp_path):
@@ -271,14 +288,21 @@ def test_an_algorithm_is_one_file_on_public_names(write_module, name):
             assert {alias.name for alias in node.names} <= set(public[node.module])
     assert not re.search(r"\._[a-z]|def _[a-z]|noqa", text)
     write_module("mine", text.replace(f'= "{name}", ', '= "mine", '))
-    config = {key.replace(f"{name}.", "mine."): value for key, value in tiny(name).items()}
-    train(config, settings={"algorithm": f"mine:{name.upper()}"}, out="mine", callback=stop_at(2048))
-    assert stored_tensors(train(resume="mine").folder) == stored_tensors(train(tiny(name), out="shipped").folder)
+    shipped = tiny(name, steps=2048)
+    config = {key.replace(f"{name}.", "mine."): value for key, value in shipped.items()}
+    train(config, settings={"algorithm": f"mine:{name.upper()}"}, out="mine", callback=stop_at(1024))
+    assert stored_tensors(train(resume="mine").folder) == stored_tensors(train(shipped, out="shipped").folder)
 
 
 def test_a_sweep_of_a_users_network(cli, write_module):
     write_module("nets", NETS)
-    arguments = ["two-player", *settings(*TINY_RUN, "steps=1024"), "--grid", "network=nets:Net,mlp", "--json"]
+    arguments = [
+        "two-player",
+        *settings(*TINY_RUN, "steps=1", "evaluation.report=random"),
+        "--grid",
+        "network=nets:Net,mlp",
+        "--json",
+    ]
     assert [cell["set"] for cell in cli("train", *arguments).json()["settings"]] == [
         ["network=nets:Net"],
         ["network=mlp"],

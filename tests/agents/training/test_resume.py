@@ -1,9 +1,8 @@
 """No run is harmed: what `--resume` needs, what it refuses, and which folder it takes."""
 
-import errno
 import json
-import os
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -49,7 +48,7 @@ def test_a_run_without_its_latest_checkpoint_does_not_begin_again(cli, run, lost
 
 def test_an_old_latest_checkpoint_does_not_overwrite_newer_files(cli, run):
     old = (run / "latest.safetensors").read_bytes()
-    assert cli("train", "--resume", run, "--set", "steps=16384").code == 0
+    assert cli("train", "--resume", run, "--set", "steps=8192").code == 0
     (run / "latest.safetensors").write_bytes(old)
     assert refused_without_a_change(cli, ["--resume", run], "from later")
 
@@ -73,7 +72,7 @@ def test_the_winner_of_a_playoff_stays_best_until_something_beats_it(tmp_path, m
 
 
 @pytest.mark.parametrize(
-    "config", [tiny(ppo__opponents="self,racer", steps=8192, evaluation__checkpoints=8), tiny("td")]
+    "config", [tiny(ppo__opponents="self,racer", evaluation__checkpoints=4), tiny("td", steps=2048)]
 )
 def test_the_latest_checkpoint_is_all_that_resume_needs(tmp_path, config):
     whole, moved = train(config, out=tmp_path / "whole"), tmp_path / "moved"
@@ -147,6 +146,23 @@ def test_relative_paths_hold_from_another_folder_and_after_a_move(run, tmp_path,
     assert train(resume="mine").finished
 
 
+def test_each_path_and_module_is_found_by_itself(run, tmp_path, monkeypatch, write_module):
+    """The modules stay where the run began. The opponent moves with the user, and a stranger takes another's name."""
+    write_module("nets", "from torch import nn\ndef make(rules, size): return nn.Sequential(nn.Linear(size, 2))")
+    write_module("ways", "from aggravation_agents.training.algorithms.td import TD\nclass Mine(TD): pass")
+    shutil.copytree(run, "judge")
+    opponents = {"evaluation__opponent": "judge", "evaluation__report": "run"}
+    config = tiny("td", steps=1024, network="nets:make", **opponents) | {"algorithm": "ways:Mine"}
+    train(config, out="mine", callback=stop_at(0))
+    (tmp_path / "elsewhere").mkdir()
+    shutil.move("judge", "elsewhere")
+    Path("elsewhere/run").touch()
+    monkeypatch.chdir("elsewhere")
+    sys.path.remove(str(tmp_path))
+    del sys.modules["nets"], sys.modules["ways"]
+    assert train(resume="../mine").report["results"][0]["opponents"] == ["run"]
+
+
 def test_runs_that_start_at_once_get_a_folder_each(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with ThreadPoolExecutor(8) as pool:
@@ -166,22 +182,19 @@ def test_resume_takes_the_newest_unfinished_run_of_the_config(tmp_path, monkeypa
     assert files_in("runs/run") == first
 
 
-@pytest.mark.parametrize("name", ["metrics.csv", "updates.csv", "curve.png", "report.json", "tensorboard"])
-def test_a_side_file_never_ends_a_run(cli, monkeypatch, tiny_run, name):
-    def unless_held(function):
-        def held(path, *arguments, **options):
-            if name in (Path(path).name, *(Path(target).name for target in arguments if isinstance(target, Path))):
-                raise PermissionError(errno.EACCES, "The file is open in another program")
-            return function(path, *arguments, **options)
-
-        return held
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", unless_held(Path.replace))
-        patch.setattr(os, "makedirs", unless_held(os.makedirs))
-        outcome = cli("train", "two-player", *settings(*TINY_RUN), "--out", "run")
+def test_a_side_file_never_ends_a_run(cli, tiny_run):
+    """A folder stands where each file should be, and a file in place of TensorBoard's folder."""
+    names = ["metrics.csv", "updates.csv", "curve.png", "report.json"]
+    with pytest.warns(UserWarning, match="no effect"):
+        train("two-player", settings=TINY_RUN, out="run", callback=stop_at(0))
+    remove(Path("run"), "metrics.csv curve.png tensorboard")
+    for name in names:
+        Path("run", name).mkdir()
+    Path("run/tensorboard").touch()
+    outcome = cli("train", "--resume", "run")
     assert outcome.code == 0
-    assert outcome.err.count(f"{name} could not be written (The file is open in another program)") == 1
+    assert [outcome.err.count(f"{name} could not be written") for name in [*names, "tensorboard"]] == [1] * 5
     assert stored_tensors("run") == stored_tensors(tiny_run)
+    remove(Path("run"), " ".join([*names, "tensorboard"]))
     assert cli("train", "--resume", "run").code == 0
-    assert Path("run", name).exists()
+    assert all(Path("run", name).is_file() for name in names) and any(Path("run/tensorboard").iterdir())

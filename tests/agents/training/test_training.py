@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -16,6 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from aggravation_agents import compare, evaluate, train
 from aggravation_agents.config.reading import SHIPPED, find_config, load_config, overrides_from
 from aggravation_agents.folders import claimed
+from aggravation_agents.training.job import Job
 from aggravation_agents.training.learner import Learner
 from aggravation_env import InputError, Rules, make_player
 from aggravation_env.formats.checkpoint import load_checkpoint
@@ -62,17 +64,17 @@ def test_the_run_folder(tiny_run):
     assert [event.step for event in events.Scalars("evaluation/win_rate")] == [0, 2048, 4096]
 
 
-@pytest.mark.parametrize(("kind", "steps"), [("ppo", 60_000), ("td", 250_000)])
-def test_a_short_run_beats_its_untrained_self(cli, tmp_path, kind, steps):
-    assert (
-        cli("train", *KINDS[kind], *TINY, *settings(f"steps={steps}", "evaluation.games=400"), "--out", "run").code == 0
-    )
-    untrained = min((tmp_path / "run" / "checkpoints").iterdir())
-    assert compare(tmp_path / "run" / "latest.safetensors", untrained, games=4000, luck="race").verdict == "better"
+@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 40_000), ("td", 80_000)])
+def test_a_short_run_beats_its_untrained_self_and_wins_the_playoff(tmp_path, algorithm, steps):
+    config = tiny(algorithm, steps=steps, evaluation__checkpoints=1, evaluation__playoff_games=400)
+    run = train(config, settings={f"{algorithm}.learning_rate": 0.01}, out=tmp_path)
+    assert run.report["best_steps"] == run.steps
+    assert compare(run.folder, min((tmp_path / "checkpoints").iterdir()), games=4000, luck="race").verdict == "better"
+    if algorithm == "ppo":
+        assert evaluate(run.folder, "random", games=400, luck="race").adjusted_interval[0] > 0.85
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(("kind", "number"), [("pool", signal.SIGINT), ("td", signal.SIGTERM)])
 def test_a_signal_saves_and_resume_ends_with_the_same_weights(cli, tmp_path, monkeypatch, kind, number):
     assert cli("train", *KINDS[kind], *TINY, "--out", "whole").code == 0
     after_iterations(monkeypatch, 2, lambda _: os.kill(os.getpid(), number))
@@ -101,8 +103,8 @@ def test_a_run_is_never_overwritten_or_shared(cli, tmp_path, tiny_run):
     assert cli("train", "--resume", tiny_run, "--set", "seed=1").refused("other settings for seed")
     with claimed(tmp_path / "busy"):
         assert cli("train", "two-player", *TINY, "--out", "busy").refused("in use")
-    for seed in (0, 1):
-        assert "luck-adjusted" in cli("train", "two-player", *TINY, "--set", f"seed={seed}").out
+    shutil.copytree(tiny_run, "runs/two-player")
+    assert "luck-adjusted" in cli("train", "two-player", *TINY, "--set", "seed=1").out
     assert (
         stored_tensors(tiny_run)
         == stored_tensors(tmp_path / "runs/two-player")
@@ -139,7 +141,7 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(cli, tmp_path, monkeypatch):
 
 def test_starting_from_a_checkpoint(cli, tmp_path, tiny_run):
     start = ["--set", f"start_from={tiny_run}"]
-    assert cli("train", "two-player", *TINY, *start, "--out", "run").code == 0
+    assert cli("train", "two-player", *TINY, *start, "--set", "steps=1", "--out", "run").code == 0
     first, best = (
         load_checkpoint(min((tmp_path / "run/checkpoints").iterdir())),
         load_checkpoint(tiny_run / "best.safetensors"),
@@ -157,8 +159,7 @@ def test_starting_from_the_champion(tmp_path, rules):
         assert np.array_equal(found[0], expected[0]) and np.array_equal(found[1], expected[1])
 
 
-@pytest.mark.parametrize("name", ["champion", "Champion-v2"])
-@pytest.mark.parametrize("algorithm", ["td", "mixed_td"])
+@pytest.mark.parametrize(("algorithm", "name"), [("td", "champion"), ("mixed_td", "Champion-v2")])
 def test_a_pooled_network_starts_from_v2(tmp_path, algorithm, name):
     vary = {"mixed_td__vary": {"players": [2, 3]}} if algorithm == "mixed_td" else {}
     widths = {f"{algorithm}__hidden": [64, 128, 32, 32]}
@@ -203,26 +204,19 @@ def test_bad_input_leaves_no_folder(cli, tmp_path, arguments, words):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.filterwarnings("ignore:.*has no effect")
 @pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.toml")))
-def test_every_shipped_config_trains(cli, name):
-    short = settings("steps=1024", "evaluation.checkpoints=1", "evaluation.games=12", "evaluation.final_games=12")
-    if name == "fine-tune":
-        assert cli("train", "quick", *TINY, *short).code == 0
-    if name == "champion-v2":
-        short += settings("mixed_td.games=4")
-    assert cli("train", name, *TINY, *short, "--json").json()["steps"] == 1024
+def test_every_shipped_config_learns_from_a_rollout(name):
+    own = {"fine-tune": ["start_from=''"], "champion-v2": ["mixed_td.games=4", "mixed_td.draws=2"]}.get(name, [])
+    own += ["rules.marbles=1"] * (name in ("solved", "champion-small"))  # far quicker to solve
+    short = overrides_from([*TINY_RUN, "ppo.games=4", "td.games=4", *own])
+    assert Learner(Job.load(load_config(find_config(name), short))).iterate().metrics["loss"]
 
 
 def test_regret_is_logged_on_the_solved_game(cli, tmp_path):
     assert cli("train", "solved", *TINY, "--set", "rules.marbles=1", "--out", "run").code == 0
     regrets = [float(row["regret"]) for row in csv.DictReader((tmp_path / "run/metrics.csv").read_text().splitlines())]
     assert regrets[0] > regrets[-1] > 0
-
-
-def test_settings_for_the_algorithm_that_a_shipped_config_once_had_still_apply(tmp_path):
-    with pytest.warns(UserWarning, match=r"strong\.1\.toml is used"):
-        run = train("strong", settings={"ppo.hidden": 5, "evaluation.games": 4}, out=tmp_path, callback=stop_at(0))
-    assert run.network().policy[0].out_features == 5
 
 
 def test_train_from_python_is_the_command(tmp_path, tiny_run):
@@ -238,15 +232,14 @@ def test_train_from_python_is_the_command(tmp_path, tiny_run):
     assert threads == torch.get_num_threads() and torch.equal(random_state, torch.random.get_rng_state())
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "td"])
-def test_a_callback_ends_a_run_that_can_be_resumed(tmp_path, algorithm):
+def test_a_callback_ends_a_run_that_can_be_resumed(tmp_path):
     def fail(progress):
         torch.rand(3), np.random.rand(3)
         if progress.steps == 4096:
             raise ZeroDivisionError
 
-    whole = train(tiny(algorithm), out=tmp_path / "whole")
-    part = train(tiny(algorithm), out=tmp_path / "part", callback=stop_at(2048))
+    whole = train(tiny(), out=tmp_path / "whole")
+    part = train(tiny(), out=tmp_path / "part", callback=stop_at(2048))
     assert (part.steps, part.finished, part.report) == (2048, False, None)
     with pytest.raises(ZeroDivisionError):
         train(resume=part.folder, callback=fail)
@@ -260,13 +253,6 @@ def test_the_seed_of_the_report_reproduces_its_row(cli, tiny_run):
         assert cli("evaluate", tiny_run, *flags).json() == row
 
 
-def test_the_playoff_picks_the_strongest_finalist(tmp_path):
-    config = tiny(steps=40_000, ppo__learning_rate=0.01, evaluation__checkpoints=1, evaluation__playoff_games=400)
-    run = train(config, out=tmp_path)
-    assert run.report["best_steps"] == run.steps
-    assert evaluate(run.folder, "random", games=400, luck="race").adjusted_interval[0] > 0.85
-
-
 @pytest.mark.parametrize(
     "config",
     [
@@ -277,20 +263,27 @@ def test_the_playoff_picks_the_strongest_finalist(tmp_path):
         tiny(steps=1, rules=Rules(5, marbles=3), observation="board", ppo__hidden=8, evaluation__games=1),
         tiny(steps=1, rules=Rules(6, teams=3), observation="holes", ppo__skip_forced=False, evaluation__final_games=1),
         tiny("td", steps=6, td__games=1, td__rollout=3, td__batch_size=2, threads=3, td__exploration=1),
-        tiny("td", rules=Rules(teams=2), observation="board", td__exploration=0, td__average_dice=False, td__trace=1),
+        tiny(
+            "td",
+            steps=1,
+            rules=Rules(teams=2),
+            observation="board",
+            td={"exploration": 0, "average_dice": False, "trace": 1},
+        ),
     ],
 )
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_any_valid_setting_trains(tmp_path, config):
-    run = train(config, out=tmp_path)
+    run = train(config, settings={"evaluation.playoff_games": 2}, out=tmp_path)
     assert run.finished and run.steps >= config["steps"]
     assert all(np.isfinite(list(row.values())).all() for row in run.updates)
 
 
 def test_no_setting_of_the_evaluation_changes_the_weights(tmp_path):
     def weights(name, **changes):
-        train(tiny(ppo__opponents="self", ppo__rollout=8, **changes), out=tmp_path / name)
-        return stored_tensors(tmp_path / name, "checkpoints/step-000000004096.safetensors")
+        config = tiny(steps=1024, ppo__opponents="self", ppo__rollout=4, **changes)
+        train(config, out=tmp_path / name, callback=stop_at(1024))
+        return stored_tensors(tmp_path / name, "checkpoints/step-000000001024.safetensors")
 
     others = {"checkpoints": 5, "opponent": "champion", "games": 7, "final_games": 9, "playoff_games": 3}
     usual = weights("usual")

@@ -1,0 +1,1 @@
+"""The configs that ship with the package, as TOML files."""
