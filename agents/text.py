@@ -1,13 +1,16 @@
-"""Text that comes from users or goes to them: lists of players, names that are safe to print, and CSV."""
+"""Text that comes from users or goes to them: numbers, lists of players, names that are safe to print, and CSV."""
 
 from __future__ import annotations
 
 import csv
 import io
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+# 100.000 and 1,024. Not 1.125, which is no whole number, and which a stored config may have as a weight.
+GROUPED_NUMBER = re.compile(r"\s*\+?[1-9]\d{0,2}((,\d{3})+|(\.\d{3})*\.\d\d0) ?[km]?\s*", re.IGNORECASE)
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # spreadsheets in East Asia take the full-width ones too
 
 

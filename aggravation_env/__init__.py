@@ -29,8 +29,7 @@ from .observations import OBSERVATION_NAMES, ObservationPart, observation_layout
 from .players.base import LoadedPlayer, Player, PlayerError
 from .players.built_in import SCRIPTED_PLAYERS, player_names
 from .players.loading import fill_seats, load_player, load_players, make_player, rules_for
-from .players.networks import Network, PooledNetwork, ValueNetwork
-from .players.policies import MoveScorer, PolicyPlayer
+from .players.networks import MoveScorer, Network, PolicyPlayer, PooledNetwork, ValueNetwork
 from .players.pools import OpponentPool
 from .players.values import SuccessorValues, ValuePlayer
 from .record import Record, Turn, read_record

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from ..text import GROUPED_NUMBER
+
 Command = Callable[..., None]
 
 PLAYER_HELP = (
@@ -26,6 +28,8 @@ _VEC_NORMALIZE_HELP = "The statistics for a .zip that was trained under VecNorma
 
 def count(text: Any) -> int:
     """A whole number as people write it: 10000, 1e4, 10_000."""
+    if GROUPED_NUMBER.fullmatch(str(text)):
+        raise typer.BadParameter(f"In {text}, the point or comma is ambiguous. Write a number as 10000, 1e4 or 10_000.")
     try:
         number = decimal.Decimal(str(text))
         if number.is_finite() and number.adjusted() < 100 and number == int(number):

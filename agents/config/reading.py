@@ -17,7 +17,7 @@ from aggravation_env.formats.rules import stored_rules
 from aggravation_env.util.checks import nearest, shown
 from aggravation_env.util.files import MAX_NESTING, PathLike, read_text, shallow, user_path
 
-from .schema import Config, checked_config
+from .schema import ALGORITHMS, Config, checked_config
 from .sections import Opponent, opponent_entries, plain_key, require_separate_numbers, toml_float
 
 MAX_BYTES = 1 << 20
@@ -61,9 +61,22 @@ def config_name(file: Traversable) -> str:
 def named_config(given: Any, overrides: list[Override]) -> tuple[str, Config]:
     """For a shipped config's name, a path or a dict: what its runs are called, and the config."""
     if isinstance(given, Mapping):
-        return "run", config_from(overridden({}, overrides_from(given)), "the config", overrides)
-    file = find_config(given)
-    return config_name(file), load_config(file, overrides)
+        name, config = "run", config_from(overridden({}, overrides_from(given)), "the config", overrides)
+    else:
+        name, config = config_name(file := find_config(given)), load_config(file, overrides)
+    require_own_sections([key for key, _ in overrides], [config])
+    return name, config
+
+
+def require_own_sections(changed: Iterable[str], configs: list[Config]) -> None:
+    """Refuse changes to algorithms' sections if none is for an algorithm that runs: another config was meant."""
+    used = {config.algorithm_class.name for config in configs}
+    named = {plain_key(key.partition(".")[0]) for key in changed} & {*ALGORITHMS, *used}
+    if named and not named & used:
+        raise InputError(
+            f'The settings for {min(named)} would have no effect, since this config has algorithm = "{min(used)}". '
+            f"Set those of {min(used)}, or begin from a config for {min(named)}."
+        )
 
 
 def load_config(file: Traversable, overrides: Iterable[Override] = ()) -> Config:

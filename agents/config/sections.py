@@ -33,14 +33,12 @@ from aggravation_env.util.checks import known_keys, shown
 from aggravation_env.util.files import path_exists
 from aggravation_env.util.imports import name_of
 
-from ..text import split_weight
+from ..text import GROUPED_NUMBER, split_weight
 
 SELF = "self"
 MAX_OPPONENTS = 64
 MAX_SAMPLES = 1 << 18
 
-# 100.000 and 1,024. Not 1.125, which is no whole number, and which a stored config may have as a weight.
-_GROUPED = re.compile(r"\s*\+?[1-9]\d{0,2}((,\d{3})+|(\.\d{3})*\.\d\d0) ?[km]?\s*", re.IGNORECASE)
 # In a list: 100,000 and 1,536. Not 256,128.
 _GROUPED_IN_LIST = re.compile(r"(?<![\w.])(\d+,0\d+|[1-9],\d{3}(?![\d.e]))")
 _SHORT = re.compile(r"\s*([\d.]+) ?(k|m|e[+-]?\d+)\s*", re.IGNORECASE)
@@ -53,7 +51,7 @@ class _GroupedFloat(float):
 
 
 def toml_float(text: str) -> float:
-    return _GroupedFloat(text) if _GROUPED.fullmatch(text) else float(text)
+    return _GroupedFloat(text) if GROUPED_NUMBER.fullmatch(text) else float(text)
 
 
 def plain_key(key: str) -> str:
@@ -81,7 +79,7 @@ def _number(value: Any) -> Any:
 def _count(value: Any) -> Any:
     """A count or a weight, whose point or comma could group thousands."""
     text = f"{value:.3f}" if isinstance(value, _GroupedFloat) else value
-    if isinstance(text, str) and _GROUPED.fullmatch(text):
+    if isinstance(text, str) and GROUPED_NUMBER.fullmatch(text):
         raise InputError(
             f"in {text.strip()}, the point or comma may or may not separate thousands. Write "
             f"{re.sub('[.,]', '_', text.strip())} if it does, and else leave out the zeros after the point"

@@ -31,6 +31,7 @@ from ..config.reading import (
     overrides_from,
     parse_value,
     read_settings,
+    require_own_sections,
     split_values,
 )
 from ..config.schema import Config
@@ -124,6 +125,8 @@ def sweep(
         else:
             require_unused(out, "Add --resume, or choose")
             runs = _runs_of(plan, file, None)
+            changed = [*(key for key, _ in overrides), *(axis.partition("=")[0] for axis in grid)]
+            require_own_sections(changed, [run.config for run in runs])
     if out and (left_out := sorted(map(str, _begun(out) - {run.folder for run in runs}))):
         warnings.warn(f"The summary will leave out what is not named: {', '.join(left_out)}.", stacklevel=2)
     origins = (Origin.of(run.saved.latest) for run in runs if run.saved)

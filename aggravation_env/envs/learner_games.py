@@ -28,7 +28,7 @@ from ..engine.loop import NO_LIMIT
 from ..engine.positions import positions_of
 from ..engine.tables import seat_spacings, tables_for
 from ..game import Game
-from ..observations import masks_of, max_games, observations_of
+from ..observations import SpareMemory, masks_of, max_games, observations_of
 from ..players.loading import fill_seats
 from ..players.pools import Choosers
 from ..positions import require_all, restored, saved
@@ -97,7 +97,7 @@ class LearnerGames(OwnsArrays):
         # The info's "winners" for each winning side. The last row, which NOBODY indexes, is all false.
         sides = self.rules.sides
         self.winners_by_side = np.arange(self.rules.players) % sides == np.arange(sides + 1)[:, None]
-        self._lock, self._copies = GamesLock(), 0
+        self._memory, self._lock, self._copies = SpareMemory(), GamesLock(), 0
         self.started, self._warns_of_forfeit = False, options.illegal_action == FORFEIT
 
     def reset(self, rows: np.ndarray, keys: np.ndarray, seeded: np.ndarray, states: States | None) -> Step:
@@ -163,7 +163,7 @@ class LearnerGames(OwnsArrays):
         return Step(self.observations(), masks, rewards, events)
 
     def observations(self) -> np.ndarray:
-        return observations_of(self.rules, self._games, self.options.observation, SEAT, threads=self._threads)
+        return observations_of(self.rules, self._games, self.options.observation, SEAT, self._memory, self._threads)
 
     def final_observations(self, rows: np.ndarray) -> np.ndarray:
         """The last observations of the games in `rows` that the last step ended and replaced."""

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
-import functools
 import json
 import os
 import re
 import secrets
-import shutil
 import sys
-import tempfile
 import time
-import zipfile
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -156,16 +151,3 @@ def require_version(found: object, newest: int) -> None:
         raise InputError("it has no format version")
     if found > newest:
         raise InputError(f"it is in format {found}, and this release reads up to {newest}; upgrade aggravation-env")
-
-
-@functools.cache
-def shipped_folder(path: Path) -> Path:
-    """`path` itself, or a temporary copy if it leads into a zip."""
-    archive = next((parent for parent in path.parents if parent.is_file()), None)
-    if archive is None:
-        return path
-    copy, inside = tempfile.mkdtemp(prefix="aggravation-"), path.relative_to(archive).as_posix()
-    atexit.register(shutil.rmtree, copy, ignore_errors=True)
-    with zipfile.ZipFile(archive) as files:
-        files.extractall(copy, [name for name in files.namelist() if name.startswith(f"{inside}/")])
-    return Path(copy, inside)

@@ -175,7 +175,24 @@ def test_a_slip_in_the_toml_is_refused_with_its_line_and_a_hint(tmp_path, line, 
 
 def test_a_shipped_config_is_the_same_whatever_is_set():
     with pytest.warns(UserWarning, match=r'\[ppo\] has no effect, since algorithm = "td"'):
-        assert named_config("strong", overrides_from(["ppo.epochs=1"])) == named_config("strong", [])
+        for_both = named_config("strong", overrides_from(["ppo.epochs=1", "td.games=8"]))
+    assert for_both == named_config("strong", overrides_from(["td.games=8"]))
+
+
+@pytest.mark.filterwarnings("ignore:.*has no effect")
+@pytest.mark.parametrize(
+    "words",
+    [["--set", "ppo.epochs=1"], ["--set", "PPO={epochs=1}", "--seeds", "0,1"], ["--grid", "ppo.epochs=1,2"]],
+)
+def test_changes_that_are_all_for_another_algorithm_are_refused(cli, tmp_path, words):
+    brief = settings("steps=1", "evaluation.games=4", "evaluation.final_games=4")
+    assert cli("train", "strong", *words, *brief).refused("ppo", 'algorithm = "td"', "a config for ppo")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("typed", ["10.000", "1,000"])
+def test_a_count_in_a_flag_is_refused_if_its_point_may_group_thousands(cli, typed):
+    assert cli("evaluate", "expert", "--games", typed).refused(typed, "10_000")
 
 
 def test_a_users_own_settings_take_the_short_forms():
