@@ -185,7 +185,7 @@ def test_a_shipped_config_is_the_same_whatever_is_set():
     [["--set", "ppo.epochs=1"], ["--set", "PPO={epochs=1}", "--seeds", "0,1"], ["--grid", "ppo.epochs=1,2"]],
 )
 def test_changes_that_are_all_for_another_algorithm_are_refused(cli, tmp_path, words):
-    brief = settings("steps=1", "evaluation.games=4", "evaluation.final_games=4")
+    brief = "--set=steps=1", "--set=evaluation.games=4", "--set=evaluation.final_games=4"
     assert cli("train", "strong", *words, *brief).refused("ppo", 'algorithm = "td"', "a config for ppo")
     assert not list(tmp_path.iterdir())
 
