@@ -11,7 +11,7 @@ from aggravation_env import Rules, make_player
 TASKS = 1000
 
 if __name__ == "__main__":
-    match = Match(lineup_of("expert", "random", Rules()), 0, make_player("race"))
+    match = Match(lineup_of(make_player("expert"), "random", Rules()), 0, make_player("race"))
     answer = play_chunk(match, range(CHUNK))
     began = time.perf_counter()
     play_chunk(match, range(CHUNK))
