@@ -19,6 +19,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from aggravation_env import InputError
+from aggravation_env.util.checks import blamed
 from aggravation_env.util.imports import MissingExtraError, imported_modules, require_extra
 from aggravation_env.util.threads import Tasks, thread_count
 
@@ -120,12 +121,8 @@ def _pack(shared: Any) -> bytes:
     for name in imported_modules & sys.modules.keys():
         if "site-packages" not in str(getattr(sys.modules[name], "__file__", "site-packages")):
             cloudpickle.register_pickle_by_value(sys.modules[name])
-    try:
+    with blamed(lambda error: InputError(f"A player cannot be sent to Ray's workers ({error}). Run without --ray.")):
         return cloudpickle.dumps(shared)
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise InputError(f"A player cannot be sent to Ray's workers ({error}). Run without --ray.") from error
 
 
 @contextlib.contextmanager

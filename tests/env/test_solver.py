@@ -12,6 +12,8 @@ from aggravation_env.solver import cache_path
 from naive_rules import NaiveRules
 from support import random_game
 
+pytestmark = pytest.mark.xdist_group("solved game")  # so that only one worker solves it
+
 ONE = Rules(players=2, marbles=1)
 TWO = Rules(players=2, marbles=2)
 

@@ -3,10 +3,11 @@
 import dataclasses
 
 import numpy as np
+import pytest
 import typer
 
 from aggravation_agents.cli import app
-from aggravation_env import GameBatch, Rules, aggravation_v0
+from aggravation_env import GameBatch, InputError, Rules, aggravation_v0, make_player
 from aggravation_env.engine.tables import tables_for
 from aggravation_env.formats.rules import stored_rules
 
@@ -50,6 +51,14 @@ def test_a_later_option_is_stored_only_where_it_is_set(monkeypatch):
     monkeypatch.setattr("aggravation_env.rules.Rules", LaterRules)
     assert stored_rules(LaterRules(2, marbles=1)) == today
     assert stored_rules(LaterRules(2, marbles=1, easy_start=True)) == today | {"easy_start": True}
+
+
+def test_the_champions_refuse_a_later_option(monkeypatch):
+    monkeypatch.setattr("aggravation_env.rules.Rules", LaterRules)
+    assert make_player("champion-v2", LaterRules(2)).name == "champion-v2"
+    for name in ("champion", "champion-v2"):
+        with pytest.raises(InputError, match="no weights"):
+            make_player(name, LaterRules(2, easy_start=True))
 
 
 def test_a_field_that_saved_games_lack_is_zero():

@@ -34,7 +34,7 @@ from aggravation_env.formats.checkpoint import (
 )
 from aggravation_env.formats.rules import Varied, rule_sets
 from aggravation_env.formats.tensor_file import Tensors
-from aggravation_env.util.checks import USER_FAULTS, one_of, raised, shown, whole_number
+from aggravation_env.util.checks import blamed, one_of, raised, shown, whole_number
 from aggravation_env.util.imports import import_name, is_import_path, name_of
 
 from ...identity import fixed_positions
@@ -156,12 +156,8 @@ class Blueprint:
         return _WithRules(module, rules) if self.varied_rules else module
 
     def _users_code(self, failure: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        try:
+        with blamed(lambda error: InputError(f"The network {self.name} {failure} {raised(error)}.")):
             return function(*arguments)
-        except MemoryError:
-            raise
-        except USER_FAULTS as error:
-            raise InputError(f"The network {self.name} {failure} {raised(error)}.") from error
 
     def _observations(self, count: int) -> np.ndarray:
         states = fixed_positions(self.rules)[:count]

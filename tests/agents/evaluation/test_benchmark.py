@@ -25,6 +25,8 @@ from aggravation_env import (
 )
 from support import ROOT, TINY_RUN, run_example, settings, stop_at, stored_tensors
 
+pytestmark = pytest.mark.xdist_group("solved game")  # so that only one worker solves it
+
 SEEDS = ["racer", "hunter", "careful"]
 BRIEF = [setting for setting in TINY_RUN if not setting.startswith("td.")] + ["evaluation.report=random"]
 

@@ -13,6 +13,8 @@ from aggravation_env import TASK_IDS, GameBatch, InputError, Rules, get_task
 from aggravation_env.util.seeds import game_seeds
 from support import V1, random_legal, same
 
+pytestmark = pytest.mark.xdist_group("solved game")  # so that only one worker solves it
+
 # Results on a task get cited, so none of this may change.
 TASKS = {
     "AggravationSolved-v1": ({"players": 2, "marbles": 2}, "perfect", None, "perfect", 0.121141, 0.5),

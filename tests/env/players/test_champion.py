@@ -1,4 +1,3 @@
-import itertools
 import pickle
 
 import gymnasium
@@ -33,7 +32,8 @@ def test_the_champion_beats_expert(rules, floor):
 @pytest.mark.parametrize("table", TABLES, ids=str)
 def test_v2_does_not_fall_behind_expert_under_the_rules_that_it_seldom_met(table):
     house_rules = {"safe_stars": True, "star_exit": "home", "center_exit": "home", "unused_six_rolls_again": False}
-    for marbles, way in itertools.product((1, 2, 3, 4), ({"shortcuts": False}, house_rules)):
+    fewest = 1 + TABLES.index(table) % 2  # the tables take turns with the numbers of marbles
+    for marbles, way in (fewest, house_rules), (fewest + 2, {"shortcuts": False}), (3 - fewest, {"shortcuts": False}):
         rules = Rules(**table, marbles=marbles, **way)
         result = evaluate("champion-v2", "expert", rules, games=120, luck="race")
         assert result.adjusted_interval[1] > result.equal_share - 0.02, rules

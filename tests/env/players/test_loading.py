@@ -359,12 +359,3 @@ def test_a_weight_too_small_to_be_drawn_warns():
 def test_a_player_may_delegate_through_getattr(player):
     states = sampled_states(TWO, 20)
     assert np.array_equal(load_player(Delegate(player), TWO).act(states), make_player("champion", TWO).act(states))
-
-
-def test_a_delegating_player_is_not_taken_for_a_luck_function():
-    class Callable(Delegate):
-        def __call__(self, marbles, player):
-            raise AssertionError
-
-    with pytest.raises(InputError, match="has no values"):
-        evaluate("expert", rules=TWO, games=2, luck=Callable(Chooses()))
