@@ -41,11 +41,7 @@ def load_onnx(path: Path, rules: Rules, options: LoadOptions) -> Model | Checkpo
     """Another program's graph is a `Model`. One of ours is again the kind of player that was exported."""
     model, described = _read(path)
     if not described:
-        options.applied.add("output")
-        session = Session(model.SerializeToString(), str(path), options.output or 0)
-        advice = f"\nIts outputs are {', '.join(session.outputs)}. Name that of its scores with output= or --output."
-        advice = advice if len(session.outputs) > 1 else ""
-        return Model(session, input_size=session.input_size, thread_safe=True, advice=advice)
+        return _foreign_model(model, str(path), options)
     described.require_rules(str(path), rules)
     if checkpoint := _as_checkpoint(model, described):
         return checkpoint
@@ -55,6 +51,24 @@ def load_onnx(path: Path, rules: Rules, options: LoadOptions) -> Model | Checkpo
     player = ValuePlayer(Chances(session, described.observation), rules, name=str(path), thread_safe=True)
     player.training_run = described.training_run
     return player
+
+
+def _foreign_model(model: Any, name: str, options: LoadOptions) -> Model:
+    names, told = [output.name for output in model.graph.output], options.output
+    listed = ", ".join(f"{number}: {output}" for number, output in enumerate(names))
+    is_known = told in names or told in range(len(names))
+    if told is not None and not is_known and len(names) > 1:
+        raise InputError(f"{name} has no output {told!r}. Its outputs are {listed}.")
+    if is_known:
+        options.applied.add("output")
+    number = names.index(told) if told in names else told if is_known else 0
+    session = Session(model.SerializeToString(), name, number)  # type: ignore[arg-type]
+    found = Model(session, input_size=session.input_size, thread_safe=True)
+    if len(names) == 1:
+        return found
+    advice = f"\nIts outputs are {listed}. Name that of its scores with output= or --output."
+    notes = () if is_known else (f"It plays by the first of its outputs ({listed}).",)
+    return dataclasses.replace(found, advice=advice, notes=notes)
 
 
 def _read(path: Path) -> tuple[Any, Checkpoint | None]:
@@ -122,7 +136,7 @@ class Session:
     It holds the whole model, so that it can be sent to another machine.
     """
 
-    def __init__(self, model: bytes, name: str, output: str | int = 0) -> None:
+    def __init__(self, model: bytes, name: str, output: int = 0) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or importing it reports to its makers
         import onnxruntime
 
@@ -131,11 +145,8 @@ class Session:
         settings.log_severity_level = 4  # errors are raised as well
         with blamed(lambda error: InputError(f"{name} is damaged, or needs a newer onnxruntime: {str(error)[:500]}")):
             self._session = onnxruntime.InferenceSession(model, settings, ["CPUExecutionProvider"])
-        self._model, self._name = model, name
-        self.outputs = [found.name for found in self._session.get_outputs()]
-        if output not in self.outputs and output not in range(len(self.outputs)):
-            raise InputError(f"{name} has no output {output!r}. From number 0 on, it has: {', '.join(self.outputs)}.")
-        self._output = output if isinstance(output, str) else self.outputs[output]
+            self._output = self._session.get_outputs()[output].name
+        self._arguments = model, name, output
         self._inputs = sorted(self._session.get_inputs(), key=lambda given: "mask" in given.name.lower())
         shape = self._inputs[0].shape if self._inputs else []
         batch, *row = [1, *shape] if len(shape) == 1 else shape or [None]
@@ -170,7 +181,7 @@ class Session:
         return found.reshape(rows, -1)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Session, (self._model, self._name, self._output)
+        return Session, self._arguments
 
 
 def _is_fixed(size: Any) -> bool:

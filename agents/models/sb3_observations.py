@@ -5,11 +5,13 @@ A model records its observation space, its last observation and, under `VecNorma
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 
 from aggravation_env import OBSERVATION_NAMES, AggravationAEC, InputError, Rules, observation_layout, observation_size
@@ -21,7 +23,7 @@ from .pickles import UNREADABLE, as_array, fold
 
 OBSERVATION, MASK = "observation", "action_mask"  # the keys under `mask_in_observation`
 _MAX_BYTES = 64 << 20
-_FORGOTTEN = "It no longer records whether its observations were normalized in training. Here they are not."
+_FORGOTTEN = "It no longer records whether its observations were normalized in training, and here they are not."
 _WRAP_IT = "Wrap the model in a function that changes the observations in the same way, and returns its logits."
 
 
@@ -52,7 +54,13 @@ def as_trained(
     observation = _observation_of(training, name, rules, options.observation)
     if observation is None:
         return model  # `load_player` refuses its size, and names the rules that fit it
-    is_plain = None if training.seen is None else _could_be_observed(training.seen, observation, rules)
+    is_plain = _saw_plain_observations(model, name, training, observation, rules)
+    if training.seen is None and options.observation is None and _has_wrapper(live):
+        raise InputError(
+            f"The environment of {name} has an observation wrapper. If that changes nothing, say so with "
+            f'observation="{observation}". Otherwise: {_WRAP_IT}'
+        )
+    as_it_is = _noted(model, _FORGOTTEN) if is_plain is None and training.original is not None else model
     own = live.get_vec_normalize_env() if live is not None else None
     if training.is_off_policy:  # it keeps an original in any case: without VecNormalize, that of the step before
         same = is_plain is None or np.array_equal(training.seen, training.original)  # type: ignore[arg-type]
@@ -60,18 +68,13 @@ def as_trained(
     else:
         was_wrapped = training.original is not None
     if not was_wrapped and own is None:
-        if is_plain is False:
-            raise InputError(f"A wrapper changed the observations of {name} in training. {_WRAP_IT}")
-        has_forgotten = is_plain is None and training.original is not None
-        return _noted(model, _FORGOTTEN) if has_forgotten else model
+        return as_it_is
     given = options.statistics_for(key) if own is None or options.vec_normalize else _own_wrapper(live, training, name)
     if given is None:
         raise InputError(
             f"{name} was trained under VecNormalize, and would be another player without its statistics. Give the file "
             "that VecNormalize.save() wrote: --vec-normalize PATH, or vec_normalize=PATH in load_player or in a "
             f"config's opponent, once for each such model. If only the rewards were normalized, give {REWARDS_ONLY}."
-            + f" If another wrapper changed its observations: {_WRAP_IT}"
-            * training.is_off_policy
         )
     statistics, label = _statistics(given), given if isinstance(given, str | os.PathLike) else "its VecNormalize"
     if is_plain == (OBSERVATION in statistics):
@@ -81,7 +84,7 @@ def as_trained(
             "that were saved with it."
         )
     if not statistics:
-        return model
+        return as_it_is
     shapes = {OBSERVATION: (model.input_size,), MASK: (model.actions,)}
     for part, (mean, _, _, count) in statistics.items():
         if count < 1 and model.training_steps:
@@ -126,6 +129,23 @@ def _observation_of(training: Training, name: str, rules: Rules, told: str | Non
             f"rules of its training, or: {_WRAP_IT}"
         )
     return found[0] if found else None
+
+
+def _saw_plain_observations(model: Model, name: str, training: Training, observation: str, rules: Rules) -> bool | None:
+    """Whether it was trained without normalized observations. None if it no longer records that."""
+    from_environment = training.seen if training.original is None else training.original
+    if from_environment is not None and not _could_be_observed(from_environment, observation, rules):
+        raise InputError(f"A wrapper changed the observations of {name} in training. {_WRAP_IT}")
+    if training.seen is not None:
+        return _could_be_observed(training.seen, observation, rules)
+    return True if model.training_steps and training.original is None else None
+
+
+def _has_wrapper(live: Any) -> bool:
+    """Whether a model in memory has an environment with one of Gymnasium's observation wrappers."""
+    with contextlib.suppress(Exception):  # it has no environment, or a closed one
+        return any(live.get_env().env_is_wrapped(gymnasium.ObservationWrapper))
+    return False
 
 
 def _could_be_observed(seen: np.ndarray, observation: str, rules: Rules) -> bool:

@@ -43,14 +43,14 @@ def module_model(module: nn.Module, name: str) -> Model:
             f"{name} has the optional argument {unset[0]}, and a module gets masks only as its second, positional "
             "argument. Wrap it in a module or a function that passes what it needs."
         )
-    first = inner
+    first, layer = inner, next(filter(_has_weights, inner.modules()), None)
     while type(first) is nn.Sequential and len(first):
         first = first[0]
     return Model(
         TensorCall(module, torch.bool if with_masks else None),
         input_size=first.in_features if type(first) is nn.Linear else None,
-        first_layer=_first_layer_inputs(inner),
-        default_observation="moves" if with_masks else None,
+        first_layer=_inputs_of(layer),
+        default_observation="moves" if with_masks and not isinstance(layer, nn.Embedding) else None,
         advice=_ADVICE,
     )
 
@@ -79,14 +79,17 @@ def _parameters(module: nn.Module, name: str) -> list[inspect.Parameter]:
     raise InputError(f"{name} has no forward method. Pass the part of it that gives the logits: one of {parts}.")
 
 
-def _first_layer_inputs(module: nn.Module) -> int | None:
-    """None if it has no layer with weights, as a frozen module has not, or if that layer is lazy."""
-    for part in module.modules():
-        if hasattr(part, "in_features"):
-            return part.in_features or None  # type: ignore[return-value]
-        if isinstance(weight := getattr(part, "weight", None), torch.Tensor):
-            return None if nn.parameter.is_lazy(weight) or not weight.ndim else weight.shape[-1]
-    return None
+def _has_weights(part: nn.Module) -> bool:
+    return hasattr(part, "in_features") or isinstance(getattr(part, "weight", None), torch.Tensor)
+
+
+def _inputs_of(layer: Any) -> int | None:
+    """None for no layer, which is all that a frozen module shows, and for an embedding or a lazy layer."""
+    if layer is None or isinstance(layer, nn.Embedding):
+        return None
+    if hasattr(layer, "in_features"):
+        return layer.in_features or None
+    return None if nn.parameter.is_lazy(layer.weight) or not layer.weight.ndim else layer.weight.shape[-1]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -45,8 +45,8 @@ _USES = {
     "trust_pickle": ".zip models",
     "network": "checkpoints of a network of your own",
     "vec_normalize": "Stable-Baselines3 models that were trained under VecNormalize",
-    "method": "objects of your own that have that method",
-    "output": ".onnx files from other programs",
+    "method": "objects of your own that have that method, with one argument",
+    "output": ".onnx files from other programs that have such an output",
 }
 
 
@@ -97,7 +97,8 @@ def load_player(
             outputs themselves if they are probabilities.
         depth: A value player searches this many rolls ahead, from 0 to 4. The same as "@N" after a name or path.
         observation: What a function or a model is shown. By default it is read from a file's input size or a
-            module's first layer. A function gets "moves", and so does a module with masks that tells nothing.
+            module's first layer. A function gets "moves", and so does a module with masks whose first layer
+            takes neither an observation nor indices.
         trust_pickle: A `.zip` may be unpickled if it cannot be read otherwise. That can run any code.
         name: What results call the player.
         network: For a checkpoint of your own network: the function that `train` was given, or its "module:name".

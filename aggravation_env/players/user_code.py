@@ -144,7 +144,7 @@ def _observation_for(model: Model, name: str, rules: Rules, options: LoadOptions
         actions = f" and has {model.actions} actions" if model.actions else ""
         raise InputError(
             f"{name} takes observations of shape {(model.input_size,)}{actions}, but {offered}."
-            + (_rules_that_fit(model.input_size, model.actions) or " No rules give it those sizes.")
+            + (_rules_that_fit(model.input_size, model.actions) or " No rules give those sizes: wrap it in a function.")
         )
     found = options.observation or by_size.get(model.first_layer or 0)
     if found := found or options.default_observation or model.default_observation:
@@ -197,7 +197,7 @@ class _ModelPlayer(LoadedPlayer):
         count, actions = len(states), self.rules.num_actions
         squeezed = count == 1 and answer.ndim < 2
         if answer.dtype.kind in "iu" and (answer.shape in ((count,), (count, 1)) or (squeezed and answer.size == 1)):
-            return checked_actions(self.name, answer.reshape(count), states, _SCORES_ADVICE)
+            return checked_actions(self.name, answer.reshape(count), states, _SCORES_ADVICE + self._model.advice)
         if answer.dtype.kind in "biuf" and (answer.shape == (count, actions) or (squeezed and answer.size == actions)):
             return answer.reshape(count, actions)
         is_object = answer.dtype == object and not answer.ndim

@@ -44,9 +44,7 @@ def test_the_installed_wheel_works_outside_the_checkout(wheel, tmp_path):
     target = tmp_path / "site"
     install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--compile", "--target", target, wheel]
     subprocess.run(install, check=True)
-    for compiled in (ROOT / "aggravation_env").rglob(
-        "*.nbc"
-    ):  # compiling has tests of its own
+    for compiled in (ROOT / "aggravation_env").rglob("*.nbc"):  # compiling has tests of its own
         shutil.copy(compiled, target / compiled.relative_to(ROOT))
     options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(target)}}
     assert python((ROOT / "tests" / "use_core.py").read_text(), **options).startswith(str(target))

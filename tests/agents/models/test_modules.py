@@ -190,7 +190,16 @@ def of_any_size():
     return nn.Sequential(nn.Unflatten(1, (-1, 1)), nn.Linear(1, 1), nn.Flatten(), nn.AdaptiveAvgPool1d(20))
 
 
-@pytest.mark.parametrize("module", [of_any_size(), nn.LazyLinear(20)])
+class OfHoles(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.holes = nn.Embedding(100, 20)
+
+    def forward(self, x, mask=None):
+        return self.holes(x[:, :8].long()).sum(1)
+
+
+@pytest.mark.parametrize("module", [of_any_size(), nn.LazyLinear(20), OfHoles()])
 def test_an_observation_that_cannot_be_read_is_asked_for(module):
     with pytest.raises(InputError, match=r"Name the observation .* --observation"):
         load_player(module, TWO)

@@ -73,8 +73,13 @@ def test_the_output_with_the_scores_can_be_named(cli):
         player = pickle.loads(pickle.dumps(load_player("m.onnx", TWO, output=output)))
         assert np.array_equal(player.act(STATES), BEST)
         assert cli("evaluate", "m.onnx", "--players=2", "--opponents=random", "--games=2", "--output", output).code == 0
-    assert cli("evaluate", "m.onnx", "--players", 2).refused("embeddings, logits", "--output")
-    assert cli("evaluate", "m.onnx", "--players", 2, "--output", 2).refused("no output 2", "embeddings, logits")
+    assert cli("evaluate", "m.onnx", "--players", 2).refused("0: embeddings, 1: logits", "--output")
+    written("plain.onnx", [("x", np.float32, ["n", 131])])
+    assert cli("evaluate", "m.onnx", "--opponents=plain.onnx", "--players=2", "--games=2", "--output=1").code == 0
+    assert cli("evaluate", "plain.onnx", "--players=2", "--output=1").refused("cannot apply")
+    written("both.onnx", [("x", np.float32, ["n", 131])], nodes, outputs=["logits", "embeddings"])
+    assert "first of its outputs" in load_player("both.onnx", TWO).notes[0]
+    assert cli("evaluate", "m.onnx", "--players", 2, "--output", 2).refused("no output 2", "1: logits")
     assert cli("evaluate", "expert", "--output", 0).refused("cannot apply")
 
 

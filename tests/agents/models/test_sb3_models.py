@@ -300,6 +300,28 @@ def test_observations_that_another_wrapper_changed_are_refused(tmp_path):
     assert agree(load_player(unchanged, TWO, observation="board"), own_moves(unchanged))
 
 
+def test_a_wrapper_is_noticed_under_vec_normalize_and_after_a_reload(tmp_path):
+    def halved():
+        env = gymnasium.make(ID, **OPTIONS)
+        return gymnasium.wrappers.TransformObservation(env, lambda seen: seen / 2, env.observation_space)
+
+    for normalizes in (True, False):
+        with pytest.raises(InputError, match="A wrapper changed"):
+            load_player(made(env=VecNormalize(make_vec_env(halved), norm_obs=normalizes)).learn(64))
+    made(env=halved()).learn(64).save(tmp_path / "m")
+    with pytest.raises(InputError, match=r"observation wrapper.*observation="):
+        load_player(MaskablePPO.load(tmp_path / "m", halved()))
+
+
+def test_a_reloaded_model_that_was_never_normalized_refuses_statistics(tmp_path):
+    made().learn(64).save(tmp_path / "plain")
+    env = normalized(tmp_path, "m")[1]
+    with pytest.raises(InputError, match="were not normalized"):
+        load_player(MaskablePPO.load(tmp_path / "plain", env))
+    unchecked = load_player(MaskablePPO.load(tmp_path / "m", env.venv), vec_normalize="rewards-only")
+    assert "no longer records" in unchecked.notes[0]
+
+
 def test_a_compiled_policy_plays_as_the_plain_one(tmp_path, loaded_safely):
     model = made()
     expected, model.policy = own_moves(model), torch.compile(model.policy, backend="eager")
