@@ -1,5 +1,6 @@
 """`aggravation train`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,6 +34,8 @@ def train(
                 run.require_training()
                 from ..training.sweep import sweep
 
+                if seeds and (grouped := re.search(r"\d+,0\d+", seeds)):
+                    raise typer.BadParameter(f"In --seeds, {grouped[0]} could be one number or two.")
                 numbers = [] if seeds is None else [count(seed) for seed in seeds.split(",")]
                 report: Any = sweep(config, settings or [], numbers, grid or [], out, resume, ray)
             else:

@@ -32,6 +32,7 @@ _LONG_KEY = re.compile(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{MAX_NESTING}}}")
 _HINTS = {  # for a line that is not TOML, the first that matches
     "[\u2018-\u201e\u00ab\u00bb]": 'Use straight quotes, as in "expert".',
     r"[^\S \t]": "It has a space that is not a plain one. Type it again.",
+    r"\{$": "A table in braces must be on one line.",
     r'"[^"]*\\': "Put a path with backslashes in single quotes.",
     r"(^|[{,])[^=\"'{,]*[/:@\\~][^=\"'{,]*=": 'Put the name of a player in quotes, as in "runs/a" = 2.',
     r"= *[\d.]*\d[,.' ]\d[\d,.' ]*(#|$)|\d,0\d": "Write a number as 1_000_000 or 0.5, and a list as [64, 32].",
@@ -75,7 +76,7 @@ def require_own_sections(changed: Iterable[str], configs: list[Config]) -> None:
     if named and not named & used:
         raise InputError(
             f'The settings for {min(named)} would have no effect, since this config has algorithm = "{min(used)}". '
-            f"Set those of {min(used)}, or begin from a config for {min(named)}."
+            f"Set those of {min(used)}, or begin from a config for {min(named)}. A run goes on by its folder."
         )
 
 

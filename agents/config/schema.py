@@ -118,8 +118,16 @@ class Config(Section):
         return self.learning.opponents if isinstance(self.learning, PolicySettings) else []
 
     @property
+    def opponents_by_key(self) -> dict[str, list[Opponent]]:
+        return {
+            f"{self.algorithm_class.name}.opponents": self.training_opponents,
+            "evaluation.opponent": [self.evaluation.opponent],
+            "evaluation.report": self.evaluation.report,
+        }
+
+    @property
     def opponents(self) -> list[Opponent]:
-        return [*self.training_opponents, self.evaluation.opponent, *self.evaluation.report]
+        return [opponent for opponents in self.opponents_by_key.values() for opponent in opponents]
 
     @property
     def plays_itself(self) -> bool:

@@ -39,8 +39,8 @@ SELF = "self"
 MAX_OPPONENTS = 64
 MAX_SAMPLES = 1 << 18
 
-# In a list: 100,000 and 1,536. Not 256,128.
-_GROUPED_IN_LIST = re.compile(r"(?<![\w.])(\d+,0\d+|[1-9],\d{3}(?![\d.e]))")
+# In a list: 100,000, 1,536 and the powers of two that are written with a comma. Not 256,128.
+_GROUPED_IN_LIST = re.compile(r"(?<![\w.])(\d+,0\d+|([1-9],\d{3}|16,384|32,768|65,536|262,144|524,288)(?![\d.e]))")
 _SHORT = re.compile(r"\s*([\d.]+) ?(k|m|e[+-]?\d+)\s*", re.IGNORECASE)
 _EXPONENTS = {"k": "e3", "m": "e6"}
 _RULE_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": None}

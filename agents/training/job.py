@@ -11,6 +11,7 @@ from aggravation_env import (
     InputError,
     LoadedPlayer,
     OpponentPool,
+    PlayerError,
     Rules,
     ValueNetwork,
     load_player,
@@ -99,20 +100,33 @@ class Job:
         key = (opponent.key, *opponent.stored_options().items())
         if key not in self._loaded:
             label = f"{name} {len(self._loaded)}" if name in self._digests else name
-            self._loaded[key], self._digests[label] = self._player_and_digest(opponent)
-            if self._digests_before.get(label, self._digests[label]) != self._digests[label]:
+            before = self._digests_before.get(label)
+            try:
+                self._loaded[key], self._digests[label] = self._player_and_digest(opponent, had_files=bool(before))
+            except (InputError, PlayerError) as error:
+                where = f"The opponent {name} was looked for from {self.origin.folder}."
+                raise InputError(f"{error}\n{where} {self._how_to_tell(name, trains)}") from error
+            if before not in (None, self._digests[label]):
                 raise InputError(
-                    f"The opponent {name} is not the one that the run began with: it has been replaced or changed. "
-                    "Put the earlier one back, or begin a new run from this one's weights with start_from."
+                    f"The opponent {name} is not the one that the run began with: it has been replaced or changed, or "
+                    "is played in another way. Put the earlier one back, or begin a new run from this one's weights "
+                    f"with start_from. {self._how_to_tell(name, trains)}"
                 )
         return self._loaded[key]
 
-    def _player_and_digest(self, opponent: Opponent) -> tuple[LoadedPlayer, str]:
+    def _how_to_tell(self, name: str, trains: bool) -> str:
+        example = f"{self.config.algorithm_class.name}.opponents.{name}.method=METHOD"
+        example = example if trains else f'evaluation.opponent={{ player = "{name}", method = "METHOD" }}'
+        return f"Its observation, method or output is a setting, also when a run goes on: --set '{example}'"
+
+    def _player_and_digest(self, opponent: Opponent, had_files: bool) -> tuple[LoadedPlayer, str]:
         for text in (opponent.player, opponent.network, opponent.vec_normalize):
             require_named(text if isinstance(text, str) else "", "Repeat the call of train() with resume=.")
         given, options = _as_begun(opponent.player, self.config), opponent.options
         is_built_in = isinstance(given, str) and word(given).partition("@")[0] in player_names()
-        if not is_built_in and (path := self.origin.path(given)) is not given:
+        if is_built_in and had_files:  # in release 0.1.0, a folder called "race" or "champion-v2" hid that player
+            given, options["name"] = self.origin.path(os.path.join(os.curdir, given)), given
+        elif not is_built_in and (path := self.origin.path(given)) is not given:
             given, options["name"] = path, given
         if opponent.vec_normalize is not None:
             options["vec_normalize"] = self.origin.path(opponent.vec_normalize)

@@ -20,11 +20,13 @@ from aggravation_env.util.imports import is_import_path
 
 from ..config.reading import Override, config_from, named_config, overridden, read_settings
 from ..config.schema import ALGORITHMS, Config
+from ..config.sections import Opponent, as_text
 from ..folders import RUNS, claimed, is_unused
 from .run_folder import CONFIG, RunFolder
 
 T = TypeVar("T")
 MAY_CHANGE = ("steps", "threads", "device")
+MAY_BE_TOLD = {"observation", "method", "output"}  # of an opponent that had none
 
 
 class OtherSettingsError(InputError):
@@ -225,7 +227,21 @@ def _differences(stored: dict[str, Any], config: Config, path: Path) -> list[str
     before = config_from({**stored, "algorithm": config.algorithm}, path).in_format(config.format)
     free = [*MAY_CHANGE, *(["network"] if before.has_users_network and config.has_users_network else [])]
     old, new = (dict(_each_setting(one.resolved())) for one in (before, config))
+    earlier = before.opponents_by_key
+    free += [key for key, now in config.opponents_by_key.items() if _is_only_told_more(earlier[key], now)]
     return [key for key in new | old if key not in free and new.get(key) != old.get(key)]
+
+
+def _is_only_told_more(before: list[Opponent], now: list[Opponent]) -> bool:
+    """Whether the opponents are the same but for added `MAY_BE_TOLD`. Their digests show if they play as they did."""
+
+    def stated(opponent: Opponent) -> dict[str, Any]:
+        return {"player": as_text(opponent.player), "weight": opponent.weight, **opponent.stored_options()}
+
+    pairs = list(zip(map(stated, before), map(stated, now), strict=False))
+    return len(before) == len(now) and all(
+        old.items() <= new.items() and new.keys() - old.keys() <= MAY_BE_TOLD for old, new in pairs
+    )
 
 
 def _each_setting(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -273,3 +273,8 @@ def test_a_setting_without_effect_is_named(tmp_path):
 def test_bad_configs_are_explained(tmp_path, content, overrides, words):
     with pytest.raises(ValueError, match=words):
         load(tmp_path, content, *overrides)
+
+
+@pytest.mark.parametrize("words", [["--grid", "ppo.batch_size=16,384"], ["--seeds", "1,000"]])
+def test_a_sweep_refuses_a_comma_that_may_group_thousands(cli, words):
+    assert cli("train", "quick", *words, "--set", "unknown=1").refused("one number or two")

@@ -1,5 +1,6 @@
 """No run is harmed: what `--resume` needs, what it refuses, and which folder it takes."""
 
+import dataclasses
 import json
 import shutil
 import sys
@@ -129,6 +130,40 @@ def test_an_opponent_that_was_replaced_is_refused(cli, run, write_module):
     np.save("w.npy", np.arange(1, 21))
     write_module("bots", text + "  # the same moves")
     assert cli("train", "--resume", "mine").code == 0
+
+
+TWO_WAYS = """
+class Bot:
+    def choose(self, game):
+        return game.legal_moves()[-1]
+"""
+
+
+def test_a_resumed_run_may_be_told_how_its_opponent_was_played(cli, write_module):
+    write_module("bots", TWO_WAYS)
+    for name, callback in ("whole", None), ("mine", stop_at(2048)):
+        train(tiny(ppo__opponents="bots:Bot"), out=name, callback=callback)
+    write_module("bots", TWO_WAYS + "    def act(self, states):\n        return states.action_masks().argmax(1)")
+    assert refused_without_a_change(cli, ["--resume", "mine"], "ppo.opponents.bots:Bot.method=")
+    told = ["--resume", "mine", "--set"]
+    assert refused_without_a_change(cli, [*told, "ppo.opponents.bots:Bot.method=act"], "is not the one")
+    assert cli("train", *told, "ppo.opponents.bots:Bot.method=choose").code == 0
+    assert stored_tensors("mine") == stored_tensors("whole")
+    assert cli("train", "--resume", "mine").code == 0
+    assert refused_without_a_change(cli, [*told, "ppo.opponents.bots:Bot.method=act"], "other settings")
+
+
+def test_a_stored_run_keeps_an_opponent_whose_folder_has_a_built_in_name(run):
+    """Release 0.1.0 took `race` for a folder of that name, and stored its digest."""
+    shutil.copytree(run, "race")
+    for name, callback in ("whole", None), ("mine", stop_at(2048)):
+        train(tiny(ppo__opponents="./race"), out=name, callback=callback)
+    latest = load_checkpoint("mine/latest.safetensors")
+    config, resume = json.loads(json.dumps([latest.config, latest.resume]).replace("./race", "race"))
+    dataclasses.replace(latest, config=config, resume=resume).save("mine/latest.safetensors")
+    Path("mine/config.toml").unlink()
+    train(resume="mine")
+    assert stored_tensors("mine") == stored_tensors("whole")
 
 
 def test_relative_paths_hold_from_another_folder_and_after_a_move(run, tmp_path, monkeypatch):
