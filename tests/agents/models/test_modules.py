@@ -1,5 +1,7 @@
 """Functions and torch modules as players."""
 
+from typing import Optional
+
 import gymnasium
 import numpy as np
 import pytest
@@ -103,13 +105,11 @@ class UsesMasks(Linear):
         self.of_masks = nn.Linear(20, 20)
         self.of_masks.weight.data = 3 * torch.tensor(WEIGHTS[:20])
 
-    def forward(self, x: torch.Tensor, mask: torch.Tensor | None = None):
+    def forward(self, x: torch.Tensor, mask: Optional[torch.Tensor] = None):  # noqa: UP045 (for older TorchScript)
         return self.layer(x) if mask is None else self.layer(x) + self.of_masks(mask.float())
 
 
 def exported(module, examples):
-    if torch.__version__ < "2.3":
-        pytest.skip("this needs a later torch.export")
     rows = torch.export.Dim("n")
     return torch.export.export(module, examples, dynamic_shapes=({0: rows}, {0: rows})).module()
 
@@ -128,6 +128,8 @@ WRAPPERS = {
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize("kind", WRAPPERS)
 def test_a_module_keeps_its_masks_in_torchs_wrappers(kind, capfd):
+    if kind in ("compiled", "exported") and torch.__version__ < "2.3":
+        pytest.skip("this torch's compiler takes the hooks off all optimizers, and exports no batch of any size")
     module, inputs = UsesMasks(), (torch.tensor(STATES.observe("board")), torch.tensor(STATES.action_masks() == 1))
     expected, wrapped = best_legal(module(*inputs).detach(), STATES), WRAPPERS[kind](module, inputs)
     assert np.mean(expected == BEST) < 0.9

@@ -322,6 +322,7 @@ def test_a_reloaded_model_that_was_never_normalized_refuses_statistics(tmp_path)
     assert "no longer records" in unchecked.notes[0]
 
 
+@pytest.mark.skipif(torch.__version__ < "2.3", reason="this torch's compiler takes the hooks off all optimizers")
 def test_a_compiled_policy_plays_as_the_plain_one(tmp_path, loaded_safely):
     model = made()
     expected, model.policy = own_moves(model), torch.compile(model.policy, backend="eager")
