@@ -110,16 +110,21 @@ class InThread:
     def __init__(self, *arguments, **options):
         self.sockets = {}
         self.server = self.create(*arguments, map=self.sockets, **options)
-        self.effective_port, self.thread = self.server.effective_port, threading.Thread(target=self.server.run)
+        self.effective_port, self.stopped = self.server.effective_port, threading.Event()
+        self.thread = threading.Thread(target=self.serve)
 
     def run(self):
         self.thread.start()
 
+    def serve(self):
+        while not self.stopped.is_set():
+            wasyncore.loop(timeout=0.02, map=self.sockets, count=1)
+        wasyncore.close_all(self.sockets)
+
     def stop(self):
-        if self.thread.is_alive():
-            self.server.task_dispatcher.shutdown()
-            self.server.trigger.pull_trigger(lambda: wasyncore.close_all(self.sockets))
-            self.thread.join()
+        self.server.task_dispatcher.shutdown()
+        self.stopped.set()
+        self.thread.join()
 
 
 def arguments_of(flags, port):
