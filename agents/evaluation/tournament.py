@@ -16,7 +16,6 @@ import random
 import shutil
 import sys
 import time
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +25,7 @@ import numpy as np
 
 from aggravation_env import InputError, LoadedPlayer, Rules, load_player, load_players, make_player, player_names
 from aggravation_env.formats.checkpoint import V2, is_checkpoint, load_checkpoint
-from aggravation_env.formats.model import REWARDS_ONLY
+from aggravation_env.formats.model import REWARDS_ONLY, foreign_kind
 from aggravation_env.formats.rules import stored_rules
 from aggravation_env.formats.runs import HISTORY, runs_of_sweep
 from aggravation_env.util.checks import listed, whole_number
@@ -230,13 +229,13 @@ def _entrant(given: Any, player: LoadedPlayer, loading: dict[str, Any], statisti
         return Entrant(player, None, "", V2 if champion_was_v1(player.name, player.rules) else "")
     if file is None or not file.is_file():
         return Entrant(player, None, "", None)
-    digest = digest_of(data := file.read_bytes())
+    digest, kind = digest_of(file.read_bytes()), foreign_kind(file)
     if is_checkpoint(file):
         is_code = loading.get("network") and load_checkpoint(file).has_users_network
         return Entrant(player, player.training_steps, digest, None if is_code else digest)
-    if data.startswith(b"PK\x03\x04"):  # a zip, whatever it is called
+    if kind == "zip":
         return Entrant(player, None, digest, None if loading.get("trust_pickle") else digest + statistics)
-    if file.suffix.lower() == ".onnx":
+    if kind == "onnx":
         import onnx
 
         whole = onnx.load(file, "protobuf").SerializeToString()  # with the weights that it keeps in other files
@@ -250,7 +249,7 @@ def _statistics_identity(paths: list[str], players: list[LoadedPlayer]) -> str:
         return ""
     parts = [path.encode() if path == REWARDS_ONLY else user_path(path).read_bytes() for path in paths]
     if len(parts) > 1:
-        parts += [one.source.read_bytes() for one in players if one.source and zipfile.is_zipfile(one.source)]
+        parts += [one.source.read_bytes() for one in players if one.source and foreign_kind(one.source) == "zip"]
     return " " + digest_of(b"".join(parts))
 
 

@@ -56,18 +56,17 @@ def load_onnx(path: Path, rules: Rules, options: LoadOptions) -> Model | Checkpo
 def _foreign_model(model: Any, name: str, options: LoadOptions) -> Model:
     names, told = [output.name for output in model.graph.output], options.output
     listed = ", ".join(f"{number}: {output}" for number, output in enumerate(names))
-    is_known = told in names or told in range(len(names))
-    if told is not None and not is_known and len(names) > 1:
-        raise InputError(f"{name} has no output {told!r}. Its outputs are {listed}.")
-    if is_known:
+    numbers: dict[object, int] = {key: number for number, output in enumerate(names) for key in (number, output)}
+    if told in numbers:
         options.applied.add("output")
-    number = names.index(told) if told in names else told if is_known else 0
-    session = Session(model.SerializeToString(), name, number)  # type: ignore[arg-type]
+    elif told is not None and len(names) > 1:
+        raise InputError(f"{name} has no output {told!r}. Its outputs are {listed}.")
+    session = Session(model.SerializeToString(), name, numbers.get(told, 0))
     found = Model(session, input_size=session.input_size, thread_safe=True)
     if len(names) == 1:
         return found
     advice = f"\nIts outputs are {listed}. Name that of its scores with output= or --output."
-    notes = () if is_known else (f"It plays by the first of its outputs ({listed}).",)
+    notes = () if told in numbers else (f"It plays by the first of its outputs ({listed}).",)
     return dataclasses.replace(found, advice=advice, notes=notes)
 
 

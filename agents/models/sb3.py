@@ -36,11 +36,8 @@ _TORCH_FILE = (
     "was written by torch.save, torch.jit.save or torch.export.save, and opening it can run any code. Load the module "
     "yourself and name it as module:name, or export it with torch.onnx.export."
 )
-_MASKABLE, _ACTOR_CRITIC, _DQN = _STOCK_POLICIES = (
-    "sb3_contrib.common.maskable.policies",
-    "stable_baselines3.common.policies",
-    "stable_baselines3.dqn.policies",
-)
+_MASKABLE, _DQN = "sb3_contrib.common.maskable.policies", "stable_baselines3.dqn.policies"
+_STOCK_POLICIES = _MASKABLE, _DQN, "stable_baselines3.common.policies"
 _COMPILED_ACTIVATIONS = "Tanh", "ReLU"
 _ACTOR_TENSOR = re.compile(r"(mlp_extractor\.(policy|value)_net\.\d+|action_net|value_net)\.(weight|bias)")
 _DQN_TENSOR = re.compile(r"q_net(_target)?\.q_net\.\d+\.(weight|bias)")

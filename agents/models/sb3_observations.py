@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
@@ -102,6 +103,7 @@ def _noted(model: Model, note: str) -> Model:
     return dataclasses.replace(model, notes=(*model.notes, note))
 
 
+@functools.lru_cache(maxsize=16)
 def _space(rules: Rules, observation: str) -> Any:
     return AggravationAEC(rules=rules, observation=observation, mask_in_info=True).observation_space("player_0")
 

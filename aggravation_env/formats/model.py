@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 REWARDS_ONLY = "rewards-only"
 METHODS = ("act", "choose", "action_values", "values")  # of a player object, which moves by the first that it has
 FORWARD = "forward"  # as a `method`: call the object itself
+_ZIP_SIGNATURE = b"PK\x03\x04"
 
 Call = Callable[[np.ndarray, np.ndarray], Any]  # from observations and boolean masks to actions or scores
 
@@ -65,6 +67,15 @@ class LoadOptions:
         self.applied.add("vec_normalize")
         index = 0 if list(self.vec_normalize) == [REWARDS_ONLY] else self.normalized.index(model)
         return self.vec_normalize[index] if index < len(self.vec_normalize) else None
+
+
+def foreign_kind(path: Path) -> str | None:
+    """The kind of a model's file, "zip" or "onnx", or None. A zip is known by its first bytes, whatever its name."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        is_zip = file.read(len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE
+    return "zip" if is_zip else {".zip": "zip", ".onnx": "onnx"}.get(path.suffix.lower())
 
 
 def training_run(seed: object, began: object = None) -> str | None:

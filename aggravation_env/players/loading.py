@@ -13,7 +13,7 @@ from typing import Any
 
 from ..engine.dice import keys_for
 from ..formats.checkpoint import MODULE, MOVE_SCORER, POLICY, POOLED, Chances, Checkpoint, load_checkpoint, rules_in
-from ..formats.model import FORWARD, METHODS, LoadOptions, Model
+from ..formats.model import FORWARD, METHODS, LoadOptions, Model, foreign_kind
 from ..formats.runs import checkpoint_in, runs_of_sweep, unfinished_run, warn_if_hidden
 from ..observations import observation_name
 from ..rules import Rules, require_rules, rules_or_default
@@ -38,7 +38,6 @@ _LOADERS = {
     "checkpoint's module": "aggravation_agents.training.networks.blueprint:load_module",
 }
 _SB3_MODEL, _TORCH_MODULE = "stable_baselines3.common.base_class:BaseAlgorithm", "torch.nn:Module"
-_ZIP_SIGNATURE = b"PK\x03\x04"
 _USES = {
     "sample": "policy networks, and functions and models that return logits, when they are loaded",
     "observation": "functions and other libraries' models, when they are loaded",
@@ -267,7 +266,7 @@ class Resolver:
     def _from_path(self, path: Path, name: str) -> LoadedPlayer:
         if runs := _seeds_in(path):
             return LoadedSweep([self._from_path(run, str(run)) for run in runs], name, path)
-        if kind := _foreign_kind(path):
+        if kind := foreign_kind(path):
             player = self._from_object(_loader(kind)(path, self._rules, self._options), name)
         else:
             path = checkpoint_in(path)
@@ -370,7 +369,7 @@ class _Text:
 def _own_rules(player: Any, may_default: bool) -> Rules | None:
     if isinstance(player, str | os.PathLike):
         given = _Text.read(player)
-        if given.path and (kind := _foreign_kind(given.path)):
+        if given.path and (kind := foreign_kind(given.path)):
             return _loader("rules of onnx")(given.path) if kind == "onnx" else None
         if given.path:
             return rules_in(checkpoint_in([*runs_of_sweep(given.path), given.path][0]))
@@ -401,15 +400,6 @@ def _loaded(spec: str) -> Any:
 
 def _is_a(thing: Any, kind: str) -> bool:
     return isinstance(thing, _loaded(kind) or ())
-
-
-def _foreign_kind(path: Path) -> str | None:
-    """None for a folder or one of our checkpoints. A zip is known by its first bytes, whatever it is called."""
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        is_zip = file.read(len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE
-    return "zip" if is_zip else {".zip": "zip", ".onnx": "onnx"}.get(path.suffix.lower())
 
 
 def _seeds_in(folder: Path) -> list[Path]:

@@ -20,7 +20,7 @@ from ..game import Game
 from ..observations import DEFAULT_OBSERVATION, OBSERVATION_NAMES, observation_size
 from ..rules import Rules
 from ..states import States
-from ..util.checks import InputError, blamed, raised, shown
+from ..util.checks import USER_FAULTS, InputError, raised, shown
 from ..util.imports import parameters_of, takes_masks
 from ..util.threads import stop_if_unwanted
 from .base import (
@@ -94,8 +94,12 @@ class _ObjectPlayer(LoadedPlayer):
     def _choose(self, record: np.ndarray) -> int:
         stop_if_unwanted()
         game, copy_to_play_on = Game._from_record(self.rules, record), Game._from_record(self.rules, record)
-        with blamed(lambda error: PlayerError(f"{self.name} {raised(error)} at {game!r}{self._advice}")):
+        try:  # `blamed` would slow each move
             move = self._agent.choose(copy_to_play_on)
+        except MemoryError:
+            raise
+        except USER_FAULTS as error:
+            raise PlayerError(f"{self.name} {raised(error)} at {game!r}{self._advice}") from error
         action = game._action_of(move)
         if action is None:
             raise PlayerError(f"{self.name} chose {shown(move)}, which is not a legal Move, at {game!r}")
