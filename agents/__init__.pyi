@@ -22,7 +22,9 @@ from .evaluation.tournament import tournament as tournament
 from .exporting import export as export
 from .training.algorithm import Algorithm as Algorithm
 from .training.algorithm import AlgorithmSettings as AlgorithmSettings
+from .training.algorithm import OpponentSettings as OpponentSettings
 from .training.algorithm import PolicySettings as PolicySettings
+from .training.algorithm import RewardSettings as RewardSettings
 from .training.algorithm import Update as Update
 from .training.algorithm import make_soap as make_soap
 from .training.results import Progress as Progress

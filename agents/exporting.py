@@ -10,8 +10,10 @@ import numpy as np
 
 from aggravation_env import InputError, LoadedPlayer, PooledNetwork, Rules, ValueNetwork, load_player
 from aggravation_env.formats.checkpoint import (
+    IS_REPLY,
     LAYERS,
     MODULE,
+    PLAYED_BY,
     POLICY,
     POOLED,
     VALUE,
@@ -32,7 +34,9 @@ _FIXED_ROWS = 64  # of a graph that cannot take batches of any size
 _CHECKED_BATCHES = slice(None), slice(-1, None), slice(-7, None)
 
 
-def export(player: Any, out: PathLike, rules: Rules | None = None, *, network: Any = None) -> Path:
+def export(
+    player: Any, out: PathLike, rules: Rules | None = None, *, network: Any = None, observation: Any = None
+) -> Path:
     """Write a trained player as an ONNX file, which plays without torch and without your code.
 
     The graph maps "observations" [n, size] to "logits". A policy has one for each action, which are not masked. A
@@ -44,6 +48,7 @@ def export(player: Any, out: PathLike, rules: Rules | None = None, *, network: A
         out: A new file, whose name ends in .onnx.
         rules: The rules; by default those of `rules_for`. The file plays these alone, even if the player knows more.
         network: As in `load_player`, for a checkpoint of your own network.
+        observation: As in `load_player`, for a checkpoint of your own observation. The file needs it to play, too.
 
     Returns:
         The path that was written.
@@ -59,9 +64,12 @@ def export(player: Any, out: PathLike, rules: Rules | None = None, *, network: A
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{path} must end in .onnx, since that is how a player is known to be ONNX.")
     require_new(path)
-    checkpoint, name = _checkpoint_of(loaded := load_player(player, rules, network=network)), loaded.name
-    is_module = checkpoint.network["form"] == MODULE
-    model = _model_of_module(checkpoint, name, network, loaded.rules) if is_module else model_of_layers(checkpoint)
+    checkpoint = _checkpoint_of(loaded := load_player(player, rules, network=network, observation=observation))
+    if checkpoint.network["form"] == MODULE:
+        seen = observation or loaded.observation or checkpoint.observation
+        model = _model_of_module(checkpoint, loaded.name, network, loaded.rules, seen)
+    else:
+        model = model_of_layers(checkpoint)
     describe(model, dataclasses.replace(checkpoint, rules=loaded.rules, exported_run=loaded.training_run))
     write_atomically(path, model.SerializeToString(), replace=False)
     return path
@@ -71,32 +79,39 @@ def _checkpoint_of(player: LoadedPlayer) -> Checkpoint:
     if player.depth or player.sample:
         how = f"add @{player.depth} to the file's name" if player.depth else "give --sample"
         raise InputError(f"{player.name} does more than run its network. Export the network, and {how} to play it.")
+    reply: dict[str, Any] = {IS_REPLY: True} if getattr(player, "is_reply", False) else {}
     if isinstance(player, ValueNetwork):
         tensors = layer_tensors(VALUE, player.network.layers)
-        return Checkpoint(VALUE, player.rules, "values", {"form": LAYERS}, tensors, player.training_steps or 0, {})
+        return Checkpoint(
+            VALUE, player.rules, "values", {"form": LAYERS} | reply, tensors, player.training_steps or 0, {}
+        )
     if isinstance(player, PooledNetwork):
         tensors = pooled_tensors(player.layers)
-        return Checkpoint(VALUE, player.rules, "marbles", {"form": POOLED}, tensors, player.training_steps or 0, {})
+        return Checkpoint(
+            VALUE, player.rules, "marbles", {"form": POOLED} | reply, tensors, player.training_steps or 0, {}
+        )
     if player.source is None or (player.source.exists() and not is_checkpoint(player.source)):
         raise InputError(
             f"{player.name} cannot be exported. Name one run folder, a checkpoint or champion. For a torch module "
             "of your own, use torch.onnx.export."
         )
     checkpoint = load_checkpoint(player.source).weights_only()
+    if PLAYED_BY in checkpoint.network:
+        raise InputError(f"{player.name} is played by its algorithm's code, which no ONNX file can hold.")
     if checkpoint.steps != player.training_steps:
         raise InputError(f"{player.source} has changed since {player.name} was loaded from it. Name the file itself.")
     return checkpoint
 
 
-def _model_of_module(checkpoint: Checkpoint, name: str, network: Any, rules: Rules) -> Any:
+def _model_of_module(checkpoint: Checkpoint, name: str, network: Any, rules: Rules, observation: Any) -> Any:
     """Only a graph that gives what the module gives. Tracing can lose a branch, or fix the size of a batch."""
     require_extra("onnx", "Exporting a torch module", "onnxscript")
     from .training.networks.blueprint import agree, load_module
     from .training.networks.onnx_export import TRACES, model_of_module
 
-    logits = load_module(checkpoint, name, [] if network is None else listed(network), rules)
+    logits = load_module(checkpoint, name, [] if network is None else listed(network), rules, observation)
     states = fixed_positions(rules)
-    observations = (states if checkpoint.kind == POLICY else states.before_roll()).observe(checkpoint.observation)
+    observations = (states if checkpoint.kind == POLICY else states.before_roll()).observe(observation)
     counted = states.action_masks() == 1 if checkpoint.kind == POLICY else np.ones((len(states), 1), bool)
     for any_size in (True, False):
         try:

@@ -30,6 +30,21 @@ def _exists(text: str) -> bool:
     return os.path.exists(os.path.expanduser(text))  # `--help` must not import the game for its `path_exists`
 
 
+def seats_label(names: Sequence[str], player: str, teams: int | None) -> str:
+    """The `names` of the seats to a player's left in short: "a", or "a beside b" with a partner, or else "a+b+c"."""
+    seats = list(enumerate(names, start=1))
+    partners = {name for offset, name in seats if teams and not offset % teams}
+    rivals = {name for offset, name in seats if not teams or offset % teams}
+    if len(rivals) > 1 or len(partners) > 1:
+        return "+".join(names)
+    return " beside ".join([*rivals, *partners - {player}])
+
+
+def opponents_label(result: Mapping[str, Any]) -> str:
+    """The same for a match, from its result as JSON has it."""
+    return seats_label(result["opponents"], result["player"], result["rules"].get("teams"))
+
+
 def printable(text: str) -> str:
     """`text` with control characters spelt out, so that a name cannot drive the terminal."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -23,9 +23,9 @@ from .envs.options import EnvOptions
 from .envs.parallel import AggravationParallel
 from .envs.single import AggravationEnv
 from .envs.vector import AggravationVectorEnv
-from .game import Game, Move, observe
+from .game import Game, Move
 from .matches import PlayedGames, Rolls, play_games
-from .observations import OBSERVATION_NAMES, ObservationPart, observation_layout, observation_size
+from .observations import OBSERVATION_NAMES, Observation, ObservationPart, observation_layout, observation_size
 from .players.base import LoadedPlayer, Player, PlayerError
 from .players.built_in import SCRIPTED_PLAYERS, player_names
 from .players.loading import fill_seats, load_player, load_players, make_player, rules_for
@@ -35,8 +35,9 @@ from .players.values import SuccessorValues, ValuePlayer
 from .record import Record, Turn, read_record
 from .render import board_drawing, draw_image, draw_svg, draw_text
 from .rules import Rules
+from .seating import Seating
 from .solver import ExactResult, Solution, evaluate_exact, exact_win_rate, solve
-from .states import Moves, States
+from .states import Moves, States, observe
 from .stepping import StepOptions
 from .tasks import TASK_IDS, Task, get_task
 from .util.checks import IllegalMoveError, InputError
@@ -63,6 +64,7 @@ __all__ = [
     "MoveScorer",
     "Moves",
     "Network",
+    "Observation",
     "ObservationPart",
     "OpponentPool",
     "PlayedGames",
@@ -73,6 +75,7 @@ __all__ = [
     "Record",
     "Rolls",
     "Rules",
+    "Seating",
     "Solution",
     "States",
     "StepOptions",

@@ -11,15 +11,16 @@ import numpy as np
 from .engine.dice import keys_of
 from .engine.games import advance_batch, choose_randomly, move_to_positions, new_games
 from .engine.layout import GAME, NOBODY, PASS, copy_of
-from .engine.loop import ROLLS
+from .engine.loop import ROLLS, RollLog
 from .engine.positions import first_illegal, positions_of
 from .engine.tables import tables_for
 from .game import Game
-from .observations import DEFAULT_OBSERVATION, SpareMemory, masks_of, observation_name, observations_of
+from .observations import DEFAULT_OBSERVATION, Observation, SpareMemory, checked_observation, masks_of
+from .own_reward import OwnReward, games_in
 from .positions import require_all, restored, saved
 from .rules import Rules, rules_or_default
-from .states import States, illegal_action_error, require_states, require_unfinished
-from .stepping import stepping_for
+from .states import States, illegal_action_error, observed, require_states, require_unfinished
+from .stepping import RewardFunction, StepOptions
 from .util.checks import MAX_BATCH, InputError, action_array, flag, whole_number
 from .util.pickling import OwnsArrays
 from .util.seeds import Seeds, game_seeds
@@ -33,7 +34,7 @@ class BatchStep(NamedTuple):
 
     Attributes:
         rewards: float64 [n, players]: every player's reward for this step, as the environments give it. A
-            win is worth 1 and the losers share the opposite; before that there is only shaping.
+            win is worth 1 and the losers share the opposite; before that there are only shaping and your own `reward`.
         terminated: bool [n]: whether the game was won.
         truncated: bool [n]: whether it reached `max_cycles` instead.
         states: Each game's next decision or, if it ended, its last position and not the new game's first.
@@ -65,10 +66,13 @@ class GameBatch(OwnsArrays):
         skip_passes: Pass unusable rolls without asking, so that every game always has a legal action. With
             False, a step is one roll, and the action for an unusable roll is `PASS`. A value function needs
             that, to learn the positions in which a roll was passed too.
+        reward: Your own reward function, as in `StepOptions`. With one, the rolls are played on one thread.
 
     Raises:
         InputError: An argument is not as described.
     """
+
+    _begins_at: States | None = None  # for the first `reset` only
 
     def __init__(
         self,
@@ -82,15 +86,18 @@ class GameBatch(OwnsArrays):
         discount: float = 1.0,
         max_cycles: int | None = None,
         skip_passes: bool = True,
+        reward: RewardFunction | None = None,
     ) -> None:
         self.rules = rules_or_default(rules)
-        self._stepping = stepping_for(self.rules, skip_forced, shaping, discount, max_cycles)
+        options = StepOptions(skip_forced, shaping, discount, max_cycles, reward)
+        self._stepping = options._stepping(self.rules)
         if not flag("skip_passes", skip_passes):
             if skip_forced:
                 raise InputError("skip_forced skips passes too, so it does not go with skip_passes=False.")
             self._stepping = dataclasses.replace(self._stepping, asked_about=ROLLS)
         self._threads = thread_count(threads)
         self._size = whole_number("size", size, 1, MAX_BATCH)
+        self._reward = None if options.reward is None else OwnReward(options.reward, self.rules, self._size)
         self._memory, self._lock = SpareMemory(), GamesLock()
         self.reset(seed)
 
@@ -106,8 +113,9 @@ class GameBatch(OwnsArrays):
         Raises:
             InputError: There is no position, or a game is finished. The message names the row.
         """
-        batch = cls(require_unfinished(require_states(states)).rules, len(states), seed, **options)
-        batch._start(seed, states)
+        batch = cls.__new__(cls)
+        batch._begins_at = require_unfinished(require_states(states))
+        batch.__init__(states.rules, len(states), seed, **options)  # type: ignore[misc]
         return batch
 
     def __len__(self) -> int:
@@ -116,13 +124,13 @@ class GameBatch(OwnsArrays):
     @exclusive
     def reset(self, seed: Seeds = None) -> None:
         """Begin a new game, from the opening, in every row. `seed` is as when the batch is made."""
-        self._start(seed, None)
-
-    def _start(self, seed: Seeds, states: States | None) -> None:
-        self._games = new_games(self.rules, keys_of(game_seeds(seed, self._size)))
-        if states is not None:
-            move_to_positions(self.rules, self._games, states._games)
-        self._advance(_NO_ACTIONS, _NO_GAMES)
+        games = new_games(self.rules, keys_of(game_seeds(seed, self._size)))
+        if self._begins_at is not None:
+            move_to_positions(self.rules, games, self._begins_at._games)
+        _, earned = self._advance(games, _NO_ACTIONS, _NO_GAMES)
+        self._games, self._begins_at = games, None
+        if self._reward:
+            self._reward.begin(earned)
 
     @property
     @exclusive
@@ -149,10 +157,10 @@ class GameBatch(OwnsArrays):
         return States._around(self.rules, self._games).roll
 
     @exclusive
-    def observe(self, observation: str = DEFAULT_OBSERVATION) -> np.ndarray:
+    def observe(self, observation: str | Observation = DEFAULT_OBSERVATION) -> np.ndarray:
         """float32 [n, size]: each game's `observation` for its mover. `observation_layout` describes them."""
-        name = observation_name(observation)
-        return observations_of(self.rules, self._games, name, out=self._memory, threads=self._threads)
+        wanted = checked_observation(observation)
+        return observed(self.rules, self._games, wanted, out=self._memory, threads=self._threads)
 
     @exclusive
     def action_masks(self) -> np.ndarray:
@@ -174,20 +182,26 @@ class GameBatch(OwnsArrays):
             actions: Integers [n]: a legal action for each game.
 
         Raises:
-            InputError: `actions` is not such an array. No game changes.
+            InputError: `actions` is not such an array, or the `reward` function failed. No game changes.
             IllegalMoveError: An action is illegal. The message names the game, and no game changes.
         """
         checked, stepping, reached = self._legal_actions(actions), self._stepping, np.empty(len(self), GAME)
         before = copy_of(self._games) if stepping.shaping else reached
-        terminated = self._advance(checked, reached) != NOBODY
+        winners, earned = self._advance(self._games, checked, reached)
+        terminated = winners != NOBODY
         truncated = ~terminated & (reached["turns"] >= np.int64(stepping.max_turns))
         rewards = stepping.rewards(self.rules, before, reached)
+        if self._reward:
+            rewards += self._reward.pay(earned)
         return BatchStep(rewards, terminated, truncated, States._around(self.rules, reached))
 
     @exclusive
     def step(self, actions: Any) -> np.ndarray:
         """As `play` with these `actions`, but quicker: it returns only int8 [n], the side that has just won or -1."""
-        return self._advance(self._legal_actions(actions), _NO_GAMES)
+        winners, earned = self._advance(self._games, self._legal_actions(actions), _NO_GAMES)
+        if self._reward:
+            self._reward.pay(earned)
+        return winners
 
     def _legal_actions(self, actions: Any) -> np.ndarray:
         lowest = PASS if self._stepping.asked_about == ROLLS else 0
@@ -198,17 +212,22 @@ class GameBatch(OwnsArrays):
             )
         return checked
 
-    def _advance(self, actions: np.ndarray, reached: np.ndarray) -> np.ndarray:
-        """Play `actions`, if any, and go on to the next decisions. Returns the side that has won each game, or -1."""
-        tables, games, winners = tables_for(self.rules), self._games, np.empty(len(self), np.int8)
+    def _advance(self, games: np.ndarray, actions: np.ndarray, reached: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Play `actions`, if any, and go on to the next decisions.
+
+        Returns the side that has won each game or -1, and what the rolls have earned if there is a reward function.
+        """
+        tables, winners = tables_for(self.rules), np.empty(len(games), np.int8)
         limits = self._stepping.asked_about, self._stepping.max_turns
         self._copies = 0  # counted anew at each step, so that a resumed batch hands out the same dice
-        in_slices(
-            lambda rows: advance_batch(tables, games[rows], actions[rows], *limits, winners[rows], reached[rows]),
-            len(self),
-            self._threads,
-        )
-        return winners
+
+        def advance(rows: slice, log: RollLog | None = None) -> None:
+            advance_batch(tables, games[rows], actions[rows], *limits, winners[rows], reached[rows], log)
+
+        if self._reward:
+            return winners, self._reward.earned_by(lambda log: advance(slice(None), log), games)
+        in_slices(advance, len(games), self._threads)
+        return winners, None
 
     @exclusive
     def game(self, index: int) -> Game:
@@ -220,7 +239,7 @@ class GameBatch(OwnsArrays):
     @exclusive
     def state_dict(self) -> dict[str, np.ndarray]:
         """The games under way, dice included, as arrays [n, ...] to save with a checkpoint. It needs no pickle."""
-        return saved(self._games)
+        return saved(self._games) | (self._reward.state_dict() if self._reward else {})
 
     @exclusive
     def load_state_dict(self, arrays: Mapping[str, Any]) -> None:
@@ -229,8 +248,10 @@ class GameBatch(OwnsArrays):
         Raises:
             InputError: They do not fit this batch. No game changes.
         """
-        games = restored(self.rules, len(self), arrays)
+        games = restored(self.rules, len(self), games_in(arrays, self._reward))
         require_all(games["roll" if self._stepping.asked_about == ROLLS else "legal"] != 0)
+        if self._reward:
+            self._reward.load_state_dict(arrays)
         self._games, self._copies = games, 0
 
     @exclusive

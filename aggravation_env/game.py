@@ -15,7 +15,7 @@ from .engine.layout import GAME, MAX_MARBLES, MAX_PLAYERS, NOBODY, PASS, copy_of
 from .engine.loop import NO_LIMIT, ROLLS
 from .engine.numba_private import machine_code
 from .engine.tables import tables_for
-from .observations import DEFAULT_OBSERVATION, OBSERVATIONS, observation_name, observation_size
+from .observations import OBSERVATIONS, observation_size
 from .positions import checked_position
 from .render import draw_svg, draw_text
 from .rules import Rules, members, rules_or_default
@@ -296,20 +296,6 @@ class Game:
         return f"Player {self.player} rolled {self.roll} and {advice}."
 
 
-def observe(game: Game, observation: str = DEFAULT_OBSERVATION) -> np.ndarray:
-    """float32 [size]: what an environment shows the player to move.
-
-    Args:
-        game: The game. For many at once, use `States.observe`.
-        observation: One of `OBSERVATION_NAMES`. `observation_layout` describes each, and names its parts.
-
-    Raises:
-        InputError: The observation is unknown.
-    """
-    name = observation if type(observation) is str else observation_name(observation)  # `_observe` checks a str
-    return game._observe(game._bytes[_PLAYER], name)
-
-
 class _Memo(dict):
     """A function's results by argument. Looking one up is quicker than calling a cached function."""
 
@@ -345,7 +331,7 @@ class _Shared:
         return self._machine_code(kernels.move_code, 0)
 
     def _observer(self, observation: str) -> tuple[Any, np.ndarray, int]:
-        definition, size = OBSERVATIONS[observation_name(observation)], observation_size(self.rules, observation)
+        definition, size = OBSERVATIONS[observation], observation_size(self.rules, observation)
         write = self._machine_code(definition.writer.one, 0, np.empty(size, np.float32))
         return write, definition.tables(self.rules), size
 

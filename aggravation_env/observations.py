@@ -1,4 +1,4 @@
-"""Each observation: its name, its named parts, and its writer.
+"""Each observation: its name, its named parts, and its writer. `Observation` is one that a user writes.
 
 To add one, give it a writer in `engine/features/observations.py` and an entry in `OBSERVATIONS`.
 """
@@ -8,6 +8,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import numbers
+import re
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -20,7 +22,8 @@ from .engine.features.marble_sets import racing_tables
 from .engine.features.marbles import MARBLE_FEATURES, MARBLE_PLACES, PLAYER_FEATURES, PLAYER_PLACES, encounter_tables
 from .engine.tables import seat_spacings, tables_for
 from .rules import Rules, require_rules
-from .util.checks import MAX_BATCH, InputError, one_of
+from .util.checks import MAX_BATCH, InputError, listed, nearest, shown, whole_number
+from .util.imports import import_name, is_import_path
 from .util.threads import in_slices
 
 DEFAULT_OBSERVATION = "moves"
@@ -52,6 +55,47 @@ class ObservationPart:
     def of(self, observations: Any) -> Any:
         """This part of `observations`, a NumPy array or torch tensor [..., size], as a view [..., *shape]."""
         return observations[..., self.slice].reshape(*observations.shape[:-1], *self.shape)
+
+
+@dataclasses.dataclass(frozen=True)
+class Observation:
+    """An observation of your own. It fits wherever an observation's name does, and so does its "module:name".
+
+    Args:
+        name: What results and checkpoints call it: letters, digits, "_" and "-".
+        shape: The shape of one observation.
+        write: A function of `States` and of `player` [n], who looks at each. It returns numbers [n, *shape], which
+            become float32 and must be finite. They must depend on nothing but its arguments. It is also shown
+            finished games and, for a value network, positions before the roll. Both have the roll 0.
+        low: The lower bound of an environment's observation space.
+        high: Its upper bound.
+
+    Raises:
+        InputError: An argument is not as described.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    write: Callable[[Any, np.ndarray], Any]
+    low: float = -math.inf
+    high: float = math.inf
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not re.fullmatch(r"[\w-]{1,64}", self.name):
+            raise InputError(f'An observation needs a name of letters, digits, "_" and "-", not {shown(self.name)}.')
+        if self.name.lower() in OBSERVATIONS:
+            raise InputError(f'"{self.name}" is a built-in observation. Give yours another name.')
+        about = f'of the observation "{self.name}"'
+        sizes = listed(self.shape) or [self.shape]
+        vars(self).update(shape=tuple(whole_number(f"Each size in the shape {about}", size, 1) for size in sizes))
+        whole_number(f"The size {about}", math.prod(self.shape), 1, MAX_BYTES >> 10)
+        if not callable(self.write):
+            raise InputError(f"write {about} must be a function of states and player, not {shown(self.write)}.")
+        if not all(isinstance(bound, numbers.Real) for bound in (self.low, self.high)) or not self.low < self.high:
+            raise InputError(f"low and high {about} must be two numbers, the lower first.")
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class _Part(NamedTuple):
@@ -117,11 +161,24 @@ OBSERVATIONS = {
 OBSERVATION_NAMES = tuple(OBSERVATIONS)
 
 
-def observation_name(name: object) -> str:
-    return one_of("observation", name, OBSERVATIONS)
+def checked_observation(given: object) -> str | Observation:
+    """A built-in observation's name, or a user's `Observation`. It imports a "module:name", so give it no file's."""
+    if isinstance(given, str):
+        if (name := given.strip().lower()) in OBSERVATIONS:
+            return name
+        if is_import_path(given) and isinstance(found := import_name(given), Observation):
+            return found
+    elif isinstance(given, Observation):
+        return given
+    raise InputError(
+        f"Unknown observation {shown(given)}. {nearest(given, OBSERVATIONS)} "
+        "Or give an Observation(name, shape, write), or the module:name of one."
+    )
 
 
-def observation_layout(rules: Rules, observation: str = DEFAULT_OBSERVATION) -> dict[str, ObservationPart]:
+def observation_layout(
+    rules: Rules, observation: str | Observation = DEFAULT_OBSERVATION
+) -> dict[str, ObservationPart]:
     """The named parts of an observation, in order. Together they cover it.
 
     For example, `observation_layout(rules)["moves"].of(observations)` is [n, actions, 16].
@@ -149,21 +206,32 @@ def observation_layout(rules: Rules, observation: str = DEFAULT_OBSERVATION) -> 
 
     Args:
         rules: The rules.
-        observation: "holes", "board", "moves", "values" or "marbles".
+        observation: "holes", "board", "moves", "values" or "marbles". An `Observation` of your own, once it is
+            flattened, is one part of its own name.
 
     Raises:
         InputError: The observation is unknown.
     """
     layout, start = {}, 0
-    for part in OBSERVATIONS[observation_name(observation)].parts(require_rules(rules)):
+    for part in _parts(require_rules(rules), checked_observation(observation)):
         layout[part.name] = ObservationPart(slice(start, start + math.prod(part.shape)), part.shape, part.features)
         start += math.prod(part.shape)
     return layout
 
 
-def observation_size(rules: Rules, observation: str = DEFAULT_OBSERVATION) -> int:
+def observation_size(rules: Rules, observation: str | Observation = DEFAULT_OBSERVATION) -> int:
     """How many numbers `observation` has under `rules`. Raises `InputError` if it is unknown."""
-    return _size(require_rules(rules), observation_name(observation))
+    return math.prod(observation_shape(require_rules(rules), checked_observation(observation)))
+
+
+def observation_shape(rules: Rules, observation: str | Observation) -> tuple[int, ...]:
+    return (_size(rules, observation),) if isinstance(observation, str) else observation.shape
+
+
+def _parts(rules: Rules, observation: str | Observation) -> list[_Part]:
+    if isinstance(observation, str):
+        return OBSERVATIONS[observation].parts(rules)
+    return [_Part(observation.name, observation.shape, observation.low, observation.high)]
 
 
 @functools.cache
@@ -171,17 +239,17 @@ def _size(rules: Rules, name: str) -> int:
     return sum(math.prod(part.shape) for part in OBSERVATIONS[name].parts(rules))
 
 
-def observation_bounds(rules: Rules, name: str) -> tuple[np.ndarray, np.ndarray]:
+def observation_bounds(rules: Rules, observation: str | Observation) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and the highest value of each number of an observation."""
-    parts = OBSERVATIONS[name].parts(rules)
+    parts, shape = _parts(rules, observation), observation_shape(rules, observation)
     bounds = np.array([(part.low, part.high) for part in parts], np.float32)
     low, high = bounds.T.repeat([math.prod(part.shape) for part in parts], axis=1)
-    return low, high
+    return low.reshape(shape), high.reshape(shape)
 
 
-def max_games(rules: Rules, name: str) -> int:
+def max_games(rules: Rules, observation: str | Observation) -> int:
     """How many games can be given this observation at once."""
-    return min(MAX_BATCH, MAX_BYTES // (4 * _size(rules, name)))
+    return min(MAX_BATCH, MAX_BYTES // (4 * observation_size(rules, observation)))
 
 
 def observations_of(
@@ -192,7 +260,7 @@ def observations_of(
     out: np.ndarray | SpareMemory | None = None,
     threads: int = 1,
 ) -> np.ndarray:
-    """The observation of each of the GAME records, as a row. `out` is the array to fill, or where to get one."""
+    """A built-in observation of each of the GAME records, as a row. `out` is the array to fill, or where to get one."""
     write, tables, size = _writing(rules, name)
     if not isinstance(out, np.ndarray):
         if 4 * size * len(games) > MAX_BYTES:

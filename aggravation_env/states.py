@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,29 @@ from .engine.features.observations import MOVER, SEAT
 from .engine.layout import GAME, NOBODY, PASS, copy_of, joined
 from .engine.tables import tables_for
 from .game import Game
-from .observations import DEFAULT_OBSERVATION, masks_of, observation_name, observation_size, observations_of
+from .observations import (
+    DEFAULT_OBSERVATION,
+    OBSERVATIONS,
+    Observation,
+    SpareMemory,
+    checked_observation,
+    masks_of,
+    observation_shape,
+    observations_of,
+)
 from .positions import checked_positions
 from .rules import Rules, require_rules
 from .stepping import PLAIN_STEPS
-from .util.checks import IllegalMoveError, InputError, action_array, one_for_each, shown, whole_number
+from .util.checks import (
+    USER_FAULTS,
+    IllegalMoveError,
+    InputError,
+    action_array,
+    one_for_each,
+    raised,
+    shown,
+    whole_number,
+)
 
 
 class Moves(NamedTuple):
@@ -211,25 +229,26 @@ class States:
         return parent, action, self._around(self._rules, children)
 
     def observe(
-        self, observation: str = DEFAULT_OBSERVATION, player: Any = None, out: np.ndarray | None = None
+        self, observation: str | Observation = DEFAULT_OBSERVATION, player: Any = None, out: np.ndarray | None = None
     ) -> np.ndarray:
         """float32 [n, size]: the positions as an environment shows them. Before the roll, the die's part is zero.
 
         Args:
-            observation: One of `OBSERVATION_NAMES`. `observation_layout` describes each, and names its parts.
+            observation: One of `OBSERVATION_NAMES`, which `observation_layout` describes. Or an `Observation` of your
+                own, which gives [n, *shape].
             player: Who looks: one number, or [n]. By default each position's player to move.
             out: A writable, C-contiguous float32 array [n, size] to fill and return, in place of a new one.
 
         Raises:
             InputError: An argument is not as described.
         """
-        name, games, observer = observation_name(observation), self._games, MOVER
+        wanted, games, observer = checked_observation(observation), self._games, MOVER
         if player is not None:
             games, observer = copy_of(games), SEAT
             games["seat"] = one_for_each("player", player, len(self), 0, self._rules.players - 1)
         if out is not None:
-            _require_output(out, (len(self), observation_size(self._rules, name)))
-        return observations_of(self._rules, games, name, observer, out)
+            _require_output(out, (len(self), *observation_shape(self._rules, wanted)))
+        return observed(self._rules, games, wanted, observer, out)
 
     def _require_rolled(self) -> None:
         if (row := kernels.first_unrolled(self._games)) >= 0:
@@ -284,6 +303,67 @@ class States:
         return f"States.from_arrays({self._rules!r}, {self.marbles.tolist()}, {self.player[0]}, {self.roll[0]})"
 
 
+def observe(game: Game, observation: str | Observation = DEFAULT_OBSERVATION) -> np.ndarray:
+    """float32 [size]: what an environment shows the player to move.
+
+    Args:
+        game: The game. For many at once, use `States.observe`.
+        observation: One of `OBSERVATION_NAMES`, which `observation_layout` describes, or an `Observation`.
+
+    Raises:
+        InputError: The observation is unknown.
+    """
+    if type(observation) is str and observation in OBSERVATIONS:
+        return game._observe(game.player, observation)
+    return States.of(game).observe(observation)[0]
+
+
+def observed(
+    rules: Rules,
+    games: np.ndarray,
+    observation: str | Observation,
+    observer: int = MOVER,
+    out: np.ndarray | SpareMemory | None = None,
+    threads: int = 1,
+) -> np.ndarray:
+    """As `observations_of`, for a user's observation too."""
+    if isinstance(observation, str):
+        return observations_of(rules, games, observation, observer, out, threads)
+    players = np.full(len(games), observer if observer >= 0 else games["player" if observer == MOVER else "seat"], int)
+    label, states = f'The observation "{observation}"', States._around(rules, kernels.positions_of(games))
+    found = checked_answer(label, observation.write, states, players, observation.shape, np.float32)
+    if isinstance(out, np.ndarray):
+        out[:] = found
+        return out
+    return found
+
+
+def checked_answer(
+    label: str, hook: Callable[..., Any], states: States, argument: np.ndarray, shape: tuple[int, ...], kind: type
+) -> np.ndarray:
+    """`hook(states, argument)` as a new array of that `kind`. Each row must be finite numbers of that `shape`."""
+    if not len(states):
+        return np.empty((0, *shape), kind)
+    try:  # `blamed` would slow each step
+        returned = hook(states, argument)
+        answer = np.asarray(returned)
+    except MemoryError:
+        raise
+    except USER_FAULTS as error:
+        raise InputError(f"{label} {raised(error)} on a batch of {len(states):,} positions.") from error
+    if answer.shape != (len(states), *shape) or answer.dtype.kind not in "biuf":
+        found = f"{answer.dtype} {answer.shape}" if answer.ndim else shown(returned)
+        raise InputError(
+            f"{label} must return numbers of shape {(len(states), *shape)} for {len(states):,} positions, but "
+            f"returned {found}."
+        )
+    numbers: np.ndarray = answer.astype(kind, order="C")
+    if not np.isfinite(numbers).all():
+        row = int(np.isfinite(numbers).reshape(len(states), -1).all(axis=1).argmin())
+        raise InputError(f"{label} returned NaN or infinity for {states[row]!r} and {argument[row]}.")
+    return numbers
+
+
 def _alike(function: str, given: Any, kind: Any) -> list[Any]:
     """`given` as a list: one or several objects of the type `kind`, which must all have the same rules."""
     listed = list(given) if isinstance(given, Iterable) and not isinstance(given, kind) else [given]
@@ -299,7 +379,7 @@ def _alike(function: str, given: Any, kind: Any) -> list[Any]:
     return listed
 
 
-def _require_output(out: object, shape: tuple[int, int]) -> None:
+def _require_output(out: object, shape: tuple[int, ...]) -> None:
     if not (isinstance(out, np.ndarray) and out.dtype == np.float32 and out.shape == shape and out.flags.carray):
         found = f"{out.dtype} {out.shape}" if isinstance(out, np.ndarray) else shown(out)
         raise InputError(f"out must be a writable, C-contiguous float32 array of shape {shape}, not {found}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,10 @@ from .engine.loop import CHOICES, MOVES, NO_LIMIT
 from .engine.rewards import write_rewards
 from .engine.tables import tables_for
 from .rules import Rules
-from .util.checks import InputError, finite_number, flag, whole_number
+from .util.checks import InputError, finite_number, flag, shown, whole_number
+from .util.imports import import_name, is_import_path
+
+RewardFunction = Callable[[Any, np.ndarray], Any]  # of `States` and actions
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +29,10 @@ class StepOptions:
         discount: The learner's discount for each move of its own, from 0 to 1. Shaping needs it to stay
             potential-based, and nothing else reads it.
         max_cycles: Truncate a game after this many rounds of the table, but not before its first step.
+        reward: Your own reward, which is added to the game's: a function, or its "module:name". It takes `States` of
+            n rolls before they are played and their actions [n], `PASS` where a roll cannot be used, and returns
+            each player's reward [n, players]. It is shown every roll once, those of opponents and forced moves too.
+            What the rolls before a game's first step earn is paid with that step.
 
     Raises:
         InputError: An option has a bad value.
@@ -34,6 +42,7 @@ class StepOptions:
     shaping: float = 0.0
     discount: float = 1.0
     max_cycles: int | None = None
+    reward: RewardFunction | None = None
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -41,6 +50,7 @@ class StepOptions:
             shaping=finite_number("shaping", self.shaping),
             discount=finite_number("discount", self.discount),
             max_cycles=None if self.max_cycles is None else whole_number("max_cycles", self.max_cycles, 1, 10**12),
+            reward=None if self.reward is None else _reward_function(self.reward),
         )
         if not 0 <= self.discount <= 1:
             raise InputError(f"discount must be from 0 to 1, not {self.discount:g}.")
@@ -69,6 +79,8 @@ class Stepping:
 PLAIN_STEPS = Stepping()
 
 
-def stepping_for(rules: Rules, *arguments: Any, **options: Any) -> Stepping:
-    """Check the arguments of `StepOptions`, and apply them to `rules`."""
-    return StepOptions(*arguments, **options)._stepping(rules)
+def _reward_function(given: Any) -> RewardFunction:
+    function = import_name(given) if isinstance(given, str) and is_import_path(given) else given
+    if not callable(function) or isinstance(function, type):
+        raise InputError(f"reward must be a function of states and actions, or its module:name, not {shown(given)}.")
+    return function

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..text import printable, split_players, split_weight
+from ..text import opponents_label, printable, split_players, split_weight
 from .options import (
     PLAYER_HELP,
     Json,
@@ -23,7 +23,6 @@ from .options import (
 from .output import (
     RATE_COLUMNS,
     only_results_on_stdout,
-    opponents_label,
     print_json,
     print_legend,
     print_notes,
@@ -85,8 +84,8 @@ def evaluate(
         tables = [[name] for name in (["perfect"] if exact else ["expert"] if against else SCRIPTED_PLAYERS)]
     names = [*player, *([against] if against else []), *(name for table in tables for name in table)]
     names += [name for members in pools for name, _ in members]
-    luck_needs_network = "network" in loading and path_exists(luck)
-    names = list(dict.fromkeys([*names, luck] if luck_needs_network else names))
+    luck_needs_code = bool(loading.keys() & {"network", "observation", "algorithm"}) and path_exists(luck)
+    names = list(dict.fromkeys([*names, luck] if luck_needs_code else names))
 
     with only_results_on_stdout():
         rules = rules_for(names, **rule_options)
@@ -103,7 +102,7 @@ def evaluate(
         ]
         options: dict[str, Any] = {"rules": rules, "threads": threads, "progress": True}
         if not exact:
-            options |= {"seed": seed, "luck": loaded[luck] if luck_needs_network else luck, "ray": ray or False}
+            options |= {"seed": seed, "luck": loaded[luck] if luck_needs_code else luck, "ray": ray or False}
             options |= {} if games is None else {"games": games}
         if exact:
             reports = [agents.evaluate_exact(judged, seated[0][0], **options).to_dict()]

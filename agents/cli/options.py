@@ -21,6 +21,11 @@ _JUDGE_HELP = (
     "An agent whose values or probabilities for each move are shown beside the strongest built-in player's. "
     "If it has values, it also grades the moves."
 )
+_OBSERVATION_HELP = (
+    "What a function or a model is shown: holes, board, moves, values or marbles. Or MODULE:NAME of your own "
+    "Observation, also for a checkpoint that was trained on it."
+)
+_ALGORITHM_HELP = "Your own algorithm, for a checkpoint whose player it supplies."
 _METHOD_HELP = "The method by which an object of yours plays: forward, act, choose, action_values or values."
 _OUTPUT_HELP = "The output of an .onnx that holds its scores or actions: its name, or its number from 0."
 _VEC_NORMALIZE_HELP = "The statistics for a .zip that was trained under VecNormalize, once for each; or rewards-only."
@@ -83,11 +88,12 @@ _RULE_FLAGS = {
     "teams": (int, "2 with four players; 2 or 3 with six."),
 }
 _LOADING_FLAGS = {
-    "observation": (str, Option(help="What a function or a model is shown: holes, board, moves, values or marbles.")),
+    "observation": (list[str], Option(help=_OBSERVATION_HELP)),
     "method": (str, Option(help=_METHOD_HELP)),
     "output": (str, Option(parser=_name_or_number, metavar="NAME|N", help=_OUTPUT_HELP)),
     "trust_pickle": (bool, Option("--trust-pickle", help="Unpickle a .zip if need be. That can run any code.")),
     "network": (list[str], _NETWORK),
+    "algorithm": (list[str], Option(metavar="MODULE:CLASS", help=_ALGORITHM_HELP)),
     "vec_normalize": (list[str], Option(metavar="PATH", help=_VEC_NORMALIZE_HELP)),
 }
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..text import printable
+from ..text import opponents_label, printable
 
 RATE_COLUMNS = "games", "win rate (95%)", "luck-adjusted (95%)"
 
@@ -58,13 +58,6 @@ def rate_cells(result: dict[str, Any]) -> list[str]:
     """A match's cells under `RATE_COLUMNS`."""
     adjusted = rate(result["adjusted_win_rate"], result["adjusted_interval"])
     return [f"{result['games']:,}", rate(result["win_rate"], result["interval"]), adjusted]
-
-
-def opponents_label(result: dict[str, Any]) -> str:
-    """A match's opponent if it has one besides the player's own partners, and else each seat's, as "a+b+c"."""
-    names = result["opponents"]
-    others = set(names) - {result["player"]} or {result["player"]}
-    return others.pop() if len(others) == 1 and names[0] == names[-1] else "+".join(names)
 
 
 def print_legend(result: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import tomllib
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import resources
 from importlib.resources.abc import Traversable
@@ -17,8 +18,9 @@ from aggravation_env.formats.rules import stored_rules
 from aggravation_env.util.checks import nearest, shown
 from aggravation_env.util.files import MAX_NESTING, PathLike, read_text, shallow, user_path
 
+from .opponents import Opponent, opponent_entries, signature
 from .schema import ALGORITHMS, Config, checked_config
-from .sections import Opponent, opponent_entries, plain_key, require_separate_numbers, toml_float
+from .sections import as_text, plain_key, require_separate_numbers, toml_float
 
 MAX_BYTES = 1 << 20
 SHIPPED = resources.files("aggravation_agents.configs")
@@ -65,12 +67,15 @@ def named_config(given: Any, overrides: list[Override]) -> tuple[str, Config]:
         name, config = "run", config_from(overridden({}, overrides_from(given)), "the config", overrides)
     else:
         name, config = config_name(file := find_config(given)), load_config(file, overrides)
-    require_own_sections([key for key, _ in overrides], [config])
+    check_changes([key for key, _ in overrides], [config])
     return name, config
 
 
-def require_own_sections(changed: Iterable[str], configs: list[Config]) -> None:
-    """Refuse changes to algorithms' sections if none is for an algorithm that runs: another config was meant."""
+def check_changes(changed: list[str], configs: list[Config]) -> None:
+    """Refuse changes to algorithms' sections if none is for an algorithm that runs: another config was meant.
+
+    Warn if they replace the opponents of a config that names its judge.
+    """
     used = {config.algorithm_class.name for config in configs}
     named = {plain_key(key.partition(".")[0]) for key in changed} & {*ALGORITHMS, *used}
     if named and not named & used:
@@ -78,6 +83,16 @@ def require_own_sections(changed: Iterable[str], configs: list[Config]) -> None:
             f'The settings for {min(named)} would have no effect, since this config has algorithm = "{min(used)}". '
             f"Set those of {min(used)}, or begin from a config for {min(named)}. A run goes on by its folder."
         )
+    keys = {".".join(map(plain_key, key.split(".")[:2])) for key in changed}
+    for config in configs if "evaluation.opponent" not in keys else ():
+        own, judge = config.own_judge, config.judge
+        if f"{config.algorithm_class.name}.opponents" in keys and own and signature(own) != signature(judge):
+            warnings.warn(
+                f"The best checkpoint is still picked against {as_text(judge[0].player)}, as the config says. To judge "
+                "the run by its own opponents, add: --set evaluation.opponent= --set evaluation.report=",
+                stacklevel=2,
+            )
+            break
 
 
 def load_config(file: Traversable, overrides: Iterable[Override] = ()) -> Config:
@@ -184,7 +199,7 @@ def split_values(text: str) -> list[str]:
 
 
 def overridden(settings: dict[str, Any], overrides: Iterable[Override]) -> dict[str, Any]:
-    """A copy with the changes. Of `opponents` and `vary`, a longer key changes one entry."""
+    """A copy with the changes. Of `opponents`, `partners` and `vary`, a longer key changes one entry."""
     settings = {key: dict(value) if isinstance(value, dict) else value for key, value in settings.items()}
     for key, value in overrides:
         first, *rest = key.split(".", 2)
@@ -196,7 +211,7 @@ def overridden(settings: dict[str, Any], overrides: Iterable[Override]) -> dict[
             raise InputError(f"--set {key}: {first.strip()} is a value, not a table.")
         if len(rest) == 1:
             section[name] = value
-        elif name == "opponents":
+        elif name in ("opponents", "partners"):
             section[name] = _with_opponent(section.get(name, []), rest[1], value)
         elif name == "vary":
             others = _with_plain_keys(section[name]) if isinstance(section.get(name), dict) else {}
@@ -212,7 +227,11 @@ def _with_opponent(opponents: Any, key: str, value: Any) -> list[dict[str, Any]]
     if player and plain_key(option) in Opponent.model_fields:
         key, value = player, {option: value}
     entries = opponent_entries(opponents)
+    if not isinstance(opponents, list | tuple):  # it must not turn into a list that could mean seats
+        entries = [{"weight": 1} | entry for entry in entries]
     for change in opponent_entries({key.strip().strip("\"'"): value}):
         same = [entry for entry in entries if entry["player"] == change["player"]]
-        same[0].update(change) if same else entries.append(change)
+        for entry in same:
+            entry.update(change)
+        entries += [] if same else [{"weight": 1} | change]
     return entries

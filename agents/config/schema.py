@@ -15,20 +15,36 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, field_serializer, field_validator
 
-from aggravation_env import OBSERVATION_NAMES, InputError, Rules, Task, get_task
-from aggravation_env.formats.checkpoint import FEWEST_HIDDEN, POLICY, POOLED, VALUE
+from aggravation_env import OBSERVATION_NAMES, InputError, Observation, Rules, Task, get_task
+from aggravation_env.formats.checkpoint import CUSTOM, FEWEST_HIDDEN, KINDS, POLICY, POOLED, VALUE
 from aggravation_env.formats.rules import RULE_OPTIONS, checked_varied, rule_sets, stored_rules
 from aggravation_env.util.checks import known_keys, nearest, one_of, shown
 from aggravation_env.util.files import require_version
 from aggravation_env.util.imports import import_name, is_import_path, require_named
 
+from .opponents import (
+    EXPERT,
+    RANDOM,
+    THE_LEARNER,
+    Judge,
+    Judges,
+    Opponent,
+    OpponentSettings,
+    PolicySettings,
+    Table,
+    before_seats,
+    fills_every_seat,
+    fixed_in,
+    is_seated,
+    judge_for,
+    require_seats,
+    seats_of,
+    signature,
+)
 from .sections import (
     AlgorithmSettings,
-    OneOpponent,
-    Opponent,
-    PolicySettings,
+    RewardSettings,
     Section,
-    SomeOpponents,
     as_text,
     keys_of,
     plain_key,
@@ -36,7 +52,7 @@ from .sections import (
     word,
 )
 
-FORMAT = 2  # `in_format` says what 1 means to a run that began in it
+FORMAT = 3  # `in_format` says what 1 and 2 mean to a run that began in them
 _PLUG_INS = importlib.import_module("aggravation_agents.training.algorithms")  # one file for each shipped algorithm
 ALGORITHMS = tuple(module.name for module in pkgutil.iter_modules(_PLUG_INS.__path__))
 # With what each learns and the observation that it needs; "mlp" fits all.
@@ -49,11 +65,11 @@ S = TypeVar("S", bound=Section)
 
 class Evaluation(Section):
     checkpoints: int = Field(default=10, ge=1, le=1000)
-    opponent: OneOpponent = Opponent(player="expert")
+    opponent: Judge = []  # with none, `Config.judge` follows from the opponents of training
     games: int = Field(default=4000, ge=1, le=10**7)
     final_games: int = Field(default=20_000, ge=1, le=10**8)
     playoff_games: int = Field(default=0, ge=0, le=10**8)  # 0 means as many as `final_games`
-    report: SomeOpponents = [Opponent(player="random"), Opponent(player="expert")]
+    report: Judges = []  # and so does `Config.report`
     regret: bool = False
 
 
@@ -63,7 +79,7 @@ class Config(Section):
     format: int = FORMAT
     task: str = ""
     algorithm: Any = "ppo"
-    observation: Annotated[str, BeforeValidator(word)] = ""
+    observation: Any = ""
     network: Any = ""
     seed: int = Field(default=0, ge=0, lt=2**63)
     steps: int = Field(default=5_000_000, ge=1, le=10**13)
@@ -85,8 +101,8 @@ class Config(Section):
 
     @field_validator("observation")
     @classmethod
-    def _known_observation(cls, given: str) -> str:
-        return given and one_of("observation", given, OBSERVATION_NAMES)
+    def _known_observation(cls, given: Any) -> Any:
+        return given if given == "" else _observation(given)
 
     @field_validator("network")
     @classmethod
@@ -109,20 +125,98 @@ class Config(Section):
     def _list_rules(self, rules: Rules) -> dict[str, Any]:
         return {name: value for name, value in stored_rules(rules).items() if value is not None}
 
-    @field_serializer("algorithm", "network")
+    @field_serializer("algorithm", "observation", "network")
     def _name_code(self, given: Any) -> str:
         return as_text(given)
 
     @property
-    def training_opponents(self) -> list[Opponent]:
-        return self.learning.opponents if isinstance(self.learning, PolicySettings) else []
+    def training_opponents(self) -> Table:
+        return self.learning.opponents if isinstance(self.learning, OpponentSettings) else THE_LEARNER
+
+    @property
+    def partners(self) -> Table:
+        """Those that are named as such."""
+        return self.learning.partners if isinstance(self.learning, PolicySettings) else []
+
+    @property
+    def seats(self) -> list[Table]:
+        """The pool of each seat to the learner's left, in training."""
+        usual = self.training_opponents if isinstance(self.learning, PolicySettings) else THE_LEARNER
+        return seats_of(self.training_opponents, self.partners or usual, self.rules)
+
+    @property
+    def has_opponents(self) -> bool:
+        return not all(one.is_learner for pool in self.seats for one in pool)
+
+    @property
+    def own_judge(self) -> Table:
+        """The fixed opponents of its training, if it has any and is to be judged by them."""
+        return judge_for(self.seats, self.rules) if self.format > 2 else []
+
+    @property
+    def judge(self) -> Table:
+        """Against whom the best checkpoint is picked."""
+        return self.evaluation.opponent or self.own_judge or EXPERT
+
+    @property
+    def report(self) -> list[Table]:
+        """The opponents of the final report."""
+        rivals = [pool for offset, pool in enumerate(self.seats, start=1) if offset % self.rules.sides]
+        alone = [[Opponent(player=one.player)] for pool in rivals for one in fixed_in(pool) if self.own_judge]
+        usual = {signature(table): table for table in [RANDOM, EXPERT, *alone]}
+        together = [self.own_judge] if len(self.own_judge) > 1 else []
+        return [table for table in self.evaluation.report if table] or [*usual.values(), *together]
+
+    @property
+    def judge_seats(self) -> list[Table]:
+        """A team is judged beside the partners that the config names, and else beside itself."""
+        return self._judged_seats(self.judge, bool(self.partners) or is_seated(self.training_opponents))
+
+    @property
+    def report_seats(self) -> list[list[Table]]:
+        """The rows of the report. Those of a team beside itself come first, and then any with other partners."""
+        alone, partnered = ([self._judged_seats(table, others) for table in self.report] for others in (False, True))
+        return alone + [seats for seats, usual in zip(partnered, alone, strict=True) if seats != usual]
+
+    def _judged_seats(self, table: Table, with_partners: bool) -> list[Table]:
+        """The seats of an evaluation. A team is its own partner, or else has the fixed partners of its training."""
+        seats = seats_of(table, THE_LEARNER, self.rules)
+        if with_partners and self.format > 2 and not fills_every_seat(table, self.rules):
+            for offset in range(self.rules.sides, self.rules.players, self.rules.sides):
+                seats[offset - 1] = fixed_in(self.seats[offset - 1]) or THE_LEARNER
+        return seats
+
+    def check_seats(self) -> None:
+        """Refuse opponents and partners that do not fit the table. That depends on the format, so it comes late."""
+        name, rules, opponents = self.algorithm_class.name, self.rules, self.training_opponents
+        require_seats(f"{name}.opponents", opponents, rules)
+        for key, tables in {"opponent": [self.judge], "report": self.report}.items():
+            for table in tables:
+                require_seats(f"evaluation.{key}", table, rules)
+        if self.partners and not rules.teams:
+            raise InputError(f"{name}.partners is for a game of teams. Set rules.teams, or leave the partners out.")
+        if not rules.teams or not is_seated(opponents):
+            return
+        is_policy, is_full = isinstance(self.learning, PolicySettings), fills_every_seat(opponents, rules)
+        if is_full and self.partners:
+            raise InputError(f"{name}.opponents fills every seat, its partners' too. Leave {name}.partners out.")
+        if is_policy and not is_full and not self.partners:
+            raise InputError(f"{name}.opponents names only the other teams. Set {name}.partners too.")
+        own_team = self.seats[rules.sides - 1 :: rules.sides]
+        if not is_policy and not all(one.is_learner for pool in own_team for one in pool):
+            raise InputError(f'{name} plays all seats of its own team. Write "learner" for those in {name}.opponents.')
+
+    @property
+    def reward(self) -> Any:
+        return self.learning.reward if isinstance(self.learning, RewardSettings) else None
 
     @property
     def opponents_by_key(self) -> dict[str, list[Opponent]]:
         return {
             f"{self.algorithm_class.name}.opponents": self.training_opponents,
-            "evaluation.opponent": [self.evaluation.opponent],
-            "evaluation.report": self.evaluation.report,
+            f"{self.algorithm_class.name}.partners": self.partners,
+            "evaluation.opponent": self.judge,
+            "evaluation.report": [one for table in self.report for one in table],
         }
 
     @property
@@ -131,7 +225,11 @@ class Config(Section):
 
     @property
     def plays_itself(self) -> bool:
-        return any(opponent.is_self for opponent in self.training_opponents)
+        return any(opponent.is_self for opponent in [*self.training_opponents, *self.partners])
+
+    @property
+    def has_users_observation(self) -> bool:
+        return self.observation not in OBSERVATION_NAMES
 
     @property
     def has_users_network(self) -> bool:
@@ -147,18 +245,30 @@ class Config(Section):
     def in_format(self, stored: int) -> Self:
         """This config for a run that began in the `stored` format, and so keeps it.
 
-        In format 1, "self" was renewed at each checkpoint, and "champion" meant champion-v1 under more rules.
+        In format 1, "self" was renewed at each checkpoint, and "champion" meant champion-v1 under more rules. In 1
+        and 2, "expert" judged a run that named no judge, and there were neither seats nor "learner".
         """
-        learning = self.learning
+        learning, evaluation = self.learning, self.evaluation
+        if stored < 3:
+            judges = {"opponent": before_seats(evaluation.opponent), "report": [*map(before_seats, evaluation.report)]}
+            evaluation = evaluation.model_copy(update=judges)
+            if isinstance(learning, PolicySettings):
+                learning = learning.model_copy(update={"opponents": before_seats(learning.opponents)})
         if stored == 1 and self.plays_itself and "pool_renewals" not in learning.model_fields_set:
             learning = learning.model_copy(update={"pool_renewals": self.evaluation.checkpoints})
-        return self.model_copy(update={"format": stored, "learning": learning})
+        return self.model_copy(update={"format": stored, "learning": learning, "evaluation": evaluation})
 
     def resolved(self) -> dict[str, Any]:
         """Every setting that the run uses, as a config file has them."""
         unused = (WIDTHS if self.has_users_network else set()) | (set() if self.plays_itself else {"pool_renewals"})
+        if isinstance(self.learning, PolicySettings):
+            unused |= set() if self.partners else {"partners"}
+        elif isinstance(self.learning, OpponentSettings) and not self.has_opponents:
+            unused |= {"opponents", "pool_size"}
         section = self.learning.model_dump(mode="json", exclude=unused, exclude_none=True)
-        common = self.model_dump(mode="json", exclude=None if self.task else {"task"})
+        evaluation = self.evaluation.model_copy(update={"opponent": self.judge, "report": self.report})
+        judged = self.model_copy(update={"evaluation": evaluation})
+        common = judged.model_dump(mode="json", exclude=None if self.task else {"task"})
         if self.board_follows_players:
             del common["rules"]["arms"]
         return {**common, self.algorithm_class.name: section}
@@ -227,6 +337,18 @@ def _warnings_about(config: Config, settings: dict[str, Any]) -> Iterator[str]:
         yield f'The observation "{config.observation}" has no die, so a policy cannot tell moves apart. Try "board".'
 
 
+def _observation(given: Any) -> Any:
+    """A built-in observation's name in lower case, or a user's `Observation` or its "module:name" as it is."""
+    if isinstance(given, Observation) or (isinstance(given, str) and (is_import_path(given) or given.startswith("<"))):
+        return given
+    if word(given) not in OBSERVATION_NAMES:
+        raise InputError(
+            f"Unknown observation {shown(given)}. {nearest(given, OBSERVATION_NAMES)} Or give an Observation, as "
+            "views:mine for mine in views.py"
+        )
+    return word(given)
+
+
 def _algorithm_name(given: Any) -> Any:
     """A shipped algorithm's name in lower case, or a user's class or "module:Class" as it is."""
     if not isinstance(given, str) or word(given) in ALGORITHMS:
@@ -248,9 +370,11 @@ def _algorithm_class(given: Any) -> Any:
         raise InputError(f"The algorithm {as_text(given)} is not a subclass of aggravation_agents.Algorithm.")
     if missing := [name for name in ("name", "learns", "Settings", "observation") if not hasattr(found, name)]:
         raise InputError(f"The algorithm {as_text(given)} lacks {', '.join(missing)}. See help(Algorithm).")
-    base = PolicySettings if one_of("learns", found.learns, (POLICY, VALUE)) == POLICY else AlgorithmSettings
+    base = PolicySettings if one_of("learns", found.learns, KINDS) == POLICY else AlgorithmSettings
     if not inspect.isclass(found.Settings) or not issubclass(found.Settings, base):
         raise InputError(f"The Settings of the algorithm {as_text(given)} must be a subclass of {base.__name__}.")
+    if found.learns == CUSTOM and not getattr(found, "player_of", None):
+        raise InputError(f'The algorithm {as_text(given)} learns a "{CUSTOM}" network, and so needs player_of.')
     if found.name != plain_key(str(found.name)) or "." in found.name or found.name in Config.model_fields:
         raise InputError(f"{shown(found.name)} cannot name an algorithm's section. Use another word, in lower case.")
     return found
@@ -260,15 +384,20 @@ def _with_algorithm(config: Config, algorithm: Any, learning: AlgorithmSettings)
     """Add the algorithm's section, and the observation and the network that follow from it."""
     needed = NETWORKS.get(config.network) if isinstance(config.network, str) else None
     usual = needed[1] if needed else algorithm.observation
-    observation = one_of("observation", config.observation or usual, OBSERVATION_NAMES)
+    # A stored config can only name what its algorithm brings.
+    observation = _observation(usual if config.observation in ("", as_text(usual)) else config.observation)
+    own = getattr(algorithm, "default_network", None)
     fitting = [name for name, only in NETWORKS.items() if only in (None, (algorithm.learns, observation))]
+    if algorithm.learns == CUSTOM and (config.network in tuple(NETWORKS) or (config.network == "" and not own)):
+        raise InputError(f"No shipped network fits {as_text(algorithm)}. Name yours, with network or default_network.")
     if needed and config.network not in fitting:
         raise InputError(
             f'network = "{config.network}" is a {needed[0]} network for the observation "{needed[1]}". With '
             f'algorithm = "{as_text(config.algorithm)}" and observation = "{observation}", use '
             f"{' or '.join(fitting)}, or your own."
         )
-    network = fitting[0] if config.network == "" else config.network
+    network = own if own and config.network in ("", as_text(own)) else config.network
+    network = fitting[0] if network == "" else network
     varied = checked_varied(config.rules, learning.varied_rules(), algorithm.name)
     if varied and network != POOLED and network in fitting:
         raise InputError(
@@ -304,7 +433,8 @@ def _with_task_defaults(task: Task, common: dict[str, Any]) -> dict[str, Any]:
 def _fixed_in_section(task: Task, section: type[AlgorithmSettings]) -> dict[str, Any]:
     """Those options of the task's environment that an algorithm takes under the same name."""
     options = task.options | {"opponents": {task.opponent: 1.0}}
-    return {key: options[key] for key in ("opponents", "shaping", "skip_forced") if key in keys_of(section)}
+    keys = ["shaping", "skip_forced", *["opponents"] * issubclass(section, PolicySettings)]
+    return {key: options[key] for key in keys if key in keys_of(section)}
 
 
 def _held_to_task(task: Task, config: Config) -> Config:
@@ -314,6 +444,10 @@ def _held_to_task(task: Task, config: Config) -> Config:
     found = {key: getattr(config, key) for key in fixed}
     for key, value in _fixed_in_section(task, type(config.learning)).items():
         fixed[f"{name}.{key}"], found[f"{name}.{key}"] = value, resolved[name][key]
+    for key in "partners", "reward":
+        fixed[f"{name}.{key}"], found[f"{name}.{key}"] = None, resolved[name][key] if getattr(config, key) else None
+    if config.has_opponents:  # values may also be learned by self-play
+        fixed[f"{name}.opponents"], found[f"{name}.opponents"] = {task.opponent: 1.0}, resolved[name]["opponents"]
     advice = "Leave it out, or leave the task out."
     for key in fixed:
         if found[key] != fixed[key]:

@@ -1,4 +1,4 @@
-"""The parts that a config is made of: typed values, opponents, and the base of each algorithm's section.
+"""The parts that a config is made of: typed values, and the base of each algorithm's section.
 
 Pydantic converts and checks all values. The functions here only spell out the short forms that people type.
 """
@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import re
 import typing
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -20,8 +19,6 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
-    PlainValidator,
-    StrictInt,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -29,14 +26,12 @@ from pydantic import (
 
 from aggravation_env import InputError
 from aggravation_env.formats.rules import RULE_OPTIONS, option_value
-from aggravation_env.util.checks import known_keys, shown
+from aggravation_env.util.checks import known_keys
 from aggravation_env.util.files import path_exists
-from aggravation_env.util.imports import name_of
+from aggravation_env.util.imports import is_import_path, name_of
 
-from ..text import GROUPED_NUMBER, split_weight
+from ..text import GROUPED_NUMBER
 
-SELF = "self"
-MAX_OPPONENTS = 64
 MAX_SAMPLES = 1 << 18
 
 # In a list: 100,000, 1,536 and the powers of two that are written with a comma. Not 256,128.
@@ -96,7 +91,7 @@ def require_separate_numbers(text: str) -> None:
         )
 
 
-def _listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     """From a list, one value, or text with commas. A path that holds a comma is left whole."""
     if isinstance(value, str) and not path_exists(value):
         require_separate_numbers(value)
@@ -112,7 +107,7 @@ def _spelt_out(kind: Any, value: Any) -> Any:
     if typing.get_origin(kind) is list:
         (item,) = typing.get_args(kind)
         item = typing.get_args(item)[0] if typing.get_origin(item) is Annotated else item
-        return [_spelt_out(item, one) for one in _listed(value)] if item in (int, float, str) else value
+        return [_spelt_out(item, one) for one in as_list(value)] if item in (int, float, str) else value
     return _count(value) if kind in (int, int | None) else _number(value) if kind is float else value
 
 
@@ -158,7 +153,7 @@ def _as_weight_tables(given: Any) -> dict[str, dict[Any, Any]]:
     known_keys("option", options, RULE_OPTIONS)
     tables: dict[str, dict[Any, Any]] = {option: {} for option in RULE_OPTIONS if option in options}
     for option, values in options.items():
-        for text, weight in values.items() if isinstance(values, dict) else [(text, 1) for text in _listed(values)]:
+        for text, weight in values.items() if isinstance(values, dict) else [(text, 1) for text in as_list(values)]:
             if (value := option_value(option, rule_value(text))) in tables[option]:
                 raise InputError(f"{option} = {text} is given twice")
             tables[option][value] = weight
@@ -181,112 +176,6 @@ RuleWeights = Annotated[
     BeforeValidator(_as_weight_tables),
     PlainSerializer(_stored_weights),
 ]
-
-
-class Opponent(Section):
-    """Anything that `load_player` takes, with how often it is drawn, and with options of `load_player`."""
-
-    player: Any
-    weight: Weight = 1.0
-    observation: str | None = None
-    network: Any = None
-    vec_normalize: Any = None
-    method: str | None = None
-    output: StrictInt | str | None = None
-
-    @property
-    def is_self(self) -> bool:
-        return isinstance(self.player, str) and word(self.player) == SELF
-
-    @property
-    def key(self) -> object:
-        return _player_key(self.player)
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """Those for `load_player` that are set."""
-        return {name: value for name, value in self if name not in ("player", "weight") and value is not None}
-
-    def stored_options(self) -> dict[str, str | int]:
-        return {name: value if isinstance(value, int) else as_text(value) for name, value in self.options.items()}
-
-
-def _player_key(player: Any) -> object:
-    """Equal for the same text, or the same object."""
-    return os.fspath(player) if isinstance(player, str | os.PathLike) else id(player)
-
-
-def opponent_entries(given: Any) -> list[dict[str, Any]]:
-    """One table for each opponent: from a name, names with commas, a list, or a table of weights or of options."""
-    if isinstance(given, dict) and not _has_player_key(given):
-        return list(_table_entries(given))
-    if not isinstance(given, str):
-        return [_entry(item) for item in _listed(given)]
-    pairs = map(split_weight, _listed(given))
-    return [{"player": player} | ({} if weight is None else {"weight": weight}) for player, weight in pairs]
-
-
-def _has_player_key(table: dict[Any, Any]) -> bool:
-    return "player" in (plain_key(str(key)) for key in table)
-
-
-def _table_entries(table: dict[Any, Any]) -> Iterator[dict[str, Any]]:
-    """TOML reads the key `model.zip` as a table in a table. Its parts are joined again here."""
-    for player, given in table.items():
-        if not isinstance(given, dict):
-            yield {"player": player, "weight": given}
-        elif given and not any(plain_key(key) in Opponent.model_fields or type(given[key]) is bool for key in given):
-            yield from _table_entries({f"{player}.{key}": value for key, value in given.items()})
-        else:
-            yield {"player": player} | {plain_key(key): value for key, value in given.items()}
-
-
-def _entry(given: Any) -> dict[str, Any]:
-    if not isinstance(given, dict):
-        return {"player": given}
-    if _has_player_key(given):
-        return {plain_key(key): value for key, value in given.items()}
-    if len(entries := list(_table_entries(given))) != 1:
-        raise InputError('it should be one player, such as "expert" or { player = "a:b", observation = "board" }')
-    return entries[0]
-
-
-def _training_opponents(given: Any) -> list[Opponent]:
-    entries = {_player_key(entry["player"]): entry for entry in opponent_entries(given)}
-    drawn = [opponent for opponent in map(Opponent.model_validate, entries.values()) if opponent.weight]
-    if not 0 < len(drawn) <= MAX_OPPONENTS:
-        raise InputError(f"it should have 1 to {MAX_OPPONENTS} opponents with a weight above 0")
-    return drawn
-
-
-def _evaluation_opponent(given: Any) -> Opponent:
-    opponent = Opponent.model_validate(_entry(given))
-    if "weight" in opponent.model_fields_set:
-        raise InputError(f"a weight is only for the opponents of training, not for {shown(opponent.player)} here")
-    if opponent.is_self:
-        raise InputError(f'"{SELF}" is only an opponent in training. Name a player that stays the same')
-    return opponent
-
-
-def _stored_opponents(opponents: list[Opponent]) -> Any:
-    """A table of weights or, with options, a list of tables: TOML would reorder a table that held both kinds."""
-    table: dict[str, Opponent] = {}
-    for opponent in opponents:
-        name = as_text(opponent.player)
-        table[f"<{name.strip('<>')} {len(table) + 1}>" if name in table else name] = opponent  # two lambdas, say
-    if any(opponent.options for opponent in opponents):
-        return [{"player": name, "weight": one.weight, **one.stored_options()} for name, one in table.items()]
-    return {name: opponent.weight for name, opponent in table.items()}
-
-
-def _stored_opponent(opponent: Opponent) -> Any:
-    name = as_text(opponent.player)
-    return {"player": name, **opponent.stored_options()} if opponent.options else name
-
-
-WeightedOpponents = Annotated[list[Opponent], PlainValidator(_training_opponents), PlainSerializer(_stored_opponents)]
-OneOpponent = Annotated[Opponent, PlainValidator(_evaluation_opponent), PlainSerializer(_stored_opponent)]
-SomeOpponents = Annotated[list[OneOpponent], Field(min_length=1, max_length=MAX_OPPONENTS), BeforeValidator(_listed)]
 
 
 class AlgorithmSettings(Section):
@@ -323,19 +212,20 @@ class AlgorithmSettings(Section):
         return {}
 
 
-class PolicySettings(AlgorithmSettings):
-    """The settings of an algorithm that learns a policy. The trainer loads its opponents, and keeps its pool.
+def _reward_function(given: Any) -> Any:
+    """Nothing is imported here, since a checkpoint's settings are checked too."""
+    is_text = isinstance(given, str)
+    if not (callable(given) or given is None or (is_text and (not given or is_import_path(given) or given[0] == "<"))):
+        raise InputError("it should be a function of states and actions. Write rewards:hits for hits() in rewards.py")
+    return None if is_text and not given else given
+
+
+class RewardSettings(AlgorithmSettings):
+    """A second base class for the settings of an algorithm that hands a user's reward function to its games.
 
     Attributes:
-        opponents: Players and their weights. "self" is a pool of the learner's earlier weights.
-        pool_size: How many of the latest "self" keeps.
-        pool_renewals: How often the learner's weights join "self", evenly over the run.
-        hidden: The layers of a shipped network's policy.
-        value_hidden: The layers of its critic.
+        reward: The function, as in `StepOptions`, or None. A config names it as "module:name". The trainer imports it,
+            and refuses to resume a run with another.
     """
 
-    opponents: WeightedOpponents = [Opponent(player="expert")]
-    pool_size: int = Field(default=4, ge=1, le=16)
-    pool_renewals: int = Field(default=10, ge=1, le=1000)
-    hidden: Widths = [64, 32]
-    value_hidden: Widths = [64, 32]
+    reward: Annotated[Any, AfterValidator(_reward_function), PlainSerializer(as_text)] = None

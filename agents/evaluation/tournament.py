@@ -23,7 +23,16 @@ from typing import Any, NamedTuple
 import choix
 import numpy as np
 
-from aggravation_env import InputError, LoadedPlayer, Rules, load_player, load_players, make_player, player_names
+from aggravation_env import (
+    InputError,
+    LoadedPlayer,
+    Observation,
+    Rules,
+    load_player,
+    load_players,
+    make_player,
+    player_names,
+)
 from aggravation_env.formats.checkpoint import V2, is_checkpoint, load_checkpoint
 from aggravation_env.formats.model import REWARDS_ONLY, foreign_kind
 from aggravation_env.formats.rules import stored_rules
@@ -112,6 +121,8 @@ def tournament(
     ray: bool | str = False,
     progress: bool = False,
     network: Any = None,
+    observation: Any = None,
+    algorithm: Any = None,
 ) -> TournamentResult:
     """Rate players in a round robin, in which each meets a table of copies of each other.
 
@@ -128,12 +139,14 @@ def tournament(
         ray: True to run on a local Ray, or the address of a cluster.
         progress: Show a progress bar on stderr.
         network: As in `load_player`, for checkpoints of your own network.
+        observation: Likewise, for checkpoints of your own observation.
+        algorithm: Likewise, for checkpoints of an algorithm that supplies its own player.
 
     Raises:
         InputError: An argument is not as described, or a player does not fit the rules.
         PlayerError: A user's player failed or chose an illegal action.
     """
-    plan = RoundRobin.gather(players, rules, games, seed, network=network)
+    plan = RoundRobin.gather(players, rules, games, seed, network=network, observation=observation, algorithm=algorithm)
     return play_tournament(plan, None if out is None else user_path(out, "out"), threads, ray, progress)
 
 
@@ -231,8 +244,10 @@ def _entrant(given: Any, player: LoadedPlayer, loading: dict[str, Any], statisti
         return Entrant(player, None, "", None)
     digest, kind = digest_of(file.read_bytes()), foreign_kind(file)
     if is_checkpoint(file):
-        is_code = loading.get("network") and load_checkpoint(file).has_users_network
+        is_code = any(map(loading.get, ("network", "observation", "algorithm"))) and load_checkpoint(file).needs_code
         return Entrant(player, player.training_steps, digest, None if is_code else digest)
+    if isinstance(player.observation, Observation):
+        return Entrant(player, None, digest, None)
     if kind == "zip":
         return Entrant(player, None, digest, None if loading.get("trust_pickle") else digest + statistics)
     if kind == "onnx":

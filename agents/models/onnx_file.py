@@ -11,14 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from aggravation_env import InputError, LoadedPlayer, Rules, ValuePlayer
+from aggravation_env import InputError, Rules
 from aggravation_env.formats.checkpoint import (
     FEWEST_HIDDEN,
     MAX_BYTES,
     MODULE,
-    POLICY,
     POOLED,
-    Chances,
     Checkpoint,
     layer_widths,
 )
@@ -37,7 +35,7 @@ def rules_of(path: Path) -> Rules | None:
     return described.rules if described else None
 
 
-def load_onnx(path: Path, rules: Rules, options: LoadOptions) -> Model | Checkpoint | LoadedPlayer:
+def load_onnx(path: Path, rules: Rules, options: LoadOptions) -> Model | Checkpoint:
     """Another program's graph is a `Model`. One of ours is again the kind of player that was exported."""
     model, described = _read(path)
     if not described:
@@ -45,12 +43,7 @@ def load_onnx(path: Path, rules: Rules, options: LoadOptions) -> Model | Checkpo
     described.require_rules(str(path), rules)
     if checkpoint := _as_checkpoint(model, described):
         return checkpoint
-    session = Session(model.SerializeToString(), str(path))
-    if described.kind == POLICY:
-        return Model(session, described.observation, thread_safe=True, training_run=described.training_run)
-    player = ValuePlayer(Chances(session, described.observation), rules, name=str(path), thread_safe=True)
-    player.training_run = described.training_run
-    return player
+    return dataclasses.replace(described, graph=Session(model.SerializeToString(), str(path)))
 
 
 def _foreign_model(model: Any, name: str, options: LoadOptions) -> Model:
@@ -167,7 +160,7 @@ class Session:
         rows, feed = self._fixed_rows or len(arrays[0]), {}
         for given, array in zip(self._inputs, arrays, strict=False):
             kind = given.type.removeprefix("tensor(").removesuffix(")")
-            array = array if len(array) == rows else np.resize(array, (rows, array.shape[1]))
+            array = array if len(array) == rows else np.resize(array, (rows, *array.shape[1:]))
             shape = [size if _is_fixed(size) else -1 for size in given.shape]
             array = array.reshape(shape) if shape and shape.count(-1) < 2 else array
             feed[given.name] = array.astype(_TYPES.get(kind, kind), copy=False)

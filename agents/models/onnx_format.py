@@ -17,8 +17,10 @@ from onnx import helper, numpy_helper
 from aggravation_env import OBSERVATION_NAMES, InputError, Rules, observation_layout, observation_size
 from aggravation_env.formats.checkpoint import (
     FORMS,
+    IS_REPLY,
     LEAK,
     MOVE_SCORER,
+    OWN_OBSERVATION,
     POLICY,
     POOLED,
     SHARED,
@@ -27,13 +29,14 @@ from aggravation_env.formats.checkpoint import (
     count_layers,
     encoding_of,
     part_name,
+    require_encoding,
 )
 from aggravation_env.formats.rules import stored_rules
 from aggravation_env.util.checks import one_of, whole_number
 from aggravation_env.util.files import parse_json, require_version
 
-FORMAT = 1
-_VERSION_KEY, _RUN_KEY = "aggravation_format", "training_run"
+FORMAT = 2  # an export that has no `_NETWORK_KEY` is written in 1, which earlier releases read too
+_VERSION_KEY, _RUN_KEY, _NETWORK_KEY = "aggravation_format", "training_run", "network"
 INPUT, OUTPUT = "observations", "logits"
 _OPSET, _IR_VERSION = 18, 8
 
@@ -41,8 +44,9 @@ _OPSET, _IR_VERSION = 18, 8
 def describe(model: onnx.ModelProto, checkpoint: Checkpoint) -> None:
     """Write the metadata that makes a player of a graph."""
     model.producer_name = "aggravation-env"
+    network = _special(checkpoint.network)
     about = {
-        _VERSION_KEY: str(FORMAT),
+        _VERSION_KEY: str(FORMAT if network else 1),
         "rules": json.dumps(stored_rules(checkpoint.rules)),
         "observation": checkpoint.observation,
         "encoding": encoding_of(checkpoint.observation),
@@ -51,6 +55,7 @@ def describe(model: onnx.ModelProto, checkpoint: Checkpoint) -> None:
         "steps": str(checkpoint.steps),
         "crc32": _checksum(model),
     }
+    about |= {_NETWORK_KEY: json.dumps(network)} if network else {}
     helper.set_model_props(model, about | ({_RUN_KEY: checkpoint.training_run} if checkpoint.training_run else {}))
 
 
@@ -60,14 +65,23 @@ def description_of(model: onnx.ModelProto) -> Checkpoint | None:
     if _VERSION_KEY not in about:
         return None
     require_version(parse_json(about[_VERSION_KEY]), FORMAT)
-    observation = one_of("observation", about["observation"], OBSERVATION_NAMES)
-    one_of("encoding", about["encoding"], [encoding_of(observation)])
+    observation, network = about["observation"], _special(parse_json(about.get(_NETWORK_KEY, "{}")))
+    require_encoding(about["encoding"], observation)
+    if OWN_OBSERVATION not in network:
+        one_of("observation", observation, OBSERVATION_NAMES)
     if about.get("crc32") not in (None, _checksum(model)):
         raise InputError("its weights are damaged. If you changed them on purpose, remove crc32 from its metadata")
     kind, form = one_of("kind", about["kind"], (POLICY, VALUE)), one_of("form of network", about["form"], FORMS)
     steps = whole_number("steps", parse_json(about["steps"]), 0)
     rules = Rules(**parse_json(about["rules"]))
-    return Checkpoint(kind, rules, observation, {"form": form}, {}, steps, {}, exported_run=about.get(_RUN_KEY))
+    return Checkpoint(
+        kind, rules, observation, network | {"form": form}, {}, steps, {}, exported_run=about.get(_RUN_KEY)
+    )
+
+
+def _special(network: dict[str, Any]) -> dict[str, Any]:
+    """What an export keeps of a checkpoint's description of its network."""
+    return {key: network[key] for key in (OWN_OBSERVATION, IS_REPLY) if key in network}
 
 
 def _checksum(model: onnx.ModelProto) -> str:
@@ -97,11 +111,11 @@ class _Graph:
 
 def model_of_layers(checkpoint: Checkpoint) -> onnx.ModelProto:
     """The graph of a checkpoint that is plain layers, a move scorer, or a pooled network with only its shared part."""
-    rules, graph = checkpoint.rules, _Graph()
+    rules, graph, is_own = checkpoint.rules, _Graph(), OWN_OBSERVATION in checkpoint.network
     (_add_pooled if checkpoint.network["form"] == POOLED else _add_plain)(graph, checkpoint)
     graph.nodes[-1].output[0] = OUTPUT
     sizes = (
-        observation_size(rules, checkpoint.observation),
+        checkpoint.layers()[0][0].shape[1] if is_own else observation_size(rules, checkpoint.observation),
         rules.num_actions if checkpoint.kind == POLICY else rules.sides,
     )
     given, found = (

@@ -99,7 +99,7 @@ def load_zip(path: Path, rules: Rules, options: LoadOptions) -> Model:
     else:
         policy, call = about["policy_class"]["__module__"], _call_of(layers, activation, slopes, path)
         model = Model(
-            _Combined(call, keys) if keys else call,
+            _Combined(call, keys or [OBSERVATION]) if keys or training.low.ndim > 1 else call,
             input_size=widths[0] - widths[-1] if keys else widths[0],
             actions=widths[-1],
             can_sample=policy != _DQN,
@@ -203,7 +203,9 @@ class _Combined:
 
     def __call__(self, observations: np.ndarray, masks: np.ndarray) -> Any:
         parts = {OBSERVATION: observations, MASK: masks}
-        return self.call(np.concatenate([parts[key] for key in self.keys], axis=1, dtype=np.float32), masks)
+        return self.call(
+            np.concatenate([parts[key].reshape(len(masks), -1) for key in self.keys], axis=1, dtype=np.float32), masks
+        )
 
 
 def _unpickled(path: Path, about: dict[str, Any]) -> Model:

@@ -9,13 +9,21 @@ import contextlib
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
-from aggravation_env import OBSERVATION_NAMES, AggravationAEC, InputError, Rules, observation_layout, observation_size
+from aggravation_env import (
+    OBSERVATION_NAMES,
+    AggravationAEC,
+    InputError,
+    Observation,
+    Rules,
+    observation_layout,
+    observation_size,
+)
 from aggravation_env.formats.model import REWARDS_ONLY, Call, LoadOptions, Model
 from aggravation_env.util.checks import shown
 from aggravation_env.util.files import path_exists, require_file
@@ -52,11 +60,16 @@ def as_trained(
     model: Model, name: str, key: Hashable, training: Training, rules: Rules, options: LoadOptions, live: Any = None
 ) -> Model:
     """`model`, shown its observations as it was in training. `live` is the SB3 model, if it is in memory."""
-    observation = _observation_of(training, name, rules, options.observation)
+    observation = _observation_of(training, name, rules, options.observations)
     if observation is None:
         return model  # `load_player` refuses its size, and names the rules that fit it
-    is_plain = _saw_plain_observations(model, name, training, observation, rules)
-    if training.seen is None and options.observation is None and _has_wrapper(live):
+    if model.actions == rules.num_actions:
+        model = dataclasses.replace(model, observation=observation)
+    if isinstance(observation, str):
+        is_plain = _saw_plain_observations(model, name, training, observation, rules)
+    else:
+        is_plain = _saw_own_plainly(name, training, live is not None or bool(options.vec_normalize))
+    if training.seen is None and not options.observations and _has_wrapper(live):
         raise InputError(
             f"The environment of {name} has an observation wrapper. If that changes nothing, say so with "
             f'observation="{observation}". Otherwise: {_WRAP_IT}'
@@ -86,7 +99,7 @@ def as_trained(
         )
     if not statistics:
         return as_it_is
-    shapes = {OBSERVATION: (model.input_size,), MASK: (model.actions,)}
+    shapes = {OBSERVATION: training.low.shape, MASK: (model.actions,)}
     for part, (mean, _, _, count) in statistics.items():
         if count < 1 and model.training_steps:
             raise InputError(f"The statistics in {label} have seen no observation. Give those of {name}'s training.")
@@ -108,8 +121,13 @@ def _space(rules: Rules, observation: str) -> Any:
     return AggravationAEC(rules=rules, observation=observation, mask_in_info=True).observation_space("player_0")
 
 
-def _observation_of(training: Training, name: str, rules: Rules, told: str | None) -> str | None:
+def _observation_of(training: Training, name: str, rules: Rules, told: Sequence[Any]) -> Any:
     """The observation whose space the model has. None if none of these rules has its size."""
+    own = [one for one in told if isinstance(one, Observation) and _has_space_of(training, one)]
+    if len(own) > 1:
+        raise InputError(f"{name} has the space of both {own[0]} and {own[1]}. Give only the one of its training.")
+    if own:
+        return own[0]
     size, bounds, found = training.low.size, np.sort([training.low.ravel(), training.high.ravel()]), None
     for observation in OBSERVATION_NAMES:
         frames, rest = divmod(size, observation_size(rules, observation))
@@ -124,13 +142,32 @@ def _observation_of(training: Training, name: str, rules: Rules, told: str | Non
             )
         if frames == 1:
             found = observation, has_its_bounds
-    if found and not found[1] and told != found[0]:
+    if found and not found[1] and found[0] not in told:
         raise InputError(
             f'{name} takes as many numbers as "{found[0]}" has under {rules!r}, but its observation space is another. '
             f'If it was shown "{found[0]}" unchanged, say so with observation= or --observation. Otherwise give the '
             f"rules of its training, or: {_WRAP_IT}"
         )
     return found[0] if found else None
+
+
+def _has_space_of(training: Training, observation: Observation) -> bool:
+    low, high = (np.full(observation.shape, bound, np.float32) for bound in (observation.low, observation.high))
+    return np.array_equal(training.low, low) and np.array_equal(training.high, high)
+
+
+def _saw_own_plainly(name: str, training: Training, is_told: bool) -> bool | None:
+    """As `_saw_plain_observations`, for a user's observation, whose numbers could be any."""
+    if training.original is None:
+        return True
+    if training.seen is not None and not training.is_off_policy:
+        return bool(np.array_equal(training.seen, training.original))
+    if training.is_off_policy and not is_told:
+        raise InputError(
+            f"{name} does not record whether its observations were normalized. Give the file that VecNormalize.save() "
+            f"wrote, with vec_normalize= or --vec-normalize, or {REWARDS_ONLY} if they were not."
+        )
+    return None
 
 
 def _saw_plain_observations(model: Model, name: str, training: Training, observation: str, rules: Rules) -> bool | None:

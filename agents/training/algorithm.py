@@ -9,15 +9,25 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from aggravation_env import OpponentPool, Rules
+from aggravation_env import Observation, Rules
 from aggravation_env.util.imports import require_extra
 
-from ..config.sections import MAX_SAMPLES, AlgorithmSettings, PolicySettings
+from ..config.opponents import OpponentSettings, PolicySettings
+from ..config.sections import MAX_SAMPLES, AlgorithmSettings, RewardSettings
 
 if TYPE_CHECKING:
     import torch
 
-__all__ = ["MAX_SAMPLES", "Algorithm", "AlgorithmSettings", "PolicySettings", "Update", "make_soap"]
+__all__ = [
+    "MAX_SAMPLES",
+    "Algorithm",
+    "AlgorithmSettings",
+    "OpponentSettings",
+    "PolicySettings",
+    "RewardSettings",
+    "Update",
+    "make_soap",
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,22 +51,29 @@ class Algorithm(abc.ABC):
     """The base class of a learning algorithm. Name yours in a config as `algorithm = "module:Class"`.
 
     It only plays and learns. The trainer builds the network, keeps the run folder, logs, evaluates and resumes.
-    A subclass sets the first four attributes. The trainer sets the others before it calls `start`, but for
-    `optimizer`, which `start` makes.
+    A subclass sets the first four attributes, and perhaps the next two. The trainer sets the others before it calls
+    `start`, but for `optimizer`, which `start` makes.
 
     Attributes:
         name: Its section in a config, such as "ppo".
-        learns: "policy" for a network that returns logits and values, or "value" for one that returns a logit for
-            each side.
+        learns: "policy" for a network that returns logits and values. "value" for one that returns a logit for each
+            side: for a softmax or, if it has `opponents`, as that side's log odds against them. "custom" for one that
+            returns any tensors with a row for each observation, and is played by `player_of`.
         Settings: The model of its section: a subclass of `AlgorithmSettings` or, for a policy, of `PolicySettings`.
+            `OpponentSettings` and `RewardSettings` bring those settings.
         observation: What the network is shown. A config's `observation` replaces it.
+        default_network: What builds the network if the config names none, as `network` of `train` does.
+        player_of: A static method `(network, rules, observation, settings)` that returns anything that `load_player`
+            takes, such as an object that searches. It then makes the player of every checkpoint, from a frozen copy
+            of the network on the CPU. `load_player` needs the class as `algorithm`.
         settings: Its section's values.
         rules: The run's rules, under which its checkpoints are evaluated.
         rule_sets: All the rules that it trains for: only `rules`, unless the settings have `varied_rules`.
         network: The `torch.nn.Module` to train, on `device`.
         optimizer: Its optimizer. The trainer sets the learning rate before each update, and saves its state. A
             parameter group with a rate of its own keeps that rate's ratio to the optimizer's `lr`.
-        opponents: For a policy, an `OpponentPool` to give to an environment; else None.
+        opponents: An `OpponentPool`, or a list with one for each other seat, to give to an environment or a `Seating`.
+            In them None stands for "learner", which only a `Seating` takes. None if the learner has every seat.
         player: A function that returns the network, as it is now, as a player. Use that until the weights change.
             Playing puts the network in evaluation mode; each update begins in training mode.
             `player(rules)` plays another of the `rule_sets`.
@@ -69,13 +86,15 @@ class Algorithm(abc.ABC):
     name: ClassVar[str]
     learns: ClassVar[str]
     Settings: ClassVar[type[AlgorithmSettings]]
-    observation: str
+    observation: str | Observation
+    default_network: ClassVar[Any] = None
+    player_of: ClassVar[Any] = None
     settings: Any
     rules: Rules
     rule_sets: list[Rules]
     network: torch.nn.Module
     optimizer: torch.optim.Optimizer
-    opponents: OpponentPool | None
+    opponents: Any
     player: Callable[..., Any]
     seed: int
     rng: np.random.Generator

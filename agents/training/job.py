@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from aggravation_env import (
+    EnvOptions,
+    GameBatch,
     InputError,
     LoadedPlayer,
     OpponentPool,
     PlayerError,
     Rules,
+    StepOptions,
     ValueNetwork,
     load_player,
     make_player,
     player_names,
 )
 from aggravation_env.formats.checkpoint import (
+    OWN_OBSERVATION,
     POOLED,
     PROBE,
     V1,
@@ -29,20 +35,40 @@ from aggravation_env.formats.checkpoint import (
     layer_tensors,
     load_checkpoint,
 )
+from aggravation_env.formats.fingerprints import fingerprint, same_fingerprint
 from aggravation_env.formats.model import REWARDS_ONLY
 from aggravation_env.formats.runs import checkpoint_in, warn_if_hidden
 from aggravation_env.formats.tensor_file import Tensors
 from aggravation_env.util.files import user_path
-from aggravation_env.util.imports import require_named
+from aggravation_env.util.imports import import_name, is_import_path, require_named
 
+from ..config.opponents import LEARNER, SELF, Opponent, Table, signature
 from ..config.schema import WIDTHS, Config
-from ..config.sections import SELF, Opponent, as_text, word
-from ..identity import champion_was_v1, digest_of, repeatable_moves
+from ..config.sections import as_text, word
+from ..identity import champion_was_v1, digest_of, fixed_positions, repeatable_moves
 from ..seeds import Purpose, derive_seed
+from ..text import seats_label
 from .algorithm import Algorithm
 from .networks.blueprint import Blueprint, users_function
 from .networks.shipped import regrouped
 from .resuming import Origin
+
+
+class Rivals(NamedTuple):
+    """The other seats of an evaluation, in turn order. None is one that the judged checkpoint takes too."""
+
+    rules: Rules
+    seats: list[LoadedPlayer | None]
+
+    @property
+    def name(self) -> str:
+        return seats_label([seat.name if seat else LEARNER for seat in self.seats], LEARNER, self.rules.teams)
+
+    def beside(self, player: Any) -> list[Any]:
+        """The opponents for `evaluate`: one for each other team where that says all, so that it plays the same dice."""
+        sides, seats = self.rules.sides, [seat or player for seat in self.seats]
+        is_by_side = [player, *seats] == [player, *seats[: sides - 1]] * (self.rules.players // sides)
+        return seats[: sides - 1] if is_by_side else seats
 
 
 class Job:
@@ -54,6 +80,7 @@ class Job:
         of a resumed sweep. For a run `on_ray`, this machine needs no GPU.
         """
         _require_methods(config.algorithm_class)
+        config.check_seats()
         if not (on_ray and gpus_on_ray(config.device)):
             require_device(config.device)
         return cls(config, latest, Origin.of(latest) or origin or Origin(os.getcwd()))
@@ -62,17 +89,24 @@ class Job:
         self.config, self.origin = config, origin
         self.first_weights = latest.weights_only().tensors if latest else None
         self.blueprint = self._load_network()
+        self._check_observation(latest)
         if config.start_from and not latest:
             self.first_weights = self._start_weights()
 
         if config.plays_itself:
             warn_if_hidden(SELF, "the learner's own earlier versions")
-        self._digests_before = (latest.resume or {}).get("players", {}).get("digests", {}) if latest else {}
+        if getattr(config.learning, "shares_seats", False):
+            warn_if_hidden(LEARNER, "the learner itself")
+        before = (latest.resume or {}).get("players", {}) if latest else {}
+        self.settings, self._reward = self._with_reward(before.get("reward"))
+        self._digests_before = before.get("digests", {})
         self._digests, self._loaded = dict[str, str](), dict[object, LoadedPlayer]()
-        # None stands for the pool of the learner's earlier weights.
-        self.opponents = [None if one.is_self else self._load(one, trains=True) for one in config.training_opponents]
-        self.validation_opponent = self._load(config.evaluation.opponent)
-        self.report_opponents = [self._load(opponent) for opponent in config.evaluation.report]
+        # For each seat to the learner's left, its players with their weights. SELF and LEARNER stay words.
+        self.seats = [
+            [(self._load(one, trains=True) if one.is_fixed else word(one.player), one.weight) for one in pool]
+            for pool in config.seats
+        ]
+        self.judge, self.report = self._rivals(config.judge_seats), list(map(self._rivals, config.report_seats))
         # The exact values measure regret and, wherever the run has them anyway, luck.
         regret = config.evaluation.regret
         self.perfect = self._load(Opponent(player="perfect")) if regret else self._loaded.get(("perfect",))
@@ -81,11 +115,62 @@ class Job:
         self, checkpoint: Checkpoint, name: str, sample: bool = False, rules: Rules | None = None
     ) -> LoadedPlayer:
         """One of this run's checkpoints as a player."""
-        return load_player(checkpoint, rules, name=name, sample=sample, network=self.blueprint.make)
+        algorithm = self.config.algorithm_class if self.blueprint.played_by else None
+        code = {"network": self.blueprint.make, "algorithm": algorithm, **self.shown}
+        return load_player(checkpoint, rules, name=name, sample=sample, **code)
+
+    @property
+    def shown(self) -> dict[str, Any]:
+        """The option of `load_player` for a user's observation, if the run has one."""
+        return {"observation": self.blueprint.observation} if self.config.has_users_observation else {}
 
     def stored_players(self) -> dict[str, Any]:
-        """What a resumed run needs to find its opponents, and to know that they are the same."""
-        return {"folder": self.origin.folder, "digests": self._digests}
+        """What a resumed run needs to find its opponents, and to know that they and its reward are the same."""
+        reward = {"reward": self._reward} if self._reward else {}
+        return {"folder": self.origin.folder, "digests": self._digests, **reward}
+
+    def _rivals(self, seats: list[Table]) -> Rivals:
+        loaded: dict[object, LoadedPlayer | None] = {}
+        for pool in seats:
+            if any(one.is_learner for one in pool) and len(pool) > 1:
+                raise InputError(f'In an evaluation, "{LEARNER}" takes a seat of its own, and is in no pool.')
+            if (key := _pool_key(pool)) not in loaded:
+                players = [None if one.is_learner else self._load(one) for one in pool]
+                drawn = OpponentPool(players, [one.weight for one in pool])
+                loaded[key] = load_player(drawn, self.config.rules) if len(pool) > 1 else players[0]
+        return Rivals(self.config.rules, [loaded[_pool_key(pool)] for pool in seats])
+
+    def _with_reward(self, before: list[float] | None) -> tuple[Any, list[float] | None]:
+        """The algorithm's settings with the reward function imported, and its fingerprint if it has a steady one."""
+        config, key = self.config, f"{self.config.algorithm_class.name}.reward"
+        if config.reward is None:
+            return config.learning, None
+        require_named(config.reward if isinstance(config.reward, str) else "", f'Give it again, as "{key}".')
+        with self.origin.importing(config.reward):
+            function = StepOptions(reward=config.reward).reward
+        first, second = (_reward_fingerprint(function, config.rules) for _ in range(2))
+        if before and not same_fingerprint(before, first):
+            raise InputError(
+                f"{key}, {as_text(config.reward)}, pays other rewards than when the run began. Put the earlier "
+                "function back, or begin a new run from this one's weights with start_from."
+            )
+        settings = config.learning.model_copy(update={"reward": function})
+        return settings, first if same_fingerprint(first, second) else None
+
+    def _check_observation(self, latest: Checkpoint | None) -> None:
+        observation, now = self.blueprint.observation, self.blueprint.own_observation
+        if now is None:
+            return
+        again = dataclasses.replace(self.blueprint).own_observation or {}
+        if not same_fingerprint(now["fingerprint"], again["fingerprint"]):
+            raise InputError(f'The observation "{observation}" must write the same numbers whenever it is asked.')
+        before = latest.network.get(OWN_OBSERVATION, {}) if latest else now
+        is_same = (latest is None or latest.observation == str(observation)) and before.get("shape") == now["shape"]
+        if not (is_same and same_fingerprint(before["fingerprint"], now["fingerprint"])):
+            raise InputError(
+                f'The observation "{observation}" is not the one that the run began with: its name, its shape or its '
+                "numbers differ. Put the earlier one back."
+            )
 
     def _load(self, opponent: Opponent, trains: bool = False) -> LoadedPlayer:
         """Each player is loaded once, and its options need only be stated once."""
@@ -120,7 +205,7 @@ class Job:
         return f"Its observation, method or output is a setting, also when a run goes on: --set '{example}'"
 
     def _player_and_digest(self, opponent: Opponent, had_files: bool) -> tuple[LoadedPlayer, str]:
-        for text in (opponent.player, opponent.network, opponent.vec_normalize):
+        for text in (opponent.player, *opponent.options.values()):
             require_named(text if isinstance(text, str) else "", "Repeat the call of train() with resume=.")
         given, options = _as_begun(opponent.player, self.config), opponent.options
         is_built_in = isinstance(given, str) and word(given).partition("@")[0] in player_names()
@@ -130,25 +215,35 @@ class Job:
             given, options["name"] = path, given
         if opponent.vec_normalize is not None:
             options["vec_normalize"] = self.origin.path(opponent.vec_normalize)
-        if isinstance(opponent.network, str):
-            with self.origin.importing(opponent.network):
-                users_function(opponent.network)
+        for code in (opponent.network, opponent.observation, opponent.algorithm):
+            if isinstance(code, str) and is_import_path(code):
+                with self.origin.importing(code):
+                    import_name(code)
         with self.origin.importing(given):
             player = load_player(given, self.config.rules, **options)
             return player, _digest(player, isinstance(given, str), options.get("vec_normalize"))
 
     def _load_network(self) -> Blueprint:
         config = self.config
-        fixed = config.algorithm_class.learns, config.rules, config.observation
-        seed, varied = derive_seed(config.seed, Purpose.NETWORK), config.varied_rules
+        if isinstance(config.observation, str):
+            require_named(config.observation, 'Give it again, as the setting "observation".')
+        with self.origin.importing(config.observation):
+            observation = EnvOptions(observation=config.observation).observation
+        algorithm, seed = config.algorithm_class, derive_seed(config.seed, Purpose.NETWORK)
+        fixed = algorithm.learns, config.rules, observation
+        more: dict[str, Any] = {
+            "varied_rules": config.varied_rules,
+            "is_reply": algorithm.learns == VALUE and config.has_opponents,
+            "played_by": algorithm.name if algorithm.player_of else None,
+        }
         if not config.has_users_network:
             widths = tuple(config.learning.hidden), tuple(getattr(config.learning, "value_hidden", ()))
-            return Blueprint(*fixed, config.network, seed, None, *widths, varied_rules=varied)
+            return Blueprint(*fixed, config.network, seed, None, *widths, **more)
         if isinstance(config.network, str):
             require_named(config.network, "Give it again: train(..., network=...), or --set network=MODULE:NAME.")
         with self.origin.importing(config.network):
             name, make = users_function(config.network)
-        blueprint = Blueprint(*fixed, name, seed, make, varied_rules=varied).checked()
+        blueprint = Blueprint(*fixed, name, seed, make, **more).checked()
         try:
             if self.first_weights:
                 blueprint.with_weights(self.first_weights)
@@ -173,7 +268,7 @@ class Job:
         if start.network["name"] == blueprint.name == POOLED:
             weights = regrouped(weights, blueprint.rule_sets)
         try:
-            if (start.kind, start.observation) != (blueprint.kind, blueprint.observation):
+            if (start.kind, start.observation) != (blueprint.kind, str(blueprint.observation)):
                 raise InputError(f'this run trains a {blueprint.kind} network on "{blueprint.observation}"')
             blueprint.with_weights(weights)
         except InputError as error:
@@ -183,6 +278,18 @@ class Job:
                 + " Use the same settings here, or other weights."
             ) from None
         return weights
+
+
+def _pool_key(pool: Table) -> object:
+    return signature(pool), str([one.stored_options() for one in pool])
+
+
+def _reward_fingerprint(function: Any, rules: Rules) -> list[float]:
+    """From what it pays for every move and pass in some positions. A function that fails there is refused."""
+    states = fixed_positions(rules)[::4].with_every_roll()
+    parents, actions, _ = states.successors()
+    batch = GameBatch.from_states(states[parents], 0, reward=function, skip_passes=False)
+    return [part.sum() for part in np.array_split(fingerprint(batch.play(actions).rewards), 16)]
 
 
 def require_device(name: str) -> None:

@@ -25,8 +25,9 @@ from aggravation_env.formats.checkpoint import MODULE, POLICY, Chances, Checkpoi
 from aggravation_env.formats.tensor_file import Tensors
 from aggravation_env.util.checks import shown
 
+from ..config.opponents import LEARNER, SELF
 from ..config.schema import Config
-from ..config.sections import SELF
+from ..identity import fixed_positions
 from ..interrupts import DivergedError
 from ..seeds import Purpose, derive_seed
 from .algorithm import Algorithm, Update
@@ -57,12 +58,12 @@ class Learner:
             job.blueprint.load_weights(self.network, job.first_weights)
         self.algorithm: Algorithm = config.algorithm_class()
         vars(self.algorithm).update(
-            settings=config.learning,
+            settings=job.settings,
             rules=config.rules,
             rule_sets=list(job.blueprint.rule_sets),
-            observation=config.observation,
+            observation=job.blueprint.observation,
             network=self.network.to(device),
-            opponents=self._opponents() if config.training_opponents else None,
+            opponents=self._opponents() if config.has_opponents else None,
             player=self._current_player,
             seed=derive_seed(config.seed, Purpose.TRAINING),
             threads=config.threads,
@@ -70,6 +71,8 @@ class Learner:
         )
         self._first = self.checkpoint()  # players are made by putting other weights into it
         self._fill_pool([self._first.tensors])
+        if job.blueprint.played_by:  # so that a player that fails is refused before anything is trained
+            job.player(self._first, self.algorithm.name).act(fixed_positions(config.rules)[:8])
         self._reseed()
         self.algorithm.start()
         if not isinstance(getattr(self.algorithm, "optimizer", None), torch.optim.Optimizer):
@@ -81,27 +84,29 @@ class Learner:
         if latest:
             self._restore(latest)
 
-    def _opponents(self) -> OpponentPool:
-        weighted: list[tuple[LoadedPlayer | Place, float]] = []
-        for opponent, player in zip(self.config.training_opponents, self.job.opponents, strict=True):
-            if player is None:
-                pool = [Place() for _ in range(self.config.learning.pool_size)]
-                self._pool += pool
-                weighted += [(place, opponent.weight / len(pool)) for place in pool]
-            else:
-                weighted.append((player, opponent.weight))
-        return OpponentPool([player for player, _ in weighted], [weight for _, weight in weighted])
+    def _opponents(self) -> OpponentPool | list[OpponentPool]:
+        """One pool for all other seats or, if they differ, one for each."""
+        self._pool = [Place() for _ in range(self.config.learning.pool_size if self.config.plays_itself else 0)]
+        meant: dict[Any, list[Any]] = {SELF: self._pool, LEARNER: [None]}
+        pools, seats = [], self.job.seats
+        for seat in seats:
+            members = [(meant.get(player, [player]), weight) for player, weight in seat]
+            weighted = [(one, weight / len(some)) for some, weight in members for one in some]
+            pools.append(OpponentPool([one for one, _ in weighted], [weight for _, weight in weighted]))
+        return pools[0] if all(seat == seats[0] for seat in seats) else pools
 
     def _current_player(self, rules: Rules | None = None) -> LoadedPlayer:
         """The network as it is now. Compiled layers get a copy of the weights, and any other module plays itself."""
-        rules, observation = rules or self.config.rules, self.config.observation
+        rules, observation = rules or self.config.rules, self._blueprint.observation
+        if self._blueprint.played_by:
+            return self.job.player(self.checkpoint(), SELF, rules=rules)
         if self._blueprint.form != MODULE:
             weights = self._blueprint.weights_of(self.network)
-            return load_player(dataclasses.replace(self._first, tensors=weights), rules, name=SELF)
+            return load_player(dataclasses.replace(self._first, tensors=weights), rules, name=SELF, **self.job.shown)
         logits = Logits(self._blueprint.for_rules(self.network, rules), self._blueprint.kind, self.algorithm.device)
         if self._blueprint.kind == POLICY:
             return PolicyPlayer(logits, rules, observation=observation, name=self._blueprint.name)
-        return ValuePlayer(Chances(logits, observation), rules, name=self._blueprint.name)
+        return ValuePlayer(Chances(logits, observation, self._blueprint.is_reply), rules, name=self._blueprint.name)
 
     def _reseed(self) -> None:
         seed = derive_seed(self.config.seed, Purpose.LEARNING, self.steps)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
-from aggravation_env import AggravationVectorEnv, LoadedPlayer, fill_seats
+from aggravation_env import AggravationVectorEnv, LoadedPlayer
 from aggravation_env.util.files import write_atomically
 
 from ..evaluation.statistics import Sums, rate_interval
@@ -138,7 +138,7 @@ class RunningRate:
             return "no game has ended yet"
         sums.add(np.array([1, 0]), np.ones(2), np.array([wins, games - wins]))
         low, high = rate_interval(sums)
-        which = f"against {self._job.validation_opponent.name}" if self._side_games else "in training"
+        which = f"against {self._job.judge.name}" if self._side_games else "in training"
         return f"won {wins / games:.0%} ({100 * low:.0f}-{100 * high:.0f}) of {games:,} {which}"
 
 
@@ -147,7 +147,7 @@ class _SideGames:
 
     def __init__(self, job: Job, steps: int) -> None:
         rules, self._partner, self._moves_due = job.config.rules, Place(), 0.0
-        seats = fill_seats(job.validation_opponent, rules, partner=self._partner)
+        seats = [seat or self._partner for seat in job.judge.seats]
         self._env = AggravationVectorEnv(
             _SIDE_GAMES, seats, autoreset_mode="same_step", rules=rules, observation="holes", skip_forced=True
         )

@@ -186,7 +186,7 @@ class Trainer:
 
     def _draw_curve(self) -> None:
         if self._state.history:
-            self._logs.draw_curve(self._job.validation_opponent.name, 1 / self._config.rules.sides)
+            self._logs.draw_curve(self._job.judge.name, 1 / self._config.rules.sides)
             self._drawn = time.monotonic()
 
     def _finish(self) -> dict[str, Any]:
@@ -213,7 +213,7 @@ class Judge:
 
     def _match(self, checkpoint: Checkpoint, purpose: Purpose) -> Match:
         player = self._job.player(checkpoint, self._name)
-        lineup = lineup_of(player, self._job.validation_opponent, self._config.rules)
+        lineup = lineup_of(player, self._job.judge.beside(player), self._config.rules)
         return Match(lineup, derive_seed(self._config.seed, purpose), self._values)
 
     def _play(self, match: Match, games: int) -> MatchResult:
@@ -244,8 +244,8 @@ class Judge:
         player, seed = self._job.player(checkpoint, self._name), derive_seed(self._config.seed, Purpose.REPORT) % 2**48
         options = {"luck": self._job.perfect or "auto", "threads": self._config.threads}
         return [
-            evaluate(player, opponent, games=self._settings.final_games, seed=seed, **options).to_dict()  # type: ignore[arg-type]
-            for opponent in self._job.report_opponents
+            evaluate(player, rivals.beside(player), games=self._settings.final_games, seed=seed, **options).to_dict()  # type: ignore[arg-type]
+            for rivals in self._job.report
         ]
 
 

@@ -18,9 +18,10 @@ from aggravation_env.formats.runs import LATEST, SWEEP
 from aggravation_env.util.files import user_path
 from aggravation_env.util.imports import is_import_path
 
+from ..config.opponents import Opponent
 from ..config.reading import Override, config_from, named_config, overridden, read_settings
 from ..config.schema import ALGORITHMS, Config
-from ..config.sections import Opponent, as_text
+from ..config.sections import as_text
 from ..folders import RUNS, claimed, is_unused
 from .run_folder import CONFIG, RunFolder
 
@@ -90,8 +91,8 @@ class Saved:
         settings = overridden(self.latest.config, overrides)
         _require_named_by_user([settings.get("algorithm")], overrides, path)  # checking the rest imports this one
         config = config_from(settings, path / LATEST)
-        named = [given for opponent in config.opponents for given in (opponent.player, opponent.network)]
-        _require_named_by_user([config.network, *named], overrides, path)
+        named = [given for opponent in config.opponents for given in (opponent.player, *opponent.options.values())]
+        _require_named_by_user([config.network, config.observation, config.reward, *named], overrides, path)
         return config
 
     def same_experiment(self, config: Config, sweep: Path | None = None) -> Config:
@@ -219,13 +220,15 @@ def _require_named_by_user(given: list[Any], overrides: list[Override], path: Pa
 
 
 def _differences(stored: dict[str, Any], config: Config, path: Path) -> list[str]:
-    """The keys that differ. A user's network and algorithm may be renamed: their outputs and section identify them."""
+    """The keys that differ. A user's code may be renamed: its outputs identify it, or an algorithm's section."""
     algorithm = stored.get("algorithm", "ppo")
     is_shipped = algorithm in ALGORITHMS or config.algorithm in ALGORITHMS
     if not (algorithm == config.algorithm if is_shipped else config.algorithm_class.name in stored):
         return ["algorithm"]
     before = config_from({**stored, "algorithm": config.algorithm}, path).in_format(config.format)
     free = [*MAY_CHANGE, *(["network"] if before.has_users_network and config.has_users_network else [])]
+    free += ["observation"] if before.has_users_observation and config.has_users_observation else []
+    free += [f"{config.algorithm_class.name}.reward"] if before.reward and config.reward else []
     old, new = (dict(_each_setting(one.resolved())) for one in (before, config))
     earlier = before.opponents_by_key
     free += [key for key, now in config.opponents_by_key.items() if _is_only_told_more(earlier[key], now)]
@@ -236,7 +239,8 @@ def _is_only_told_more(before: list[Opponent], now: list[Opponent]) -> bool:
     """Whether the opponents are the same but for added `MAY_BE_TOLD`. Their digests show if they play as they did."""
 
     def stated(opponent: Opponent) -> dict[str, Any]:
-        return {"player": as_text(opponent.player), "weight": opponent.weight, **opponent.stored_options()}
+        about = {"player": as_text(opponent.player), "weight": opponent.weight, "seat": opponent.seat}
+        return about | opponent.stored_options()
 
     pairs = list(zip(map(stated, before), map(stated, now), strict=False))
     return len(before) == len(now) and all(

@@ -24,6 +24,7 @@ from aggravation_env.util.imports import require_extra
 
 from ..config.reading import (
     Override,
+    check_changes,
     config_from,
     config_name,
     find_config,
@@ -31,7 +32,6 @@ from ..config.reading import (
     overrides_from,
     parse_value,
     read_settings,
-    require_own_sections,
     split_values,
 )
 from ..config.schema import Config
@@ -39,7 +39,7 @@ from ..config.sections import plain_key
 from ..evaluation.statistics import mean_interval
 from ..folders import claimed, new_numbered
 from ..plots import plot_merged_curves
-from ..text import to_csv
+from ..text import opponents_label, to_csv
 from .job import Job, gpus_on_ray, require_device
 from .learner import Learner, own_torch_state
 from .logs import SideFiles
@@ -126,7 +126,7 @@ def sweep(
             require_unused(out, "Add --resume, or choose")
             runs = _runs_of(plan, file, None)
             changed = [*(key for key, _ in overrides), *(axis.partition("=")[0] for axis in grid)]
-            require_own_sections(changed, [run.config for run in runs])
+            check_changes(changed, [run.config for run in runs])
     if out and (left_out := sorted(map(str, _begun(out) - {run.folder for run in runs}))):
         warnings.warn(f"The summary will leave out what is not named: {', '.join(left_out)}.", stacklevel=2)
     origins = (Origin.of(run.saved.latest) for run in runs if run.saved)
@@ -295,7 +295,7 @@ def _train(job: Job, saved: Saved | None, path: Path, name: Path | None = None, 
     with own_torch_state(job.config):
         run = Trainer(Learner(job, saved.latest if saved else None), path, saved, name).run(None, progress)
     assert run.report is not None
-    return Outcome(run.report, run.metrics, job.validation_opponent.name)
+    return Outcome(run.report, run.metrics, job.judge.name)
 
 
 def _train_on_ray(runs: list[Planned], jobs: list[Job], out: Path, address: str) -> Iterator[Outcome]:
@@ -362,7 +362,7 @@ def _write_summary(out: Path, runs: list[Planned], outcomes: list[Outcome]) -> d
 
 def _mean_result(rows: Sequence[Metrics]) -> Metrics:
     """From each seed's row of the final report against one opponent."""
-    result = {"opponent": rows[0]["opponents"][0], "games": rows[0]["games"]}
+    result = {"opponent": opponents_label(rows[0]), "games": rows[0]["games"]}
     for kind in ("", "adjusted_"):
         rates = [row[f"{kind}win_rate"] for row in rows]
         found = {"win_rates": rates, "mean": statistics.fmean(rates), "interval": mean_interval(rates)}

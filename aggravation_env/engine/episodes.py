@@ -5,13 +5,14 @@ It can stop for a player that is written in Python and be called again to go on,
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from .dice import SEATING, below, draw
 from .features.observations import write_mask
 from .jit import helper, int64, kernel
 from .layout import NOBODY, GameRecord
-from .loop import ASK_PYTHON_PLAYER, NO_LIMIT, hand_in, play_until_asked, seat_players
+from .loop import ASK_PYTHON_PLAYER, LOG_FULL, NO_LIMIT, draw_seat, hand_in, play_until_asked, seat_players
 from .moves import is_legal, random_action, start_next_game
 from .rewards import potential, reward
 from .scripted import scripted_action
@@ -56,11 +57,13 @@ def run_episodes(
     events: np.ndarray,
     final_games: np.ndarray,
     final_masks: np.ndarray,
+    log: Any,
 ) -> int:
     """Take the games `rows` to the learner's next move. With `same_step`, those that end go to `final_games`.
 
     `lineup_of` has two rows: the lineup of each game under way, and that of the games after it.
-    Returns how many wait for a Python player instead; their numbers are moved to the front of `rows`.
+    Returns how many wait instead, for a Python player or for room in the `log`, which may be None. Their numbers are
+    moved to the front of `rows`.
     """
     tables, settings, waiting = tables_array[0], settings_array[0], 0
     for index in range(len(rows)):
@@ -81,14 +84,15 @@ def run_episodes(
                 game.phase, game.seat = UNSEATED, settings.seat
             if game.phase == UNSEATED:
                 if game.seat == DRAWN:
-                    game.seat = below(draw(game.key, SEATING, int64(0)), tables.players)
+                    draw_seat(tables, game)
                 lineup_of[0, row] = lineup_of[1, row]
                 seat_players(tables, game, lineups[lineup_of[0, row]])
                 game.phase, game.steps = OPENING, 0
             if forfeiter == NOBODY:
                 limit = int64(NO_LIMIT)  # truncation waits for the learner's decision
-                stop = play_until_asked(tables, game, False, settings.asked_about, limit, scripted_action, None)
-                if stop == ASK_PYTHON_PLAYER:
+                asked_about, logged_as = settings.asked_about, row if game.phase == PLAYING else len(games) + row
+                stop = play_until_asked(tables, game, False, asked_about, limit, scripted_action, log, logged_as)
+                if stop == ASK_PYTHON_PLAYER or stop == LOG_FULL:  # noqa: SIM109  (`in` compiles slowly)
                     rows[waiting] = row
                     waiting += 1
                     break

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ..rules import Rules
 from .dice import CHILDREN, cast_die, draw, forget_dice, mix
 from .jit import helper, int64, kernel
 from .layout import GAME, NOBODY, PASS, GameRecord, Tables
-from .loop import CHOICES, LOG_FULL, NO_LIMIT, RollLog, hand_in, play_until_asked, seat_players
+from .loop import CHOICES, LOG_FULL, NO_LIMIT, RollLog, draw_seat, hand_in, play_until_asked, seat_players
 from .moves import endpoints, occupant, random_action, show_roll, start_game, start_next_game, use_roll
 from .scripted import scripted_action
 from .tables import tables_for
@@ -59,8 +61,17 @@ def _cast_missing_dice(tables: np.ndarray, games: np.ndarray) -> None:
 def advance_one(tables: np.ndarray, games: np.ndarray, action: int, asked_about: int, max_turns: int) -> int:
     """Play a legal action or PASS, and go on to the next roll that the caller is asked about."""
     hand_in(games[0], action)
-    play_until_asked(tables[0], games[0], True, asked_about, max_turns, None, None)
+    play_until_asked(tables[0], games[0], True, asked_about, max_turns, None, None, int64(0))
     return games[0].legal
+
+
+@kernel
+def advance_one_logged(
+    tables: np.ndarray, games: np.ndarray, action: int, asked_about: int, max_turns: int, row: int, log: RollLog
+) -> None:
+    """As `advance_one`, with each roll logged under the number `row`."""
+    hand_in(games[0], action)
+    play_until_asked(tables[0], games[0], True, asked_about, max_turns, None, log, row)
 
 
 @kernel
@@ -97,11 +108,12 @@ def advance_batch(
     max_turns: int,
     winners: np.ndarray,
     reached: np.ndarray,
+    log: Any,
 ) -> None:
     """Play one action in each game and go on to its next decision, in a new game if this one ended.
 
     With no `actions`, only go on to the first decision. `reached`, unless it is empty, gets each game as it
-    stands before any new one begins.
+    stands before any new one begins. `log` is None or a `RollLog`; if that fills up, the games are left half played.
     """
     for row in range(len(games)):
         game, answered = games[row], len(actions) > 0
@@ -110,7 +122,8 @@ def advance_batch(
         while True:
             # A game is never truncated before its first step.
             limit = max_turns if answered else int64(NO_LIMIT)
-            play_until_asked(tables[0], game, answered, asked_about, limit, None, None)
+            logged_as = row if answered else len(games) + row
+            play_until_asked(tables[0], game, answered, asked_about, limit, None, log, logged_as)
             if not answered:
                 break
             winners[row], answered = game.winner, False
@@ -138,16 +151,20 @@ def _seat_all(tables: np.ndarray, games: np.ndarray, lineup: np.ndarray) -> None
 
 
 @kernel
+def draw_seats(tables: np.ndarray, games: np.ndarray, lineup: np.ndarray) -> None:
+    for game in games:
+        draw_seat(tables[0], game)
+        seat_players(tables[0], game, lineup)
+
+
+@kernel
 def play_logged(tables: np.ndarray, games: np.ndarray, rows: np.ndarray, log: RollLog) -> int:
     """Play each of the games `rows` until it ends or waits for a Python player, or until the log is full.
 
     Returns how many of `rows` are done: all of them, unless the log is full.
     """
     for index in range(len(rows)):
-        row, first = rows[index], log.used[0]
-        stop = play_until_asked(tables[0], games[row], False, int64(CHOICES), int64(NO_LIMIT), scripted_action, log)
-        for at in range(first, log.used[0]):
-            log.rows[at] = row
-        if stop == LOG_FULL:
+        row, asked_about, limit = rows[index], int64(CHOICES), int64(NO_LIMIT)
+        if play_until_asked(tables[0], games[row], False, asked_about, limit, scripted_action, log, row) == LOG_FULL:
             return index
     return len(rows)

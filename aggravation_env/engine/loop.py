@@ -33,13 +33,20 @@ ENDED, ASK_CALLER, ASK_PYTHON_PLAYER, LOG_FULL = range(4)
 
 @helper
 def play_until_asked(
-    tables: Tables, game: GameRecord, answered: bool, asked_about: int, max_turns: int, scripted: Any, log: Any
+    tables: Tables,
+    game: GameRecord,
+    answered: bool,
+    asked_about: int,
+    max_turns: int,
+    scripted: Any,
+    log: Any,
+    row: int,
 ) -> int:
     """Play rolls until the game ends, has had `max_turns`, or someone must be asked. Returns which.
 
     With `answered`, the roll on the table is played in any case, as the caller has just handed in its action.
     `scripted` is the function that moves for scripted players, or None if the caller plays every seat.
-    `log` is None, or a `RollLog` that gets each roll that is played.
+    `log` is None, or a `RollLog` that gets each roll that is played, under the number `row`.
     A None compiles its branch away.
     """
     while game.winner == NOBODY and (answered or game.turns < max_turns):
@@ -60,7 +67,7 @@ def play_until_asked(
                 action = scripted(tables, game, chooser)
         game.chosen, answered = UNDECIDED, False
         if log is not None:
-            log_roll(tables, game, action, log)
+            log_roll(tables, game, action, log, row)
         play(tables, game, action)
     return ENDED
 
@@ -78,6 +85,12 @@ def hand_in(game: GameRecord, action: int) -> None:
     game.chosen = action
     if action != PASS:
         game.decided |= 1 << game.player
+
+
+@helper
+def draw_seat(tables: Tables, game: GameRecord) -> None:
+    """Draw the learner's player number."""
+    game.seat = below(draw(game.key, SEATING, int64(0)), tables.players)
 
 
 @helper
@@ -99,22 +112,21 @@ class RollLog(NamedTuple):
     seats: np.ndarray
 
 
-def empty_log() -> RollLog:
-    actions, rows, seats = np.empty((3, LOG_LENGTH), np.int64)
-    moves = np.empty((MOVE_FIELDS, LOG_LENGTH), np.int16)
-    return RollLog(np.zeros(1, np.int64), np.empty(LOG_LENGTH, GAME), actions, moves, rows, seats)
+def empty_log(length: int = LOG_LENGTH) -> RollLog:
+    actions, rows, seats = np.empty((3, length), np.int64)
+    moves = np.empty((MOVE_FIELDS, length), np.int16)
+    return RollLog(np.zeros(1, np.int64), np.empty(length, GAME), actions, moves, rows, seats)
 
 
 @helper
 def is_full(log: RollLog) -> bool:
-    return log.used[0] == LOG_LENGTH
+    return log.used[0] == len(log.actions)
 
 
 @helper
-def log_roll(tables: Tables, game: GameRecord, action: int, log: RollLog) -> None:
-    """Add a roll to the log. The caller fills in `rows`, since the loop does not know the game's row."""
+def log_roll(tables: Tables, game: GameRecord, action: int, log: RollLog, row: int) -> None:
     at = np.uint64(log.used[0])
-    log.positions[at], log.actions[at], log.seats[at] = game, action, game.seat
+    log.positions[at], log.actions[at], log.seats[at], log.rows[at] = game, action, game.seat, row
     forget_dice(log.positions[at])
     describe_move(tables, game, action, log.moves, log.used[0])
     log.used[0] += 1

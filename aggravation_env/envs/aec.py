@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,18 +10,21 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
-from ..engine.games import choose_randomly, move_to_positions, start_games
+from ..engine.games import advance_one_logged, choose_randomly, move_to_positions, start_games
 from ..engine.layout import GAME, NOBODY, PASS, copy_of
 from ..engine.loop import MOVES, NO_LIMIT
 from ..engine.tables import tables_for
 from ..game import Game
+from ..own_reward import OwnReward
 from ..render import Screen
-from ..states import illegal_action_error
+from ..states import illegal_action_error, observed
 from ..util.checks import flag, one_of, whole_number
 from ..util.pickling import OwnsArrays
 from ..util.threads import GamesLock, exclusive
 from .options import FORFEIT, RAISE, RENDER_FPS, RENDER_MODES, EnvOptions, starting_states, warn_of_forfeit
 from .spaces import observation_space
+
+_NOTHING_EARNED = np.zeros((2, 1, 1))
 
 
 class _ForgottenStepError(AssertionError, RuntimeError):
@@ -64,6 +68,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
         self.rules = rules = parsed.rules
         self.render_mode, self.illegal_action = parsed.render_mode, parsed.illegal_action
         self._observation, self._stepping = parsed.observation, parsed._stepping(rules)
+        self._own_reward = None if parsed.reward is None else OwnReward(parsed.reward, rules, 1)
         self.possible_agents = [f"player_{player}" for player in range(rules.players)]
         self._players = {agent: player for player, agent in enumerate(self.possible_agents)}
         self._num_actions = rules.num_actions
@@ -109,7 +114,10 @@ class AggravationAEC(OwnsArrays, AECEnv):
             game = Game(self.rules, seed)
         if states is not None:
             move_to_positions(self.rules, game._record, states._games)
-        if not game._legal:
+        if self._own_reward:
+            earned = self._earned(game, PASS, MOVES, NO_LIMIT, 1) if not game._legal else _NOTHING_EARNED
+            self._own_reward.begin(earned)
+        elif not game._legal:
             game._advance(PASS, MOVES, NO_LIMIT)
         self._make_live(game)
         self._over, self._rewarded, self._keeps_dice = False, False, True
@@ -123,6 +131,12 @@ class AggravationAEC(OwnsArrays, AECEnv):
         self._screen.show(game)
         if self._mask_in_info:
             self._put_masks_in_info()
+
+    def _earned(self, game: Game, action: int, asked_about: int, max_turns: int, logged_as: int) -> np.ndarray:
+        """Advance `game`, and ask the reward function about its rolls."""
+        assert self._own_reward
+        arguments = tables_for(self.rules), game._record, action, asked_about, max_turns, logged_as
+        return self._own_reward.earned_by(functools.partial(advance_one_logged, *arguments), game._record)
 
     def _make_live(self, game: Game) -> None:
         """Make `game` the one under way. Users may read it, but cannot play on it."""
@@ -154,7 +168,10 @@ class AggravationAEC(OwnsArrays, AECEnv):
             observer = self._players[one_of("agent", agent, self.possible_agents)]
         self._lock.acquire()  # here and in `step`, `with` would cost a twentieth of the speed
         try:
-            seen = self.game._observe(observer, self._observation)
+            if isinstance(self._observation, str):
+                seen = self.game._observe(observer, self._observation)
+            else:
+                seen = observed(self.rules, self.game._record, self._observation, observer)[0]
             return seen if self._mask_in_info else {"observation": seen, "action_mask": self._mask(agent)}
         finally:
             self._lock.release()
@@ -199,36 +216,42 @@ class AggravationAEC(OwnsArrays, AECEnv):
         illegal = not game._legal >> action & 1
         if illegal and self.illegal_action == RAISE:
             raise illegal_action_error(game, action)
-        if illegal or self.infos[agent]:
-            self.infos[agent] = {"illegal_action": True} if illegal else {}
-        if self._rewarded:
-            self._cumulative_rewards[agent] = 0.0
         if illegal:
             if self.illegal_action == FORFEIT:
+                self.infos[agent], self._cumulative_rewards[agent] = {"illegal_action": True}, 0.0
                 self._forfeit()
                 return
             choose_randomly(game._record, drawn := np.empty(1, np.int64))
             action = int(drawn[0])
         move = game._move(action) if self.render_mode else None
         before = copy_of(game._record) if stepping.shaping else game._record
-        won = not game._advance(action, stepping.asked_about, stepping.max_turns) and game.winners
+        if self._own_reward:  # before any other change, since it may fail
+            earned, won = self._earned(game, action, stepping.asked_about, stepping.max_turns, 0), game.winners
+        else:
+            earned, won = None, () if game._advance(action, stepping.asked_about, stepping.max_turns) else game.winners
+        if illegal or self.infos[agent]:
+            self.infos[agent] = {"illegal_action": True} if illegal else {}
+        if self._rewarded:
+            self._cumulative_rewards[agent] = 0.0
         self.agent_selection = self.possible_agents[game.player]
-        if won or stepping.shaping:
-            self._reward(before)
+        if won or stepping.shaping or earned is not None:
+            self._reward(before, earned)
         if won or game._turns >= stepping.max_turns:
             self._finish(self.terminations if won else self.truncations)
         if move:
             self._screen.show(game, move)
 
     def _forfeit(self) -> None:
-        self._reward(self.game._record, forfeiter=self.game.player % self.rules.sides)
+        self._reward(self.game._record, _NOTHING_EARNED, forfeiter=self.game.player % self.rules.sides)
         self._finish(self.terminations)
         if not self._has_warned:
             self._has_warned, place = True, "info" if self._mask_in_info else "observation"
             warn_of_forfeit(f'for instance env.action_space(agent).sample({place}["action_mask"]).')
 
-    def _reward(self, before: np.ndarray, forfeiter: int = NOBODY) -> None:
+    def _reward(self, before: np.ndarray, earned: Any, forfeiter: int = NOBODY) -> None:
         rewards = self._stepping.rewards(self.rules, before, self.game._record, forfeiter)
+        if self._own_reward:
+            rewards += self._own_reward.pay(earned)
         self.rewards.update(zip(self.agents, rewards[0].tolist(), strict=True))
         self._rewarded = True
         self._accumulate_rewards()

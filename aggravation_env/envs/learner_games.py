@@ -24,16 +24,17 @@ from ..engine.episodes import (
 from ..engine.features.observations import SEAT
 from ..engine.games import move_to_positions, start_games
 from ..engine.layout import GAME, NOBODY, copy_of
-from ..engine.loop import NO_LIMIT
+from ..engine.loop import NO_LIMIT, is_full
 from ..engine.positions import positions_of
 from ..engine.tables import seat_spacings, tables_for
 from ..game import Game
-from ..observations import SpareMemory, masks_of, max_games, observations_of
+from ..observations import SpareMemory, masks_of, max_games
+from ..own_reward import OwnReward, games_in
 from ..players.loading import fill_seats
 from ..players.pools import Choosers
 from ..positions import require_all, restored, saved
 from ..rules import Rules
-from ..states import States, illegal_action_error
+from ..states import States, illegal_action_error, observed
 from ..util.checks import InputError, whole_number
 from ..util.pickling import OwnsArrays
 from ..util.threads import GamesLock, exclusive, in_slices, thread_count
@@ -90,6 +91,8 @@ class LearnerGames(OwnsArrays):
         for name, value in settings.items():
             self._settings[name] = value
         self.opponents = Opponents(opponents, self.rules, self.size)
+        self._reward = None if options.reward is None else OwnReward(options.reward, self.rules, self.size, True)
+        self._has_hooks = self._reward is not None or not isinstance(options.observation, str)
         self._games = np.zeros(self.size, GAME)
         self._masks = np.zeros((self.size, self.rules.num_actions), bool)
         self._final_games = np.zeros(self.size if same_step else 0, GAME)
@@ -101,7 +104,7 @@ class LearnerGames(OwnsArrays):
         self.started, self._warns_of_forfeit = False, options.illegal_action == FORFEIT
 
     def reset(self, rows: np.ndarray, keys: np.ndarray, seeded: np.ndarray, states: States | None) -> Step:
-        """Begin new games in `rows`, and play them to the learner's first move. If an opponent fails, none changes.
+        """Begin new games in `rows`, and play them to the learner's first move. If a user's code fails, none changes.
 
         Where `seeded`, as all must be at first, a game has the dice of `keys`. Elsewhere it follows from the last one.
         """
@@ -117,17 +120,21 @@ class LearnerGames(OwnsArrays):
                 games["seat"] = games["player"]
         before, masks = self._snapshot(), self._masks.astype(np.int8)  # the other games keep their masks
         self._games.put(rows, games)
-        step = self._run(rows.copy(), np.zeros(self.size, np.int64), masks, before)
+        step, earned = self._run(rows.copy(), np.zeros(self.size, np.int64), masks, before)
+        if self._reward:
+            self._reward.begin(earned, rows)
         self.started = True
         return step
 
     def step(self, actions: np.ndarray) -> Step:
-        """Play actions that lie in the action space. If one is refused or an opponent fails, no game changes."""
+        """Play actions that lie in the action space. If one is refused or a user's code fails, no game changes."""
         self.require_started()
         if self.options.illegal_action == RAISE and (row := first_refused(self._games, actions)) >= 0:
             raise illegal_action_error(self.game(row), int(actions[row]), f" in game {row}")
-        before = self._snapshot() if self.opponents.can_fail else None
-        step = self._run(np.arange(self.size), actions, np.empty(self._masks.shape, np.int8), before)
+        before = self._snapshot() if self.opponents.can_fail or self._has_hooks else None
+        step, earned = self._run(np.arange(self.size), actions, np.empty(self._masks.shape, np.int8), before)
+        if self._reward:
+            step.rewards[:] += self._reward.pay(earned)
         if self._warns_of_forfeit and np.count_nonzero(step.events[ILLEGAL]):
             self._warns_of_forfeit = False
             warn_of_forfeit(_WHERE_MASKS_ARE)
@@ -136,38 +143,50 @@ class LearnerGames(OwnsArrays):
     def _snapshot(self) -> tuple[np.ndarray, np.ndarray]:
         return copy_of(self._games), self.opponents.lineup_of.copy()
 
-    def _run(self, rows: np.ndarray, actions: np.ndarray, masks: np.ndarray, snapshot: Any) -> Step:
-        """Play the games `rows` up to their learners' next moves. After an error, go back to `snapshot`, if any."""
+    def _run(self, rows: np.ndarray, actions: np.ndarray, masks: np.ndarray, snapshot: Any) -> tuple[Step, Any]:
+        """Play the games `rows` up to their learners' next moves. After an error, go back to `snapshot`, if any.
+
+        Returns the step, and what its rolls have earned if there is a reward function.
+        """
         rewards, events = np.zeros(self.size), np.zeros((FIRST_WINNER + self.rules.sides, self.size), bool)
         inputs = tables_for(self.rules), self._settings, self.opponents.lineups, self.opponents.lineup_of, self._games
         outputs = masks, rewards, events, self._final_games, self.final_masks
+        reward = self._reward
+        earned: Any = 0.0
+        log: Any = reward.new_log() if reward else None
         try:
-            if self._threads == 1:  # for one game, making the slices would take longer than the work
-                waiting = run_episodes(*inputs, rows, actions, *outputs)
+            if self._threads == 1 or reward:  # for one game, making the slices would take longer than the work
+                waiting = run_episodes(*inputs, rows, actions, *outputs, log)
             else:
 
                 def those_waiting(part: slice) -> np.ndarray:
-                    return rows[part][: run_episodes(*inputs, rows[part], actions, *outputs)]
+                    return rows[part][: run_episodes(*inputs, rows[part], actions, *outputs, None)]
 
                 rows = np.concatenate(in_slices(those_waiting, len(rows), self._threads))
                 waiting = len(rows)
             while waiting:
-                self.opponents.ask(self._games, rows[:waiting])
-                waiting = run_episodes(*inputs, rows[:waiting], actions, *outputs)
+                if reward and is_full(log):
+                    earned, log = earned + reward.earned(log), reward.new_log()
+                else:
+                    self.opponents.ask(self._games, rows[:waiting])
+                waiting = run_episodes(*inputs, rows[:waiting], actions, *outputs, log)
+            if reward:
+                earned = earned + reward.earned(log)
+            observations = self.observations()
         except BaseException:
             if snapshot:
                 self._games, self.opponents.lineup_of = snapshot
             raise
         self._masks = masks.astype(bool)
         self._copies = 0  # counted anew at each step, so that resumed games hand out the same dice
-        return Step(self.observations(), masks, rewards, events)
+        return Step(observations, masks, rewards, events), earned
 
     def observations(self) -> np.ndarray:
-        return observations_of(self.rules, self._games, self.options.observation, SEAT, self._memory, self._threads)
+        return observed(self.rules, self._games, self.options.observation, SEAT, self._memory, self._threads)
 
     def final_observations(self, rows: np.ndarray) -> np.ndarray:
         """The last observations of the games in `rows` that the last step ended and replaced."""
-        return observations_of(self.rules, self._final_games.take(rows), self.options.observation, SEAT)
+        return observed(self.rules, self._final_games.take(rows), self.options.observation, SEAT)
 
     def action_masks(self, rows: int | slice = slice(None)) -> np.ndarray:
         self.require_started()
@@ -204,14 +223,16 @@ class LearnerGames(OwnsArrays):
     def state_dict(self) -> dict[str, np.ndarray]:
         self.require_started()
         self.opponents.seat_newest(games := copy_of(self._games))  # whoever loads them has no earlier opponents
-        return saved(games)
+        return saved(games) | (self._reward.state_dict() if self._reward else {})
 
     def load_state_dict(self, arrays: Mapping[str, Any]) -> None:
-        games, players = restored(self.rules, self.size, arrays), self.rules.players
+        games, players = restored(self.rules, self.size, games_in(arrays, self._reward)), self.rules.players
         to_move = (games["player"] == games["seat"]) & (games["legal"] != 0)
         ready = (games["phase"] == READY) & (to_move | (games["winner"] != NOBODY))
         require_all((ready | (games["phase"] == OVER)) & (games["seat"] >= 0) & (games["seat"] < players))
         require_all(self.opponents.are_seated_in(games))
+        if self._reward:
+            self._reward.load_state_dict(arrays)
         self._games, self.started, self._copies = games, True, 0
         self.opponents.lineup_of[PLAYING] = self.opponents.lineup_of[NEXT]
         self._masks = masks_of(self.rules, games).view(bool)

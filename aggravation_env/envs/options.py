@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from ..observations import DEFAULT_OBSERVATION, observation_name
+from ..observations import DEFAULT_OBSERVATION, Observation, checked_observation
 from ..players.pools import OpponentPool
 from ..positions import checked_position
 from ..rules import RULE_OPTIONS, Rules, rules_or_default
@@ -39,7 +39,7 @@ class EnvOptions(StepOptions):
 
     Args:
         rules: The rules as one object, or as a dict of their options. Rule options that are given beside it change it.
-        observation: One of `OBSERVATION_NAMES`. `observation_layout` describes each, and names its parts.
+        observation: One of `OBSERVATION_NAMES`, which `observation_layout` describes, or an `Observation` of your own.
         illegal_action: What an action outside the mask does. "forfeit" loses the game, "raise" raises
             `IllegalMoveError` and changes nothing, and "random" plays a random legal action.
         render_mode: None, "ansi", "rgb_array" or "human".
@@ -49,7 +49,7 @@ class EnvOptions(StepOptions):
     """
 
     rules: Rules = _DEFAULT_RULES
-    observation: str = DEFAULT_OBSERVATION
+    observation: str | Observation = DEFAULT_OBSERVATION
     illegal_action: str = FORFEIT
     render_mode: str | None = None
 
@@ -59,7 +59,7 @@ class EnvOptions(StepOptions):
             known_keys("option of the rules", self.rules, RULE_OPTIONS)
         vars(self).update(
             rules=Rules(**self.rules) if isinstance(self.rules, Mapping) else rules_or_default(self.rules),
-            observation=observation_name(self.observation),
+            observation=checked_observation(self.observation),
             illegal_action=one_of("illegal_action", self.illegal_action, ILLEGAL_ACTIONS),
             render_mode=None if self.render_mode is None else one_of("render_mode", self.render_mode, RENDER_MODES),
         )

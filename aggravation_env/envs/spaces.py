@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ..observations import observation_bounds
+from ..observations import Observation, observation_bounds
 from ..rules import Rules
 
 _BOUNDS = ("low", "high", "bounded_below", "bounded_above")
 
 
-def observation_space(rules: Rules, observation: str, with_mask: bool = False) -> spaces.Space:
+def observation_space(rules: Rules, observation: str | Observation, with_mask: bool = False) -> spaces.Space:
     plain = spaces.Box(*observation_bounds(rules, observation), dtype=np.float32)
     if not with_mask:
         return plain

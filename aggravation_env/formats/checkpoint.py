@@ -17,16 +17,18 @@ from typing import Any
 import numpy as np
 
 from ..rules import RULE_OPTIONS, Rules, stated_options
-from ..util.checks import InputError, one_of, whole_number
+from ..util.checks import InputError, one_of, shown, whole_number
 from ..util.files import PathLike, parse_json, require_file, require_version
 from .model import training_run
 from .rules import Varied, misfits, stored_rules
 from .tensor_file import CHECKPOINT, TensorFile, Tensors, read_tensor_file, stated_in, write_tensor_file
 
-FORMAT = 2
+FORMAT = 3  # a checkpoint that needs nothing of version 3 is written in 2, which earlier releases read too
 MAX_BYTES = 512 << 20
 MAX_WIDTH, MAX_LAYERS = 8192, 32
-POLICY, VALUE = "policy", "value"
+POLICY, VALUE, CUSTOM = KINDS = "policy", "value", "custom"  # only its algorithm knows a custom network's outputs
+# Version 3 adds these to the description of a network.
+OWN_OBSERVATION, IS_REPLY, PLAYED_BY = _SINCE_3 = "own_observation", "is_reply", "played_by"
 # The forms of a network. The first three are layers, which play without torch; a module needs the code that builds it.
 LAYERS, MOVE_SCORER, POOLED, MODULE = FORMS = "layers", "move-scorer", "pooled", "module"
 PROBE = "probe"  # the tensor of a user's network's outputs in some fixed positions, by which it is known again
@@ -53,7 +55,7 @@ Layer = tuple[np.ndarray, np.ndarray]  # weight [output, input] and bias, as tor
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """A checkpoint in memory. `kind` is POLICY or VALUE."""
+    """A checkpoint in memory. `kind` is one of KINDS, and `observation` only a name, even if it is a user's."""
 
     kind: str
     rules: Rules
@@ -64,6 +66,7 @@ class Checkpoint:
     config: dict[str, Any]  # what made it, the seed included
     resume: dict[str, Any] | None = None  # in a run's latest checkpoint: what training needs to go on
     exported_run: str | None = None  # in an export, which has no config: the `training_run` of its player
+    graph: Callable[[np.ndarray], np.ndarray] | None = None  # in an export that is no plain layers: gives the logits
 
     @property
     def training_run(self) -> str | None:
@@ -72,6 +75,17 @@ class Checkpoint:
     @property
     def has_users_network(self) -> bool:
         return PROBE in self.tensors
+
+    @property
+    def needs_code(self) -> bool:
+        """Whether it plays only with a network, an observation or an algorithm of its user's."""
+        is_users_module = self.has_users_network and self.network["form"] == MODULE
+        return is_users_module or OWN_OBSERVATION in self.network or PLAYED_BY in self.network
+
+    @property
+    def is_reply(self) -> bool:
+        """Whether it is a value network that has learned each side's chance against fixed opponents."""
+        return self.network.get(IS_REPLY) is True
 
     @property
     def varied_rules(self) -> Varied:
@@ -112,7 +126,7 @@ class Checkpoint:
 
     def save(self, path: PathLike) -> None:
         about = {
-            "format": FORMAT,
+            "format": FORMAT if self.network.keys() & _SINCE_3 else 2,
             "kind": self.kind,
             "rules": stored_rules(self.rules),
             "encoding": encoding_of(self.observation),
@@ -172,6 +186,11 @@ def encoding_of(observation: str) -> str:
     return f"{observation}-v{_OBSERVATION_VERSIONS.get(observation, 0)}"
 
 
+def require_encoding(stated: object, observation: str) -> None:
+    if stated != encoding_of(observation):
+        raise InputError(f"its encoding is {shown(stated)}, and this release knows only {encoding_of(observation)}")
+
+
 def layer_tensors(kind: str, layers: Sequence[Layer]) -> Tensors:
     """Layers under the names that `Checkpoint.layers` reads."""
     return {
@@ -216,12 +235,12 @@ def load_checkpoint(path: PathLike, limit: int = MAX_BYTES) -> Checkpoint:
 def _checked(file: TensorFile) -> Checkpoint:
     about = file.about
     require_version(about.get("format"), FORMAT)
-    kind, network = one_of("kind", about["kind"], (POLICY, VALUE)), {**about["network"]}
+    kind, network = one_of("kind", about["kind"], KINDS), {**about["network"]}
     observation = str(about["encoding"]).rpartition("-v")[0]
     if about["format"] == 1:
         observation, network["form"] = _FORMAT_1[kind]
         network["name"] = MOVE_SCORER if kind == POLICY else "mlp"
-    one_of("encoding", about["encoding"], [encoding_of(observation)])
+    require_encoding(about["encoding"], observation)
     network.update(form=one_of("form of network", network["form"], FORMS), name=str(network["name"]))
     rules, steps = Rules(**about["rules"]), whole_number("steps", about["steps"], 0)
     checkpoint = Checkpoint(
@@ -230,6 +249,8 @@ def _checked(file: TensorFile) -> Checkpoint:
     varied = checkpoint.varied_rules
     if not isinstance(varied, dict) or not all(key in RULE_OPTIONS and type(varied[key]) is list for key in varied):
         raise InputError("the rules that it lists are damaged")
+    if kind == CUSTOM and PLAYED_BY not in network:
+        raise InputError("it does not name the algorithm that plays it")
     if any(network[key] != value for key, value in _about_layers(checkpoint).items()):
         raise InputError("its layers are not those that its metadata lists")
     if not file.intact:
@@ -242,12 +263,15 @@ class Chances:
     """From `States` to each side's chance of winning, by a network with logits in turn order from the side to roll."""
 
     logits: Callable[[np.ndarray], np.ndarray]
-    observation: str
+    observation: Any
+    is_reply: bool = False
 
     def __call__(self, states: Any) -> np.ndarray:
         logits, sides = self.logits(states.observe(self.observation)), states.rules.sides
         # Sides first, since NumPy is slow along a short last axis.
         by_side = logits[np.arange(len(states)), (np.arange(sides)[:, None] - states.player) % sides]
+        if self.is_reply:
+            return (0.5 + 0.5 * np.tanh(by_side / 2)).T  # the logistic function, which cannot overflow this way
         odds = np.exp(by_side - by_side.max(axis=0))
         return (odds / odds.sum(axis=0)).T
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..util.checks import InputError
+
 REWARDS_ONLY = "rewards-only"
 METHODS = ("act", "choose", "action_values", "values")  # of a player object, which moves by the first that it has
 FORWARD = "forward"  # as a `method`: call the object itself
@@ -22,7 +24,7 @@ class Model:
     """A function of observations and masks, with what its file or object records."""
 
     call: Call
-    observation: str | None = None  # if it is recorded
+    observation: Any = None  # if it is recorded
     input_size: int | None = None  # if it can take no other
     first_layer: int | None = None  # a module's first layer's inputs; the module may cut its input up before that
     default_observation: str | None = None  # if nothing else tells
@@ -50,15 +52,25 @@ class LoadOptions:
     """The checked options of `load_player`. A loader adds those that it uses to `applied`."""
 
     sample: bool = False
-    observation: str | None = None
+    observations: Sequence[Any] = ()
     trust_pickle: bool = False
     network: Sequence[Any] = ()
     vec_normalize: Sequence[Any] = ()
     method: str | None = None
     output: str | int | None = None
-    default_observation: str | None = None
+    default_observation: Any = None
+    algorithms: Sequence[Any] = ()
     applied: set[str] = dataclasses.field(default_factory=set)
     normalized: list[Hashable] = dataclasses.field(default_factory=list)  # the models that asked for statistics
+
+    def observation_for(self, model: str) -> Any:
+        """The observation that is given for a model that records none, or None."""
+        if len(self.observations) > 1:
+            raise InputError(
+                f"Several observations are given, and {model} does not record which is its own. Give one, or load the "
+                "players apart with load_player."
+            )
+        return next(iter(self.observations), None)
 
     def statistics_for(self, model: Hashable) -> Any:
         """This model's entry of `vec_normalize`, or None. Models take the entries in the order in which they ask."""

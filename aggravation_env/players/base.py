@@ -14,6 +14,7 @@ from ..engine.dice import keys_for, uniform_numbers, with_keys_from
 from ..engine.layout import PASS
 from ..formats.runs import Unfinished
 from ..game import Game, Move
+from ..observations import Observation
 from ..rules import Rules, require_rules
 from ..states import States, require_states
 from ..util.checks import USER_FAULTS, IllegalMoveError, InputError, raised, shown
@@ -42,7 +43,7 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
     Attributes:
         name: What results call it.
         rules: The rules that it plays.
-        observation: The observation that it is shown, or None if it reads positions.
+        observation: The name of the observation that it is shown or its `Observation`, or None if it reads positions.
         sample: Whether it is a policy that samples its moves.
         depth: How many rolls it searches ahead.
         deterministic: False if it is known to use chance.
@@ -54,7 +55,7 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
         notes: What a reader of its results should know, such as that it is masked and was not in training.
     """
 
-    observation: str | None = None
+    observation: str | Observation | None = None
     sample = False
     depth = 0
     deterministic = True
@@ -154,7 +155,13 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
     @property
     def settings(self) -> dict[str, Any]:
         """How it is set up, as results report it: name, observation, sample, depth, and any unfinished and notes."""
-        settings = {key: getattr(self, key) for key in ("name", "observation", "sample", "depth")}
+        observation = self.observation and str(self.observation)
+        settings: dict[str, Any] = {
+            "name": self.name,
+            "observation": observation,
+            "sample": self.sample,
+            "depth": self.depth,
+        }
         settings |= {"unfinished": self.unfinished._asdict()} if self.unfinished else {}
         return settings | ({"notes": list(self.notes)} if self.notes else {})
 

@@ -11,12 +11,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..engine.dice import keys_for
-from ..formats.checkpoint import MODULE, MOVE_SCORER, POLICY, POOLED, Chances, Checkpoint, load_checkpoint, rules_in
+from ..formats.checkpoint import (
+    MODULE,
+    MOVE_SCORER,
+    OWN_OBSERVATION,
+    PLAYED_BY,
+    POLICY,
+    POOLED,
+    Chances,
+    Checkpoint,
+    load_checkpoint,
+    rules_in,
+)
+from ..formats.fingerprints import fingerprint, same_fingerprint
 from ..formats.model import FORWARD, METHODS, LoadOptions, Model, foreign_kind
 from ..formats.runs import checkpoint_in, runs_of_sweep, unfinished_run, warn_if_hidden
-from ..observations import observation_name
+from ..observations import OBSERVATION_NAMES, Observation, checked_observation
 from ..rules import Rules, require_rules, rules_or_default
+from ..states import States
 from ..util.checks import InputError, flag, known_keys, listed, nearest, one_of, shown, whole_number
 from ..util.files import user_path
 from ..util.imports import import_name, import_object, is_import_path, require_extra
@@ -36,13 +51,15 @@ _LOADERS = {
     "rules of sb3 model": "aggravation_agents.models.sb3:rules_of",
     "torch module": "aggravation_agents.models.torch_module:module_model",
     "checkpoint's module": "aggravation_agents.training.networks.blueprint:load_module",
+    "algorithm's player": "aggravation_agents.training.networks.own_player:load_own_player",
 }
 _SB3_MODEL, _TORCH_MODULE = "stable_baselines3.common.base_class:BaseAlgorithm", "torch.nn:Module"
 _USES = {
     "sample": "policy networks, and functions and models that return logits, when they are loaded",
-    "observation": "functions and other libraries' models, when they are loaded",
+    "observation": "functions, other libraries' models and checkpoints of your own observation, when they are loaded",
     "trust_pickle": ".zip models",
     "network": "checkpoints of a network of your own",
+    "algorithm": "checkpoints of an algorithm that supplies its own player",
     "vec_normalize": "Stable-Baselines3 models that were trained under VecNormalize",
     "method": "objects of your own that have that method, with one argument",
     "output": ".onnx files from other programs that have such an output",
@@ -56,13 +73,14 @@ def load_player(
     seed: int | None = None,
     sample: bool = False,
     depth: int | None = None,
-    observation: str | None = None,
+    observation: Any = None,
     trust_pickle: bool = False,
     name: str | None = None,
     network: Any = None,
     vec_normalize: Any = None,
     method: str | None = None,
     output: str | int | None = None,
+    algorithm: Any = None,
 ) -> LoadedPlayer:
     """Turn anything that can play into a player. Every function that takes a player takes all of these.
 
@@ -97,7 +115,8 @@ def load_player(
         depth: A value player searches this many rolls ahead, from 0 to 4. The same as "@N" after a name or path.
         observation: What a function or a model is shown. By default it is read from a file's input size or a
             module's first layer. A function gets "moves", and so does a module with masks whose first layer
-            takes neither an observation nor indices.
+            takes neither an observation nor indices. A checkpoint that was trained on an `Observation` of your own
+            needs that here, or its "module:name". Of a list of several, it takes the one of its name.
         trust_pickle: A `.zip` may be unpickled if it cannot be read otherwise. That can run any code.
         name: What results call the player.
         network: For a checkpoint of your own network: the function that `train` was given, or its "module:name".
@@ -108,6 +127,8 @@ def load_player(
         method: The only method of an object to use: one of the four above, or "forward" to call the object itself.
             A torch module that has one of the four beside its `forward` is refused without it.
         output: The name or the number of the output of an ONNX graph that has its scores. By default the first.
+        algorithm: For a checkpoint of an `Algorithm` that supplies its own player: that class, or its "module:Class".
+            A checkpoint never imports it by itself. Of a list of several, it takes the one of its name.
 
     Returns:
         A `LoadedPlayer`; a `ValuePlayer` if it values positions. A loaded player that is passed in is not changed.
@@ -115,7 +136,8 @@ def load_player(
     Raises:
         InputError: The player is unknown or does not fit the rules, or an option cannot apply to it.
     """
-    options = _checked_options(LoadOptions(sample, observation, trust_pickle, network, vec_normalize, method, output))
+    given = LoadOptions(sample, observation, trust_pickle, network, vec_normalize, method, output, None, algorithm)
+    options = _checked_options(given)
     loaded = Resolver(rules_for([player]) if rules is None else rules, options).load(player, depth)
     _require_applied(options, [loaded])
     return _adjusted(loaded, seed, name)
@@ -127,13 +149,14 @@ def load_players(
     *,
     seed: int | None = None,
     sample: bool = False,
-    observation: str | None = None,
+    observation: Any = None,
     trust_pickle: bool = False,
     network: Any = None,
     vec_normalize: Any = None,
     method: str | None = None,
     output: str | int | None = None,
-    default_observation: str | None = None,
+    algorithm: Any = None,
+    default_observation: str | Observation | None = None,
 ) -> list[LoadedPlayer]:
     """As `load_player` for several. Each option goes to the players that it can apply to.
 
@@ -148,6 +171,7 @@ def load_players(
         vec_normalize: As in `load_player`.
         method: As in `load_player`.
         output: As in `load_player`.
+        algorithm: As in `load_player`.
         default_observation: What is shown, in place of "moves", to functions and models whose own inputs do not tell.
             Unlike `observation`, it need not apply to any of the players.
 
@@ -157,7 +181,9 @@ def load_players(
     if not isinstance(players, list | tuple):
         raise InputError(f"players must be a list of players, not {shown(players)}.")
     options = _checked_options(
-        LoadOptions(sample, observation, trust_pickle, network, vec_normalize, method, output, default_observation)
+        LoadOptions(
+            sample, observation, trust_pickle, network, vec_normalize, method, output, default_observation, algorithm
+        )
     )
     resolver = Resolver(rules_for(players) if rules is None else rules, options)
     loaded = [resolver.load(player) for player in players]
@@ -286,6 +312,11 @@ class Resolver:
             return self._from_checkpoint(player, name or "checkpoint")
         if isinstance(player, Model):
             return model_player(player, name or "model", self._rules, self._options)
+        if player is None:
+            raise InputError(
+                'None is no player. Among the opponents of an Algorithm it stands for "learner", and needs a Seating. '
+                'In an environment, use "self" for its earlier versions.'
+            )
         if isinstance(player, type):
             raise InputError(f"{player.__name__} is a class. Pass an instance: {player.__name__}().")
         loaded = self._from_users_code(player, name)
@@ -319,29 +350,68 @@ class Resolver:
         return function_player(agent, name, rules, options)
 
     def _from_checkpoint(self, checkpoint: Checkpoint, name: str) -> LoadedPlayer:
-        rules, sample = self._rules, self._options.sample
+        rules, options = self._rules, self._options
         checkpoint.require_rules(name, rules)
-        observation, form = observation_name(checkpoint.observation), checkpoint.network["form"]
+        observation = _observation_of(checkpoint, name, options)
         if checkpoint.has_users_network:
-            self._options.applied.add("network")
-        if form == MODULE:
+            options.applied.add("network")
+        if PLAYED_BY in checkpoint.network or (checkpoint.network["form"] == MODULE and not checkpoint.graph):
             require_extra("train", f"The network of {name}", "torch")
-            logits = _loader("checkpoint's module")(checkpoint.weights_only(), name, self._options.network, rules)
-        elif form != POOLED:
-            logits = Network(checkpoint.layers())
-        player: LoadedPlayer
-        if form == POOLED:
-            player = PooledNetwork(checkpoint.pooled_layers(rules), rules, name=name)
-        elif checkpoint.kind == POLICY and form == MOVE_SCORER:
-            player = MoveScorer(logits, rules, name=name, sample=sample)
-        elif checkpoint.kind == POLICY:
-            player = PolicyPlayer(logits, rules, observation=observation, name=name, sample=sample)
-        elif form != MODULE and observation == "values":
-            player = ValueNetwork(logits, rules, name=name)
+        if PLAYED_BY in checkpoint.network:
+            made = _loader("algorithm's player")(checkpoint.weights_only(), name, options, rules, observation)
+            player = copy.copy(Resolver(rules, LoadOptions(options.sample, [observation]))._from_object(made, name))
+            player.name = name
         else:
-            player = ValuePlayer(Chances(logits, observation), rules, name=name, thread_safe=form != MODULE)
+            player = self._from_network(checkpoint, name, observation)
         player.training_steps, player.training_run = checkpoint.steps, checkpoint.training_run
         return player
+
+    def _from_network(self, checkpoint: Checkpoint, name: str, observation: str | Observation) -> LoadedPlayer:
+        rules, sample, is_reply = self._rules, self._options.sample, checkpoint.is_reply
+        form = MODULE if checkpoint.graph else checkpoint.network["form"]
+        if form == POOLED:
+            return PooledNetwork(checkpoint.pooled_layers(rules), rules, name=name, is_reply=is_reply)
+        logits: Any = checkpoint.graph if form == MODULE else Network(checkpoint.layers())
+        # A user's module and a user's observation are called from one thread.
+        thread_safe = logits is not None and isinstance(observation, str)
+        if logits is None:
+            load = _loader("checkpoint's module")
+            logits = load(checkpoint.weights_only(), name, self._options.network, rules, observation)
+        if checkpoint.kind == POLICY and form == MOVE_SCORER:
+            return MoveScorer(logits, rules, name=name, sample=sample)
+        if checkpoint.kind == POLICY:
+            policy = PolicyPlayer(logits, rules, observation=observation, name=name, sample=sample)
+            policy.thread_safe = thread_safe
+            return policy
+        if form != MODULE and observation == "values":
+            return ValueNetwork(logits, rules, name=name, is_reply=is_reply)
+        return ValuePlayer(Chances(logits, observation, is_reply), rules, name=name, thread_safe=thread_safe)
+
+
+def _observation_of(checkpoint: Checkpoint, name: str, options: LoadOptions) -> str | Observation:
+    """A user's must be among the options, and must still write what it wrote in training."""
+    wanted, record = checkpoint.observation, checkpoint.network.get(OWN_OBSERVATION)
+    if record is None:
+        return one_of("observation", wanted, OBSERVATION_NAMES)
+    try:
+        shape, stored = tuple(record["shape"]), np.array(record["fingerprint"], float).ravel()
+        states = States.from_arrays(Rules(**record["rules"]), **record["positions"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{name} is damaged: its record of its observation cannot be read ({error!r}).") from None
+    about = f"{name} was trained on an observation of its user's own, {wanted!r} of shape {shape}"
+    given = [one for one in options.observations if isinstance(one, Observation)]
+    fitting = [one for one in given if (one.name, one.shape) == (wanted, shape)]
+    for observation in fitting:
+        if same_fingerprint(stored, fingerprint(states.observe(observation))):
+            options.applied.add("observation")
+            return observation
+    if fitting:
+        raise InputError(f"{about}, and this one writes other numbers than that did. Give it as it was in training.")
+    others = "".join(f", and not on {one.name!r} of shape {one.shape}" for one in given)
+    raise InputError(
+        f"{about}{others}. A checkpoint never imports code, so name it: --observation MODULE:NAME, "
+        'load_player(..., observation=...), or in a config { player = "...", observation = "MODULE:NAME" }.'
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -414,16 +484,17 @@ def _seeds_in(folder: Path) -> list[Path]:
 
 
 def _checked_options(given: LoadOptions) -> LoadOptions:
-    observation, default, method, output = given.observation, given.default_observation, given.method, given.output
+    default, method, output = given.default_observation, given.method, given.output
     return LoadOptions(
         flag("sample", given.sample),
-        None if observation is None else observation_name(observation),
+        [] if given.observations is None else list(map(checked_observation, listed(given.observations))),
         flag("trust_pickle", given.trust_pickle),
         [] if given.network is None else listed(given.network),
         [] if given.vec_normalize is None else listed(given.vec_normalize),
         None if method is None else one_of("method", method, (FORWARD, *METHODS)),
         output if output is None or isinstance(output, str) else whole_number("output", output, 0),
-        None if default is None else observation_name(default),
+        None if default is None else checked_observation(default),
+        [] if given.algorithms is None else listed(given.algorithms),
     )
 
 
@@ -432,13 +503,14 @@ def _require_applied(options: LoadOptions, players: list[LoadedPlayer]) -> None:
     members, applied = [member for player in players for member in player.members], set(options.applied)
     if any(member.sample for member in members):
         applied.add("sample")
-    if any(member.observation == options.observation for member in members):
+    if any(member.observation in options.observations for member in members):
         applied.add("observation")
+    given = vars(options) | {"observation": options.observations, "algorithm": options.algorithms}
     for option, use in _USES.items():
-        if option not in applied and (getattr(options, option) or (option == "output" and options.output == 0)):
+        if option not in applied and (given[option] or (option == "output" and options.output == 0)):
             names = " or ".join(dict.fromkeys(player.name for player in players))
             if option == "observation" and (seen := [member for member in members if member.observation]):
-                use += f". {seen[0].name} takes {seen[0].observation}, but {options.observation} was asked for"
+                use += f". {seen[0].name} takes {seen[0].observation}, but {options.observations[0]} was asked for"
             flag = "--" + option.replace("_", "-")
             raise InputError(f"{option} ({flag}) cannot apply to {names}. It is for {use}. Leave it out.")
     if len(options.vec_normalize) > len(options.normalized):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from ..engine.networks.layers import network_values, packed, run_rows, scratch_f
 from ..engine.networks.pooled import packed_pooled, pooled_scratch, pooled_values
 from ..engine.positions import count_successors
 from ..formats.checkpoint import FEWEST_HIDDEN, MAX_LAYERS, Layer, layer_widths, pooled_inputs
-from ..observations import DEFAULT_OBSERVATION, observation_layout, observation_name, observation_size
+from ..observations import DEFAULT_OBSERVATION, Observation, checked_observation, observation_layout, observation_size
 from ..rules import Rules
 from ..states import States
 from ..util.checks import InputError, flag, shown
@@ -55,8 +56,10 @@ class Network:
         return self._weights, self._widths, self._tanh, *scratch_for(self._widths)
 
     def __call__(self, inputs: Any) -> np.ndarray:
-        """float32 [n, widths[-1]]: the last layer's outputs for `inputs`."""
+        """float32 [n, widths[-1]]: the last layer's outputs for `inputs`. Rows with several axes are flattened."""
         rows = np.require(inputs, np.float32, ["C", "W", "A", "E"])
+        if rows.ndim > 2 and math.prod(rows.shape[1:]) == self.widths[0]:
+            rows = rows.reshape(len(rows), self.widths[0])
         if rows.shape[1:] != self.widths[:1]:
             raise InputError(f"The network takes an array of shape (n, {self.widths[0]}), not {rows.shape}.")
         out = np.empty((len(rows), self.widths[-1]), np.float32)
@@ -75,13 +78,17 @@ class ValueNetwork(CompiledValuePlayer):
         rules: The rules.
         name: What results call it.
         depth: How many rolls it searches ahead, from 0 to 4.
+        is_reply: It was trained against fixed opponents. Each logit is then the log odds of that side against them.
 
     Raises:
         InputError: The network's inputs or outputs do not fit the rules.
     """
 
-    def __init__(self, network: Network, rules: Rules, *, name: str = "value network", depth: int = 0) -> None:
+    def __init__(
+        self, network: Network, rules: Rules, *, name: str = "value network", depth: int = 0, is_reply: bool = False
+    ) -> None:
         super().__init__(name, rules, depth)
+        self.is_reply = flag("is_reply", is_reply)
         self._network = _require_widths(network, name, rules, observation_size(rules, "values"), rules.sides)
 
     @property
@@ -91,7 +98,7 @@ class ValueNetwork(CompiledValuePlayer):
 
     def _estimate(self, states: States) -> np.ndarray:
         values = np.empty((len(states), self.rules.sides), np.float32)
-        network_values(*self._network._arguments(), racing_tables(self.rules), states._games, values)  # type: ignore[call-arg]
+        network_values(*self._network._arguments(), racing_tables(self.rules), states._games, self.is_reply, values)  # type: ignore[call-arg]
         return values
 
 
@@ -113,15 +120,23 @@ class PooledNetwork(CompiledValuePlayer):
         rules: The rules.
         name: What results call it.
         depth: How many rolls it searches ahead, from 0 to 4.
+        is_reply: As in `ValueNetwork`.
 
     Raises:
         InputError: The layers are not as described, or are not finite.
     """
 
     def __init__(
-        self, layers: Sequence[tuple[Any, Any]], rules: Rules, *, name: str = "pooled network", depth: int = 0
+        self,
+        layers: Sequence[tuple[Any, Any]],
+        rules: Rules,
+        *,
+        name: str = "pooled network",
+        depth: int = 0,
+        is_reply: bool = False,
     ) -> None:
         super().__init__(name, rules, depth)
+        self.is_reply = flag("is_reply", is_reply)
         self._layers = _copied_layers(layers)
         if not FEWEST_HIDDEN < len(self._layers) <= MAX_LAYERS:
             raise InputError(f"{name} needs {FEWEST_HIDDEN + 1} to {MAX_LAYERS} layers, not {len(self._layers)}.")
@@ -143,7 +158,9 @@ class PooledNetwork(CompiledValuePlayer):
     def _estimate(self, states: States) -> np.ndarray:
         rules, values = self.rules, np.empty((len(states), self.rules.sides), np.float32)
         scratch = pooled_scratch(self._shapes)
-        pooled_values(self._weights, self._shapes, scratch, encounter_tables(rules), states._games, values)
+        pooled_values(
+            self._weights, self._shapes, scratch, encounter_tables(rules), states._games, self.is_reply, values
+        )
         return values
 
 
@@ -166,7 +183,7 @@ class PolicyPlayer(_Policy):
         logits: A `Network`, or any function, from observations [n, size] to logits [n, actions]. Each call
             gets a new NumPy array, which it may keep or change.
         rules: The rules.
-        observation: What it is shown: "holes", "board", "moves", "values" or "marbles".
+        observation: What it is shown: one of `OBSERVATION_NAMES`, or an `Observation`.
         name: What results call it.
         sample: Sample from the softmax of the legal logits.
         seed: Fixes the sampling when you call `act` or `choose` yourself.
@@ -175,14 +192,14 @@ class PolicyPlayer(_Policy):
         InputError: The observation is unknown, or a `Network` does not fit it and the rules.
     """
 
-    observation: str
+    observation: str | Observation
 
     def __init__(
         self,
         logits: Callable[[np.ndarray], Any],
         rules: Rules,
         *,
-        observation: str = DEFAULT_OBSERVATION,
+        observation: str | Observation = DEFAULT_OBSERVATION,
         name: str = "policy",
         sample: bool = False,
         seed: int | None = None,
@@ -190,9 +207,12 @@ class PolicyPlayer(_Policy):
         super().__init__(name, rules, seed)
         if not callable(logits):
             raise InputError(f"logits must be a function of observations, not {shown(logits)}.")
-        self._function, self.observation = logits, observation_name(observation)
+        self._function, self.observation = logits, checked_observation(observation)
         self.sample = flag("sample", sample)
-        self.deterministic, self.thread_safe = not sample, isinstance(logits, Network)
+        self.deterministic, self.thread_safe = (
+            not sample,
+            isinstance(logits, Network) and isinstance(self.observation, str),
+        )
         if isinstance(logits, Network):
             _require_widths(logits, name, rules, observation_size(rules, observation), rules.num_actions)
 

@@ -83,6 +83,15 @@ class LoadedSweep(LoadedPool):
         return LoadedSweep([run._searching(depth) for run in self.members], name, self.source)
 
 
+class Learner(LoadedPlayer):
+    """Stands in a pool for whoever steps the games."""
+
+    _script = CALLER
+
+    def _act(self, states: States) -> np.ndarray:
+        raise AssertionError("The learner is never asked.")
+
+
 def members_of(player: LoadedPlayer) -> list[tuple[LoadedPlayer, float]]:
     """The players that may take this one's seat, each with its weight."""
     return player.weighted if isinstance(player, LoadedPool) else [(player, 1.0)]
@@ -96,12 +105,14 @@ class Choosers(OwnsArrays):
 
     def __init__(self, seats: Sequence[LoadedPlayer | None]) -> None:
         self.python_players: list[LoadedPlayer] = []
+        self.players: dict[int, LoadedPlayer] = {}  # all of them, by chooser
         self.lineup = np.full((len(seats), SHARES), CALLER, np.int8)  # what each seat draws its chooser from
-        self.names = np.empty((len(seats), CALLER), object)  # by seat and chooser
+        self.names = np.empty((len(seats), CALLER + 1), object)  # by seat and chooser
         for offset, seat in enumerate(seats):
             if seat is not None:
                 members, weights = zip(*members_of(seat), strict=True)
                 numbers = np.array([self._number(member) for member in members])
+                self.players |= zip(numbers.tolist(), members, strict=True)
                 picks = np.searchsorted(np.cumsum(weights) / sum(weights), (np.arange(SHARES) + 0.5) / SHARES)
                 self.lineup[offset], self.names[offset, numbers] = numbers[picks], [member.name for member in members]
 

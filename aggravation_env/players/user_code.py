@@ -17,7 +17,7 @@ import numpy as np
 
 from ..formats.model import FORWARD, METHODS, LoadOptions, Model, WithoutMasks
 from ..game import Game
-from ..observations import DEFAULT_OBSERVATION, OBSERVATION_NAMES, observation_size
+from ..observations import DEFAULT_OBSERVATION, OBSERVATION_NAMES, Observation, observation_size
 from ..rules import Rules
 from ..states import States
 from ..util.checks import USER_FAULTS, InputError, raised, shown
@@ -136,12 +136,13 @@ def model_player(model: Model, name: str, rules: Rules, options: LoadOptions) ->
     return player._sampling() if options.sample else player
 
 
-def _observation_for(model: Model, name: str, rules: Rules, options: LoadOptions) -> str:
-    by_size = {observation_size(rules, observation): observation for observation in OBSERVATION_NAMES}
-    offered = ", ".join(f"{observation} {(size,)}" for size, observation in by_size.items())
-    offered = f"{rules!r} has {rules.num_actions} actions and the observations {offered}"
+def _observation_for(model: Model, name: str, rules: Rules, options: LoadOptions) -> str | Observation:
     if model.observation:
         return model.observation
+    told = options.observation_for(name)
+    by_size = {observation_size(rules, one): one for one in [*OBSERVATION_NAMES, *filter(None, [told])]}
+    offered = ", ".join(f"{observation} {(size,)}" for size, observation in by_size.items())
+    offered = f"{rules!r} has {rules.num_actions} actions and the observations {offered}"
     if model.input_size:
         if model.input_size in by_size and model.actions in (None, rules.num_actions):
             return by_size[model.input_size]
@@ -149,8 +150,9 @@ def _observation_for(model: Model, name: str, rules: Rules, options: LoadOptions
         raise InputError(
             f"{name} takes observations of shape {(model.input_size,)}{actions}, but {offered}."
             + (_rules_that_fit(model.input_size, model.actions) or " No rules give those sizes: wrap it in a function.")
+            + " If it was trained on an Observation of your own, give that with observation= or --observation."
         )
-    found = options.observation or by_size.get(model.first_layer or 0)
+    found = told or by_size.get(model.first_layer or 0)
     if found := found or options.default_observation or model.default_observation:
         return found
     read = f"Its first layer takes {model.first_layer} numbers" if model.first_layer else "It records no input size"
@@ -175,13 +177,13 @@ def _rules_that_fit(size: int | None, actions: int | None) -> str:
 class _ModelPlayer(LoadedPlayer):
     """It plays the actions that a model returns, or masks the model's scores and plays the best or samples."""
 
-    observation: str
+    observation: str | Observation
     _gives_probabilities = False
 
-    def __init__(self, name: str, rules: Rules, model: Model, observation: str) -> None:
+    def __init__(self, name: str, rules: Rules, model: Model, observation: str | Observation) -> None:
         super().__init__(name, rules)
         self._model, self.observation = model, observation
-        self.thread_safe, self.notes = model.thread_safe, model.notes
+        self.thread_safe, self.notes = model.thread_safe and isinstance(observation, str), model.notes
         self.training_steps, self.training_run = model.training_steps, model.training_run
         self._advice = (
             f'\nIt was given "{observation}" observations of {observation_size(rules, observation)} numbers, under '

@@ -18,13 +18,13 @@ from aggravation_agents import Update
 from aggravation_env import GameBatch, InputError, Rules, States, ValuePlayer
 
 from ...config.sections import MAX_SAMPLES, RuleWeights
-from .td import TD, Optimizer, TDSettings, in_turn_order, lambda_returns, metrics_of
+from .td import TD, Optimizer, ValueSettings, in_turn_order, lambda_returns, metrics_of
 
 # Rules that agree in these have the same positions, so they take turns with the same games.
 _OPTIONS_OF_POSITIONS = "players", "arms", "marbles", "teams", "shortcuts"
 
 
-class MixedTDSettings(TDSettings):
+class MixedTDSettings(ValueSettings):
     vary: RuleWeights = Field(default_factory=dict)
     """For options of the rules, their values and weights. Rules are drawn by the product of their values' weights."""
     draws: int = Field(default=8, ge=1, le=64)

@@ -1,12 +1,13 @@
 """Stable-Baselines3's MaskablePPO on the native vector environment, one rollout at a time.
 
 SB3 collects, estimates advantages and optimizes. It is given a policy, a buffer, an environment and a logger.
+Where the learner has several seats of a game, `SharedGames` collects and estimates, and SB3 only optimizes.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,7 +20,8 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnvWrapper
 from torch import Tensor
 
-from aggravation_agents import Algorithm, PolicySettings, Update, make_sb3_env
+from aggravation_agents import Algorithm, PolicySettings, RewardSettings, Update, make_sb3_env
+from aggravation_env import GameBatch, Seating, States
 
 _NEVER = -1e9  # the logit of an illegal action
 _LOGGED = {  # our name for each of SB3's
@@ -30,9 +32,13 @@ _LOGGED = {  # our name for each of SB3's
     "clip_fraction": "clip_fraction",
     "explained_variance": "explained_variance",
 }
+_OPEN_MOVES = [  # how a `Step` is saved
+    f"open.{name}"
+    for name in ("marbles", "player", "roll", "games", "actions", "log_chances", "values", "rewards", "ended")
+]
 
 
-class PPOSettings(PolicySettings):
+class PPOSettings(PolicySettings, RewardSettings):
     epochs: int = Field(default=2, ge=1, le=100)
     """Passes over each rollout."""
     gamma: float = Field(default=1.0, ge=0, le=1)
@@ -125,28 +131,126 @@ class Games(VecEnvWrapper):
     def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
         return [self.venv.env_method(method_name, *args, **kwargs)]  # one block, as SB3 would stack masks row by row
 
+    def state_dict(self) -> dict[str, np.ndarray]:
+        return self.native.state_dict()
+
+    def load_state_dict(self, arrays: dict[str, np.ndarray]) -> None:
+        self.observations = self.native.load_state_dict(arrays)
+
+
+class Step(NamedTuple):
+    """One step of a batch: the m moves that the learner made in it, and what became of all the games."""
+
+    states: States  # [m]
+    games: np.ndarray  # [m]: in which games
+    actions: np.ndarray  # [m]
+    log_chances: np.ndarray  # [m]
+    values: np.ndarray  # [m]
+    rewards: np.ndarray  # [game, player]
+    ended: np.ndarray  # [game]
+
+
+def along_each_seat(steps: list[Step], gamma: float, trace: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each move's advantage, and what its seat earned from that move to its next or to the end of the game.
+
+    A seat's latest move in a game under way is still open: its advantage is NaN, and its value stands for the rest.
+    """
+    # Going back in time, for each game and seat: its rewards up to its next move, that move's value, and its advantage.
+    earned, next_value, next_advantage = np.zeros((3, *steps[0].rewards.shape))
+    next_value[:], advantages, rewards = np.nan, [], []
+    for step in reversed(steps):
+        earned[step.ended] = next_value[step.ended] = next_advantage[step.ended] = 0
+        earned += step.rewards
+        seats = step.games, step.states.player
+        rewards.append(earned[seats])
+        advantages.append(rewards[-1] + gamma * (next_value[seats] + trace * next_advantage[seats]) - step.values)
+        earned[seats], next_value[seats], next_advantage[seats] = 0, step.values, np.nan_to_num(advantages[-1])
+    return np.concatenate(advantages[::-1]), np.concatenate(rewards[::-1])
+
+
+class SharedGames:
+    """Games in which the learner has several seats. It is also the buffer from which SB3 learns.
+
+    The moves that are open when a rollout ends are kept, and are learned from once they are complete.
+    """
+
+    def __init__(self, ppo: PPO, batch: GameBatch) -> None:
+        self.ppo, self.batch, self.seating = ppo, batch, Seating(batch, ppo.opponents)
+        whole, real = np.zeros(0, np.int64), np.zeros(0, np.float32)
+        rewards, ended = np.zeros((len(batch), batch.rules.players)), np.zeros(len(batch), bool)
+        self.open = Step(batch.states[:0], whole, whole, real, real, rewards, ended)
+
+    @torch.no_grad()
+    def step(self) -> Step:
+        actions, states = self.seating.act(), self.batch.states
+        games = np.flatnonzero(self.seating.yours[np.arange(len(states)), states.player])
+        states, log_chances, values = states[games], np.zeros(0, np.float32), np.zeros(0, np.float32)
+        if len(games):
+            found = self.ppo.model.policy(self.observe(states), action_masks=states.action_masks().view(bool))
+            actions[games], values, log_chances = (tensor.cpu().numpy() for tensor in found)
+        played = self.batch.play(actions)
+        return Step(states, games, actions[games], log_chances, values, played.rewards, played.terminated)
+
+    def observe(self, states: States) -> Tensor:
+        return torch.from_numpy(states.observe(self.ppo.observation)).to(self.ppo.device)
+
+    def collect(self) -> int:
+        """Play until the learner has made a rollout's moves, and two are complete. Returns how many it has made."""
+        settings, steps, made, advantages = self.ppo.settings, [self.open], 0, np.zeros(0)
+        self.ppo.model.policy.set_training_mode(False)
+        while made < settings.games * settings.rollout or np.isfinite(advantages).sum() < 2:
+            steps.append(self.step())
+            if (made := made + len(steps[-1].games)) >= settings.games * settings.rollout:
+                advantages, earned = along_each_seat(steps, settings.gamma, settings.gae_lambda)
+        states, is_open = States.concatenate(step.states for step in steps), np.isnan(advantages)
+        columns = [np.concatenate(column) for column in zip(*(step[1:5] for step in steps), strict=True)]
+        games, rewards = columns[0][is_open], np.zeros_like(self.open.rewards)
+        rewards[games, states.player[is_open]] = earned[is_open]
+        self.open = Step(states[is_open], *(column[is_open] for column in columns), rewards, self.open.ended)  # type: ignore[call-arg]
+        _, self.actions, self.log_chances, self.values = (column[~is_open] for column in columns)
+        self.states, self.advantages = states[~is_open], advantages[~is_open].astype(np.float32)
+        self.returns = self.advantages + self.values
+        return made
+
+    def get(self, batch_size: int | None = None) -> Generator[MaskableRolloutBufferSamples, None, None]:
+        for rows in self.ppo.minibatches(len(self.states)):
+            states, arrays = (
+                self.states[rows],
+                (self.actions, self.values, self.log_chances, self.advantages, self.returns),
+            )
+            columns = [*(array[rows] for array in arrays), states.action_masks().view(bool)]
+            tensors = (torch.from_numpy(column).to(self.ppo.device) for column in columns)
+            yield MaskableRolloutBufferSamples(self.observe(states), *tensors)
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        states, *others = self.open
+        kept = zip(_OPEN_MOVES, [states.marbles.astype(np.uint8), states.player, states.roll, *others], strict=True)
+        return self.batch.state_dict() | dict(kept)
+
+    def load_state_dict(self, arrays: dict[str, np.ndarray]) -> None:
+        marbles, player, roll, *others = (arrays[name] for name in _OPEN_MOVES)
+        self.open = Step(States.from_arrays(self.batch.rules, marbles, player, roll), *others)
+        self.batch.load_state_dict({name: array for name, array in arrays.items() if name not in _OPEN_MOVES})
+
 
 class PPO(Algorithm):
     name, learns, Settings, observation = "ppo", "policy", PPOSettings, "moves"
 
     def start(self) -> None:
-        settings = self.settings
-        self.games = Games(
-            make_sb3_env(
-                settings.games,
-                seed=range(self.seed, self.seed + settings.games),
-                rules=self.rules,
-                observation=self.observation,
-                skip_forced=settings.skip_forced,
-                shaping=settings.shaping,
-                discount=settings.gamma,
-                opponents=self.opponents,
-            )
-        )
+        settings, seeds = self.settings, range(self.seed, self.seed + self.settings.games)
+        options = {"skip_forced": settings.skip_forced, "shaping": settings.shaping, "discount": settings.gamma}
+        options |= {"rules": self.rules, "reward": settings.reward}
+        self.games: Any
+        if settings.shares_seats:
+            self.games = SharedGames(self, GameBatch(size=settings.games, seed=seeds, **options))
+            env: Any = make_sb3_env(2, rules=self.rules, observation=self.observation)  # SB3 only reads its spaces
+        else:
+            options |= {"observation": self.observation, "opponents": self.opponents}
+            self.games = env = Games(make_sb3_env(settings.games, seed=seeds, **options))
         self.learning_rate = settings.learning_rate
         self.model = MaskablePPO(
             Policy,
-            self.games,
+            env,
             learning_rate=lambda _: self.learning_rate,
             n_steps=settings.rollout,
             batch_size=settings.batch_size,
@@ -160,21 +264,28 @@ class PPO(Algorithm):
             device=self.device,
         )
         self.model.set_logger(Logger(None, []))
+        if settings.shares_seats:
+            self.model.rollout_buffer = self.games
         self.optimizer = self.model.policy.optimizer
         # Otherwise each `learn` makes its own, which holds observations in a reference cycle.
         self.callback = CallbackList([])
 
     def update(self, done: float) -> Update:
-        steps, self.games.won = self.settings.games * self.settings.rollout, []
         self.learning_rate = self.optimizer.param_groups[0]["lr"]
         self.model.ent_coef = self.settings.entropy * (1 - done)
-        self.model.learn(steps, self.callback, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
+        if self.settings.shares_seats:
+            steps, won = self.games.collect(), None
+            self.model.train()
+        else:
+            steps, won = self.settings.games * self.settings.rollout, list[bool]()
+            self.games.won = won
+            self.model.learn(steps, self.callback, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
         logged = self.model.logger.name_to_value
         metrics = {ours: logged[f"train/{theirs}"] for ours, theirs in _LOGGED.items()}
-        return Update(steps, {**metrics, "entropy": -logged["train/entropy_loss"]}, self.games.won)
+        return Update(steps, {**metrics, "entropy": -logged["train/entropy_loss"]}, won)
 
     def state_dict(self) -> dict[str, np.ndarray]:
-        return self.games.native.state_dict()
+        return self.games.state_dict()
 
     def load_state_dict(self, arrays: dict[str, np.ndarray]) -> None:
-        self.games.observations = self.games.native.load_state_dict(arrays)
+        self.games.load_state_dict(arrays)

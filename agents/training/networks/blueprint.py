@@ -11,36 +11,43 @@ import dataclasses
 import functools
 import itertools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from aggravation_env import InputError, Rules, observation_size
+from aggravation_env import InputError, Observation, Rules, States, observation_size
 from aggravation_env.formats.checkpoint import (
+    CUSTOM,
+    IS_REPLY,
     LAYERS,
     MAX_BYTES,
     MAX_LAYERS,
     MAX_WIDTH,
     MODULE,
     MOVE_SCORER,
+    OWN_OBSERVATION,
+    PLAYED_BY,
     POLICY,
     POOLED,
     PROBE,
     VALUE,
     Checkpoint,
 )
+from aggravation_env.formats.fingerprints import observation_record
 from aggravation_env.formats.rules import Varied, rule_sets
 from aggravation_env.formats.tensor_file import Tensors
 from aggravation_env.util.checks import blamed, one_of, raised, shown, whole_number
 from aggravation_env.util.imports import import_name, is_import_path, name_of
 
+from ...config.schema import NETWORKS
 from ...identity import fixed_positions
 from .shipped import ActorCritic, MoveScorer, Pooled, TrackNetwork, as_network, mlp
 
 _PROBED = 16  # positions
+_RECORDED = slice(None, None, 8)  # the fixed positions by which a user's observation is known
 _ROWS = 4096  # in one call of a module, which bounds its memory
 _SIGNATURE = "A network is a function, or a class, that takes (rules, observation_size) and returns a torch.nn.Module."
 _STORABLE = (torch.float32, torch.float64, torch.float16, torch.int64, torch.int32, torch.int8, torch.uint8, torch.bool)
@@ -50,9 +57,9 @@ _STORABLE = (torch.float32, torch.float64, torch.float16, torch.int64, torch.int
 class Blueprint:
     """All that is needed to build a network, as often as it is wanted."""
 
-    kind: str  # POLICY or VALUE
+    kind: str  # POLICY, VALUE or CUSTOM
     rules: Rules
-    observation: str
+    observation: str | Observation
     name: str
     seed: int
     make: Callable[[Rules, int], Any] | None = None  # a user's function; None for a shipped network
@@ -60,10 +67,19 @@ class Blueprint:
     value_hidden: tuple[int, ...] = ()
     is_plain: bool = False  # a user's value network that the game's compiled layers can stand in for
     varied_rules: Varied = dataclasses.field(default_factory=dict)  # if any, the module is also given the rules
+    is_reply: bool = False  # a value network that learns against opponents
+    played_by: str | None = None  # the name of an algorithm that supplies the player
 
     @functools.cached_property
     def rule_sets(self) -> list[Rules]:
         return rule_sets(self.rules, self.varied_rules)
+
+    @functools.cached_property
+    def own_observation(self) -> dict[str, Any] | None:
+        """What checkpoints say of a user's observation."""
+        if isinstance(self.observation, str):
+            return None
+        return observation_record(self.observation, self._positions()[_RECORDED])
 
     @property
     def form(self) -> str:
@@ -107,14 +123,17 @@ class Blueprint:
         return weights
 
     def checkpoint(self, module: nn.Module, steps: int, config: dict[str, Any]) -> Checkpoint:
-        tensors, network = self.weights_of(module), {"form": self.form, "name": self.name, "seed": self.seed}
+        tensors = self.weights_of(module)
+        network: dict[str, Any] = {"form": self.form, "name": self.name, "seed": self.seed}
         if self.varied_rules:
             network["varied_rules"] = {option: list(values) for option, values in self.varied_rules.items()}
+        special = {OWN_OBSERVATION: self.own_observation, IS_REPLY: self.is_reply, PLAYED_BY: self.played_by}
+        network |= {key: value for key, value in special.items() if value}
         if self.make:
             tensors[PROBE] = self.probe(self.with_weights(tensors))
         else:
             network |= {"hidden": self.hidden, "value_hidden": self.value_hidden}
-        return Checkpoint(self.kind, self.rules, self.observation, network, tensors, steps, config)
+        return Checkpoint(self.kind, self.rules, str(self.observation), network, tensors, steps, config)
 
     def _stored_names(self, module: nn.Module) -> dict[str, str]:
         """For each entry of the module's `state_dict`, its name in a checkpoint."""
@@ -148,7 +167,8 @@ class Blueprint:
         if self.name == POOLED:
             return Pooled(self.rules, self.hidden, self.rule_sets)
         if self.kind == VALUE:
-            return mlp([size, *self.hidden, self.rules.sides])
+            layers = mlp([size, *self.hidden, self.rules.sides])
+            return layers if isinstance(self.observation, str) else nn.Sequential(nn.Flatten(), layers)
         return ActorCritic(size, self.rules.num_actions, self.hidden, self.value_hidden)
 
     def for_rules(self, module: nn.Module, rules: Rules) -> nn.Module:
@@ -159,9 +179,11 @@ class Blueprint:
         with blamed(lambda error: InputError(f"The network {self.name} {failure} {raised(error)}.")):
             return function(*arguments)
 
+    def _positions(self) -> States:
+        return fixed_positions(self.rules).before_roll() if self.kind == VALUE else fixed_positions(self.rules)
+
     def _observations(self, count: int) -> np.ndarray:
-        states = fixed_positions(self.rules)[:count]
-        return (states if self.kind == POLICY else states.before_roll()).observe(self.observation)
+        return self._positions()[:count].observe(self.observation)
 
     def _outputs(self, module: nn.Module, count: int) -> list[torch.Tensor]:
         """The module's outputs for `count` fixed positions, if they have the right shapes."""
@@ -171,6 +193,16 @@ class Blueprint:
         found = self._users_code(failure, self.for_rules(module, self.rules), inputs)
         if not np.array_equal(inputs.detach(), self._observations(count)):
             raise InputError(f"The network {self.name} changes its input, which is used again. Make it work on a copy.")
+        if self.kind == CUSTOM:
+            parts = (
+                found.values() if isinstance(found, Mapping) else found if isinstance(found, tuple | list) else [found]
+            )
+            if not parts or not all(torch.is_tensor(part) and part.shape[:1] == (count,) for part in parts):
+                raise InputError(
+                    f"For {count} observations, the network {self.name} must return a tensor with {count} rows, or a "
+                    f"tuple or a dict of them, but it returned {_described(found)}."
+                )
+            return [part.reshape(count, -1) for part in parts]
         if self.kind == POLICY:
             wanted, shapes = "logits and values", [(count, self.rules.num_actions), (count,)]
             outputs = list(found) if isinstance(found, tuple | list) else [found]
@@ -202,7 +234,7 @@ class Blueprint:
             outputs = self._outputs(module.train(), 13)  # no number of sides or actions, so a transpose shows
             if any(output.dtype != torch.float32 or output.isnan().any() for output in outputs):
                 raise InputError(f"The network {self.name} must return float32 numbers, and no NaN.")
-            if not outputs[0].requires_grad:
+            if not any(output.requires_grad for output in (outputs if self.kind == CUSTOM else outputs[:1])):
                 raise InputError(f"The logits of the network {self.name} depend on no weight that can be trained.")
             self._users_code("has no gradient: backward()", sum(output.sum() for output in outputs).backward)  # type: ignore[union-attr]
         for rules in _one_of_each_shape(self.rule_sets):
@@ -221,7 +253,7 @@ class Blueprint:
                 stacklevel=2,
             )
         # Its outputs are compared too, since a hook can change what a layer does.
-        layers = as_network(module) if self.kind == VALUE else None
+        layers = as_network(module) if self.kind == VALUE and not self.played_by else None
         is_plain = layers is not None and agree(layers(self._observations(_PROBED)), outputs_now)
         return dataclasses.replace(self, is_plain=is_plain)
 
@@ -260,12 +292,19 @@ def users_function(network: Any) -> tuple[str, Any]:
     return network, import_name(network)
 
 
-def load_module(checkpoint: Checkpoint, name: str, networks: Sequence[Any], rules: Rules) -> Logits:
+def load_module(checkpoint: Checkpoint, name: str, networks: Sequence[Any], rules: Rules, observation: Any) -> Logits:
+    blueprint, module = module_of(checkpoint, name, networks, observation)
+    return Logits(blueprint.for_rules(module, rules), checkpoint.kind)
+
+
+def module_of(
+    checkpoint: Checkpoint, name: str, networks: Sequence[Any], observation: Any
+) -> tuple[Blueprint, nn.Module]:
     """The torch module of a checkpoint. Of the user's `networks`, it is the one that gives the stored outputs."""
     faults = []
-    for blueprint in _blueprints(checkpoint, name, networks):
+    for blueprint in _blueprints(checkpoint, name, networks, observation):
         try:
-            return Logits(blueprint.for_rules(blueprint.with_weights(checkpoint.tensors), rules), checkpoint.kind)
+            return blueprint, blueprint.with_weights(checkpoint.tensors)
         except InputError as error:
             faults.append(str(error).rstrip("."))
     raise InputError(
@@ -274,14 +313,15 @@ def load_module(checkpoint: Checkpoint, name: str, networks: Sequence[Any], rule
     )
 
 
-def _blueprints(checkpoint: Checkpoint, name: str, networks: Sequence[Any]) -> list[Blueprint]:
+def _blueprints(checkpoint: Checkpoint, name: str, networks: Sequence[Any], observation: Any) -> list[Blueprint]:
     about = checkpoint.network
     seed = whole_number("The checkpoint's seed", about.get("seed"), 0, 2**63)
-    fixed = checkpoint.kind, checkpoint.rules, checkpoint.observation
+    fixed = checkpoint.kind, checkpoint.rules, observation
     blueprint = Blueprint(*fixed, about["name"], seed, varied_rules=checkpoint.varied_rules)
     if not checkpoint.has_users_network:
-        one_of("shipped network", blueprint.name, ["track"])
-        hidden, value_hidden = _widths(about.get("hidden")), _widths(about.get("value_hidden"))
+        one_of("shipped network", blueprint.name, NETWORKS if PLAYED_BY in about else ["track"])
+        hidden = _widths(about.get("hidden"))
+        value_hidden = _widths(about.get("value_hidden")) if checkpoint.kind == POLICY else ()
         return [dataclasses.replace(blueprint, hidden=hidden, value_hidden=value_hidden)]
     if not networks:
         flag = blueprint.name if is_import_path(blueprint.name) else "MODULE:NAME"

@@ -68,7 +68,8 @@ class ActorCritic(nn.Module):
         self.policy, self.critic = mlp([size, *hidden, actions]), mlp([size, *value_hidden, 1])
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        return self.policy(observations), self.critic(observations)[:, 0]
+        flat = observations.flatten(1)
+        return self.policy(flat), self.critic(flat)[:, 0]
 
 
 class MoveScorer(nn.Module):

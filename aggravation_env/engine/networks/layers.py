@@ -89,6 +89,7 @@ def network_values(
     work: np.ndarray,
     tables_array: np.ndarray,
     games: np.ndarray,
+    is_reply: bool,
     out: np.ndarray,
 ) -> None:
     """Run a value network on the observation "values" of each game, and fill `out` with each side's chance."""
@@ -101,7 +102,7 @@ def network_values(
             first_layer(weights, widths, columns, values, count, work[0, row])
         half = _later_layers(weights, widths, tanh, columns, work, rows)
         for row in range(rows):
-            write_chances(tables, games[first + row], work[half, row], out[first + row])
+            write_chances(tables, games[first + row], work[half, row], is_reply, out[first + row])
 
 
 @helper
@@ -165,15 +166,18 @@ def _append_input(lists: tuple[np.ndarray, np.ndarray], count: int, column: int,
 
 
 @helper
-def write_chances(tables: Tables, game: GameRecord, logits: np.ndarray, out: np.ndarray) -> None:
-    """The softmax of `logits`, which begin with the side to roll, into `out`, which goes by side."""
+def write_chances(tables: Tables, game: GameRecord, logits: np.ndarray, is_reply: bool, out: np.ndarray) -> None:
+    """The softmax of `logits`, which begin with the side to roll, into `out`, which goes by side.
+
+    The logits of a best reply are each side's own log odds.
+    """
     top, total = logits[0], np.float32(0)
     for offset in range(1, tables.sides):
         top = max(top, logits[offset])
     for offset in range(tables.sides):
-        logits[offset] = math.exp(logits[offset] - top)
+        logits[offset] = math.exp(-logits[offset] if is_reply else logits[offset] - top)
         total += logits[offset]
     side = int64(tables.side[game.player])
     for offset in range(tables.sides):
-        out[side] = logits[offset] / total
+        out[side] = 1 / (1 + logits[offset]) if is_reply else logits[offset] / total
         side = side + 1 if side + 1 < tables.sides else 0

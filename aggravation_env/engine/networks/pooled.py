@@ -61,7 +61,13 @@ def pooled_scratch(shapes: np.ndarray) -> tuple[np.ndarray, ...]:
 
 @kernel
 def pooled_values(
-    weights: np.ndarray, shapes: np.ndarray, scratch: Any, tables_array: np.ndarray, games: np.ndarray, out: np.ndarray
+    weights: np.ndarray,
+    shapes: np.ndarray,
+    scratch: Any,
+    tables_array: np.ndarray,
+    games: np.ndarray,
+    is_reply: bool,
+    out: np.ndarray,
 ) -> None:
     """Fill `out`, [game, side], with each side's chance of winning."""
     tables, (marble_inputs, marble_units, inputs, units, spare, first_marble, _) = tables_array[0], scratch
@@ -94,7 +100,7 @@ def pooled_values(
                 side = tables.side[index]
                 partners = logits[side] if index >= tables.sides else float32(0)
                 logits[side] = units[number * players + index, 0] + partners
-            write_chances(tables, games[start + number], logits, out[start + number])
+            write_chances(tables, games[start + number], logits, is_reply, out[start + number])
 
 
 @subroutine

@@ -259,7 +259,7 @@ def test_a_setting_without_effect_is_named(tmp_path):
         (PLAIN, ["evaluation.opponent={racer=2}"], "a weight is only"),
         (PLAIN, ["ppo.opponents={runs/a=1}"], "name of a player in quotes"),
         (PLAIN, ["task=dual"], "Did you mean 'duel'"),
-        (PLAIN, ["format=3"], "upgrade"),
+        (PLAIN, ["format=4"], "upgrade"),
         ("steps = 1\nSTEPS = 2", [], "twice"),
         ("steps = ", [], "not a valid TOML"),
         ("", [], "no settings"),

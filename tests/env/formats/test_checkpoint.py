@@ -24,7 +24,7 @@ def rewritten(tmp_path, tensors=None, **changes):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"format": 3}, "upgrade"),
+        ({"format": 4}, "upgrade"),
         ({"encoding": "moves-v9"}, "encoding"),
         ({"steps": 7}, "checksum"),
         ({"tensors": {"policy.0.bias": np.ones(4, np.float32)}}, "checksum"),

@@ -65,7 +65,7 @@ def test_the_files_are_small_and_say_what_made_them(version, files, size):
     assert sum(path.stat().st_size for path in paths) < size
     for path in paths:
         checkpoint, config = load_checkpoint(path), load_config(find_config(path.stem.replace("-v1", "")))
-        assert config_from(checkpoint.config, path) == config
+        assert config_from(checkpoint.config, path).resolved() == config.resolved()
         assert checkpoint.steps >= config.steps
 
 
