@@ -13,7 +13,7 @@ PPO, TD, LEARNER = "training/algorithms/ppo.py", "training/algorithms/td.py", "t
 MUTATIONS = {
     "the lambda-return's sign is flipped": (TD, "returns[step] += trace", "returns[step] -= trace"),
     "the trace runs on into the next game": (TD, "on_course = going_on & (", "on_course = ("),
-    "the trace runs on after exploring": (TD, " & (played == found.best[cast])", ""),
+    "the trace runs on after exploring": (TD, " & (played == usual[cast])", ""),
     "the dice are not averaged": (TD, 'np.einsum("gds->gs", best_values) / best_values.shape[1]', "best_values[:, 0]"),
     "targets do not begin with the side to roll": (TD, " + positions.player)", " + 0 * positions.player)"),
     "the pool never updates": (LEARNER, "        self._fill_pool(self._earlier)\n", ""),
@@ -26,7 +26,22 @@ MUTATIONS = {
     "actions are not sampled": (PPO, "torch.rand_like(bounds[-1])", "0.5"),
     "advantages ignore lambda": (PPO, "gae_lambda=settings.gae_lambda,", ""),
     "advantages run on into the next game": (PPO, "actions, rewards, starts\n", "actions, rewards, 0\n"),
-    "shaping is not given the discount": (PPO, "discount=settings.gamma,", ""),
+    "shaping is not given the discount": (PPO, ', "discount": settings.gamma', ""),
+    "a user's reward is not passed on": (PPO, ', "reward": settings.reward', ""),
+    "losers get no last reward": (PPO, "earned += step.rewards", "earned += step.rewards.clip(0)"),
+    "a seat is paid only on its own moves": (
+        PPO,
+        "rewards.append(earned[seats])",
+        "rewards.append(step.rewards[seats])",
+    ),
+    "a seat's trace runs on into the next game": (PPO, " = next_advantage[step.ended] = 0", " = 0"),
+    "open moves lose what they have earned": (PPO, "= earned[is_open]", "= 0"),
+    "open moves are dropped": (PPO, "self.ppo.settings, [self.open], 0", "self.ppo.settings, [self.step()], 0"),
+    "the opponents' moves are learned from": (PPO, "self.seating.yours[", "(self.seating.yours | True)["),
+    "TD backs up the best move for an opponent": (TD, "usual[found.parent[theirs]], explores = theirs,", "explores ="),
+    "TD explores for an opponent": (TD, "explores & is_own", "explores"),
+    "TD learns the opponents' sides too": (TD, "returns, np.nan)", "returns, returns)"),
+    "a reply is played by a softmax": ("training/networks/blueprint.py", "IS_REPLY: self.is_reply", "IS_REPLY: False"),
     "minibatches are not shuffled": ("training/algorithm.py", "self.rng.permutation(count)", "np.arange(count)"),
 }
 

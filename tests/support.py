@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from packaging.version import Version
 
-from aggravation_env import Game, GameBatch, Record, Rules, States, Turn, make_player
+from aggravation_env import Game, GameBatch, Observation, Record, Rules, States, Turn, make_player
 from aggravation_env.formats.checkpoint import load_checkpoint
 
 ROOT = Path(__file__).parent.parent
@@ -240,3 +240,19 @@ def example_interval(name, steps):
     """Run an example for a short while. Returns the interval of its win rate against `random`."""
     printed, _ = run_example(name, steps)
     return [float(end) for end in re.search(r"Against random: .*\((.*), (.*)\)", printed).groups()]
+
+
+def hits(states, actions):
+    """A user's reward: a little for each marble that a player sends to Base."""
+    rewards = np.zeros((len(states), states.rules.players))
+    rewards[np.arange(len(states)), states.player] = 0.1 * (states.moves(actions).aggravates >= 0)
+    return rewards
+
+
+def write_grid(states, player):
+    """A user's observation for two players: a row for each, from the observer on, of its holes and the die."""
+    marbles = states.marbles[np.arange(len(states))[:, None], (player[:, None] + np.arange(2)) % 2] / 60
+    return np.concatenate([marbles, np.broadcast_to(states.roll[:, None, None] / 6, (len(states), 2, 1))], axis=2)
+
+
+GRID = Observation("Grid", (2, 5), write_grid, low=0, high=1)

@@ -399,7 +399,8 @@ def _observation_of(checkpoint: Checkpoint, name: str, options: LoadOptions) -> 
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{name} is damaged: its record of its observation cannot be read ({error!r}).") from None
     about = f"{name} was trained on an observation of its user's own, {wanted!r} of shape {shape}"
-    given = [one for one in options.observations if isinstance(one, Observation)]
+    brought = [algorithm.observation for algorithm in options.algorithms]
+    given = [one for one in [*options.observations, *brought] if isinstance(one, Observation)]
     fitting = [one for one in given if (one.name, one.shape) == (wanted, shape)]
     for observation in fitting:
         if same_fingerprint(stored, fingerprint(states.observe(observation))):
@@ -494,8 +495,15 @@ def _checked_options(given: LoadOptions) -> LoadOptions:
         None if method is None else one_of("method", method, (FORWARD, *METHODS)),
         output if output is None or isinstance(output, str) else whole_number("output", output, 0),
         None if default is None else checked_observation(default),
-        [] if given.algorithms is None else listed(given.algorithms),
+        [] if given.algorithms is None else list(map(_algorithm, listed(given.algorithms))),
     )
+
+
+def _algorithm(given: Any) -> Any:
+    found = import_name(given) if isinstance(given, str) and is_import_path(given) else given
+    if not (isinstance(found, type) and getattr(found, "player_of", None)):
+        raise InputError(f"algorithm must be an Algorithm that has player_of, or its module:Class, not {shown(given)}.")
+    return found
 
 
 def _require_applied(options: LoadOptions, players: list[LoadedPlayer]) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 from aggravation_env import InputError, Rules
 from aggravation_env.formats.checkpoint import PLAYED_BY, Checkpoint
 from aggravation_env.formats.model import LoadOptions
-from aggravation_env.util.checks import blamed, raised, shown
-from aggravation_env.util.imports import import_name, is_import_path
+from aggravation_env.util.checks import blamed, raised
+from aggravation_env.util.imports import is_import_path
 
 from .blueprint import module_of
 
@@ -18,7 +18,7 @@ _SIGNATURE = "It is a static method that takes (network, rules, observation, set
 def load_own_player(checkpoint: Checkpoint, name: str, options: LoadOptions, rules: Rules, observation: Any) -> Any:
     """What `player_of` returns, for the algorithm among the `options` that has the checkpoint's section."""
     section = str(checkpoint.network[PLAYED_BY])
-    fitting = [one for one in map(_algorithm, options.algorithms) if one.name == section]
+    fitting = [one for one in options.algorithms if one.name == section]
     if len(fitting) != 1:
         stored = str(checkpoint.config.get("algorithm"))
         flag = stored if is_import_path(stored) else "MODULE:CLASS"
@@ -38,10 +38,3 @@ def load_own_player(checkpoint: Checkpoint, name: str, options: LoadOptions, rul
     if player is None:
         raise InputError(f"player_of() of the algorithm {section} returned None. {_SIGNATURE}")
     return player
-
-
-def _algorithm(given: Any) -> Any:
-    found = import_name(given) if isinstance(given, str) and is_import_path(given) else given
-    if not (isinstance(found, type) and getattr(found, "player_of", None)):
-        raise InputError(f"algorithm must be an Algorithm that has player_of, or its module:Class, not {shown(given)}.")
-    return found

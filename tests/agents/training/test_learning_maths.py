@@ -14,10 +14,10 @@ from gymnasium import spaces
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer
 
 from aggravation_agents import load_player, solve, train
-from aggravation_agents.training.algorithms.ppo import Buffer, Policy
+from aggravation_agents.training.algorithms.ppo import Buffer, Policy, Step, along_each_seat
 from aggravation_agents.training.algorithms.td import Roll, lambda_returns
-from aggravation_env import Board, GameBatch, Rules, make_player
-from support import sampled_states, tiny, tiny_learner
+from aggravation_env import Board, GameBatch, Rules, States, exact_win_rate, make_player
+from support import hits, sampled_states, tiny, tiny_learner
 
 SOLVED = Rules(players=2, marbles=1)
 
@@ -65,6 +65,119 @@ def test_td_learns_the_exact_values_of_the_solved_game(tmp_path):
     states, learnt = sampled_states(SOLVED, 2000), load_player(run.folder / "latest.safetensors")
     exact = solve(SOLVED).values(states)
     assert np.abs(learnt.values(states) - exact).mean() < 0.02 < np.abs(0.5 - exact).mean() / 5
+
+
+def test_td_against_an_opponent_learns_the_value_of_the_best_reply(tmp_path):
+    """In self-play both sides begin with one half. Against a player that takes its first move, both have far more."""
+
+    def first_move(observations, masks):
+        return masks.argmax(axis=1)
+
+    learning = {"td__opponents": [first_move], "td__hidden": [32], "td__learning_rate": 0.01}
+    run = train(tiny("td", rules=SOLVED, steps=120_000, **learning), out=tmp_path)
+    reply, opening = load_player(run.folder / "latest.safetensors"), States.from_arrays(SOLVED, [[[0], [0]]], 0)
+    rate = exact_win_rate(reply, first_move, SOLVED)
+    assert rate > exact_win_rate("perfect", first_move, SOLVED) - 0.005 > 0.7
+    assert reply.values(opening).mean() == pytest.approx(rate, abs=0.03)
+
+
+@pytest.mark.parametrize("average_dice", [True, False])
+def test_td_backs_up_the_opponents_own_moves_and_learns_only_its_own_side(average_dice):
+    rules, changes = Rules(3), {"td__exploration": 1, "td__rollout": 150, "td__average_dice": average_dice}
+    td = tiny_learner("td", rules=rules, td__opponents="furthest+hunter", **changes).algorithm
+    (batch,), (seating,), player = td.batches, td.seatings, make_player("race", rules)
+    positions, returns = td.rollout()
+    assert (np.isfinite(returns).sum(axis=1) == 1).all() and len(positions) == len(returns)
+    for step in range(40):
+        states, seat = batch.states, seating.yours.argmax(axis=1)
+        rolled, dice = (states.with_every_roll(), 6) if average_dice else (states, 1)
+        movers = [player, make_player("furthest", rules), make_player("hunter", rules)]
+        actions = np.choose((states.player - seat).repeat(dice) % 3, [mover.act(rolled) for mover in movers])
+        roll, after = td.roll(player, batch, np.random.default_rng(step).random(32), seating), rolled.after(actions)
+        assert roll.backed_up == pytest.approx(player.values(after).reshape(32, dice, 3).mean(axis=1), abs=1e-6)
+        assert np.array_equal(roll.learns.argmax(axis=1), seat)
+        assert roll.on_course[(states.player != seat) & (roll.reached.max(axis=1) < 1)].all()  # they never explore
+
+
+def test_a_seats_advantages_by_hand():
+    def step(mover, value, rewards, ended=False):
+        own = [] if mover is None else [0]
+        states = States.from_arrays(Rules(3, marbles=1), [[[0]] * 3], mover or 0)[own]
+        return Step(
+            states, np.array(own, int), None, None, np.array([value])[own], np.array([rewards]), np.array([ended])
+        )
+
+    steps = [
+        step(0, 0.2, [0.1, 9, 0]),  # seat 1 has not moved yet, so nothing has earned that 9
+        step(0, 0.4, [0, 0, 0]),  # after a six
+        step(1, -0.2, [0.3, 0, 0]),
+        step(None, 0, [-0.5, -0.5, 1], ended=True),  # an opponent wins
+        step(1, 0.6, [0, 0.2, 0]),
+        step(1, 0.8, [0, 0.7, 0]),
+    ]
+    advantages, earned = along_each_seat(steps, gamma=0.5, trace=0.5)
+    # Seat 0's second move earns 0.3 - 0.5, and is 0.6 short of its value. Its first has 0.1 + 0.5 * 0.4 - 0.2, and a
+    # quarter of that -0.6. In the next game seat 1 has 0.2 + 0.5 * 0.8 - 0.6, and its last move is open.
+    assert advantages == pytest.approx([-0.05, -0.6, -0.3, 0, np.nan], nan_ok=True)
+    assert earned == pytest.approx([0.1, -0.2, -0.5, 0.2, 0.7])
+
+
+@pytest.mark.parametrize("opponents", ["learner", "learner+racer", {"learner": 1, "self": 1, "random": 1}], ids=str)
+def test_each_move_of_each_seat_is_learned_from_once_with_its_games_result(opponents):
+    """With no trace and no critic, a move's return is what its seat is paid up to its next move."""
+    changes = {"ppo__gae_lambda": 0, "ppo__shaping": 0, "ppo__games": 8, "ppo__rollout": 5, "ppo__reward": hits}
+    learner = tiny_learner(rules=Rules(3, marbles=1), ppo__opponents=opponents, **changes)
+    games, steps, learnt = learner.algorithm.games, [], []
+    take_step = games.step
+    games.step = lambda: steps.append(take_step()) or steps[-1]._replace(values=0 * steps[-1].values)
+    for _ in range(12):
+        games.collect()
+        learnt += zip(
+            games.states.keys().tolist(), games.actions.tolist(), games.returns.round(4).tolist(), strict=True
+        )
+    expected = []
+    for at, step in enumerate(steps):
+        for row, (game, seat) in enumerate(zip(step.games, step.states.player, strict=True)):
+            paid = 0
+            for later, following in zip(steps[at:], [*steps[at + 1 :], None], strict=True):
+                paid += later.rewards[game, seat]
+                if later.ended[game] or (following and seat in following.states.player[following.games == game]):
+                    expected.append((step.states.keys()[row], step.actions[row], float(np.float32(paid).round(4))))
+                    break
+    assert sorted(learnt) == sorted(expected)
+    assert {-0.5, 1.0} <= {paid for *_, paid in learnt} and any(0 < paid < 0.5 for *_, paid in learnt)
+    moves = sum(len(step.games) for step in steps)
+    assert 12 * 40 <= moves <= 12 * 48 and (moves == 8 * len(steps)) == (opponents == "learner")
+
+
+def test_shared_minibatches_find_the_chances_with_which_their_moves_were_played():
+    learner = tiny_learner(ppo__opponents="learner", ppo__learning_rate=1e-12, ppo__final_learning_rate=0)
+    for _ in range(2):
+        metrics, games = learner.iterate().metrics, learner.algorithm.games
+        assert metrics["kl"] < 1e-9 and metrics["entropy"] > 0.5
+    batch = next(games.get())
+    assert torch.allclose(batch.returns - batch.old_values, batch.advantages, atol=1e-6)
+    assert torch.allclose(learner.network(batch.observations)[1], batch.old_values, atol=1e-5)
+
+
+def test_one_policy_in_every_seat_learns_to_play(tmp_path):
+    learning = {"ppo__opponents": "learner", "ppo__learning_rate": 0.01, "ppo__games": 128, "ppo__rollout": 8}
+    run = train(tiny(steps=50_000, evaluation__games=400, rules__players=3, **learning), out=tmp_path)
+    assert run.metrics[0]["high"] < 0.2 and run.metrics[-1]["low"] > 0.25
+
+
+@pytest.mark.parametrize("opponents", ["racer", "learner"])
+def test_ppo_learns_what_a_users_reward_pays_for(tmp_path, opponents):
+    """It pays for what loses the game: leaving marbles in Base."""
+
+    def staying(states, actions):
+        return -1.0 * (states.moves(actions).source == 0)[:, None] * (states.player[:, None] == np.arange(2))
+
+    states = sampled_states(Rules(2), 2000)
+    states = states[(states.moves(states.action_masks().argmax(1)).source == 0) & (states.action_masks().sum(1) > 1)]
+    config = tiny(steps=12_000, ppo__opponents=opponents, ppo__learning_rate=0.02, ppo__reward=staying)
+    train(config, out=tmp_path)
+    assert (load_player(tmp_path / "latest.safetensors").act(states) == 0).mean() < 0.05
 
 
 class Fixed(torch.nn.Module):
