@@ -9,12 +9,11 @@ import numpy as np
 
 from .engine import positions as kernels
 from .engine.features.observations import MOVER, SEAT
-from .engine.layout import GAME, NOBODY, PASS, copy_of, joined
+from .engine.layout import GAME, NOBODY, PASS, copy_of, field_offset, joined
 from .engine.tables import tables_for
 from .game import Game
 from .observations import (
     DEFAULT_OBSERVATION,
-    OBSERVATIONS,
     Observation,
     SpareMemory,
     checked_observation,
@@ -35,6 +34,8 @@ from .util.checks import (
     shown,
     whole_number,
 )
+
+_PLAYER = field_offset("player")
 
 
 class Moves(NamedTuple):
@@ -313,8 +314,10 @@ def observe(game: Game, observation: str | Observation = DEFAULT_OBSERVATION) ->
     Raises:
         InputError: The observation is unknown.
     """
-    if type(observation) is str and observation in OBSERVATIONS:
-        return game._observe(game.player, observation)
+    try:  # the quick way, which knows only the exact names of the built-in ones
+        return game._observe(game._bytes[_PLAYER], observation)  # type: ignore[arg-type]
+    except (KeyError, TypeError):
+        pass
     return States.of(game).observe(observation)[0]
 
 

@@ -159,7 +159,7 @@ class Observer:
         if state.states is None:
             self.tensor.fill(0)
         else:
-            state.states.observe(self._observation, player, out=self.tensor[None])
+            self.tensor[:] = state.states.observe(self._observation, player).ravel()
 
     def string_from(self, state: AggravationState, player: int) -> str:
         if self._has_tensor:

@@ -159,7 +159,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """The acting agent's observation (None without `observe`), reward, terminated, truncated and info."""
         self.game  # noqa: B018  (raises before a reset)
-        return super().last(observe)
+        return AECEnv.last(self, observe)  # `super()` would cost a fiftieth of the speed
 
     def observe(self, agent: str) -> Any:
         """What `agent` sees. Its mask is all zeros unless it is to move."""
@@ -213,10 +213,9 @@ class AggravationAEC(OwnsArrays, AECEnv):
         if type(action) is not int or not 0 <= action < self._num_actions:
             action = whole_number("An action", action, 0, self._num_actions - 1)
         agent = self.agent_selection
-        illegal = not game._legal >> action & 1
-        if illegal and self.illegal_action == RAISE:
-            raise illegal_action_error(game, action)
-        if illegal:
+        if illegal := not game._legal >> action & 1:
+            if self.illegal_action == RAISE:
+                raise illegal_action_error(game, action)
             if self.illegal_action == FORFEIT:
                 self.infos[agent], self._cumulative_rewards[agent] = {"illegal_action": True}, 0.0
                 self._forfeit()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -23,8 +24,9 @@ from ..engine.episodes import (
 )
 from ..engine.features.observations import SEAT
 from ..engine.games import move_to_positions, start_games
-from ..engine.layout import GAME, NOBODY, copy_of
+from ..engine.layout import GAME, NOBODY, TABLES, copy_of
 from ..engine.loop import NO_LIMIT, is_full
+from ..engine.numba_private import machine_code
 from ..engine.positions import positions_of
 from ..engine.tables import seat_spacings, tables_for
 from ..game import Game
@@ -45,6 +47,14 @@ _WHERE_MASKS_ARE = (
     'info["action_mask"], or env.unwrapped.action_masks(). With Stable-Baselines3, use MaskablePPO, '
     "MaskableEvalCallback and evaluate_policy from sb3_contrib, and pass action_masks to predict."
 )
+
+
+@functools.cache
+def _unlogged_kernel() -> Any:
+    """`run_episodes` without a log. All the arrays that it is given are our own, and of exactly these types."""
+    games, numbers, masks = np.zeros(2, GAME), np.zeros(2, np.int64), np.zeros((2, 2), np.int8)
+    inputs = np.zeros(1, TABLES), np.zeros(1, SETTINGS), np.zeros((2, 2, 2), np.int8), np.zeros((2, 2), np.int64), games
+    return machine_code(run_episodes, *inputs, numbers, numbers, masks, np.zeros(2), masks != 0, games, masks, None)
 
 
 class Step(NamedTuple):
@@ -155,8 +165,10 @@ class LearnerGames(OwnsArrays):
         earned: Any = 0.0
         log: Any = reward.new_log() if reward else None
         try:
-            if self._threads == 1 or reward:  # for one game, making the slices would take longer than the work
+            if reward:
                 waiting = run_episodes(*inputs, rows, actions, *outputs, log)
+            elif self._threads == 1:  # for one game, making the slices would take longer than the work
+                waiting = _unlogged_kernel()(*inputs, rows, actions, *outputs, None)
             else:
 
                 def those_waiting(part: slice) -> np.ndarray:

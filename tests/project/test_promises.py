@@ -30,7 +30,7 @@ from aggravation_env import (
 )
 from aggravation_env.formats.checkpoint import WEIGHTS
 from aggravation_env.solver import read_solution
-from support import DATA, first_legal, stop_at, stored_tensors
+from support import DATA, GRID, first_legal, stop_at, stored_tensors
 
 FORMATS = DATA / "formats"
 PINNED = json.loads((DATA / "pinned.json").read_text())
@@ -225,6 +225,28 @@ def test_checkpoints_of_format_2_play_as_they_did():
     own = load_player(FORMATS / "own-network-2.safetensors", network=small)
     track = load_player(FORMATS / "latest-track-2.safetensors")
     assert [evaluate(player, "random", games=200, luck=None).wins for player in (own, track)] == [36, 96]
+
+
+def test_a_run_with_a_config_of_format_2_goes_on_with_its_judge(cli):
+    """It trains a team against racer, and names no judge."""
+    Path("run").mkdir()
+    shutil.copy(FORMATS / "latest-teams-config-2.safetensors", "run/latest.safetensors")
+    rows = cli("train", "--resume", "run", "--json").json()["results"]
+    assert [row["opponents"] for row in rows] == [[name, "run", name] for name in ("random", "expert")]
+
+
+def test_files_of_checkpoint_3_config_3_and_export_2():
+    """The first is half of a run with one policy in both seats, and with a user's observation and reward."""
+    own = load_player(FORMATS / "latest-shared-3.safetensors", observation=GRID)
+    reply, exported = (load_player(FORMATS / name) for name in ("reply-3.safetensors", "export-reply-2.onnx"))
+    assert [evaluate(player, "random", games=200, luck=None).wins for player in (own, reply, exported)] == [120, 67, 67]
+    assert exported.is_reply
+    assert load_config(FORMATS / "config-3.toml").resolved() == tomllib.loads((FORMATS / "config-3.toml").read_text())
+
+
+def test_a_run_with_open_moves_and_hooks_goes_on(tmp_path):
+    shutil.copy(FORMATS / "latest-shared-3.safetensors", tmp_path / "latest.safetensors")
+    assert train(resume=tmp_path, settings={"observation": "support:GRID", "ppo.reward": "support:hits"}).steps >= 256
 
 
 @pytest.mark.parametrize("version", [1, 2])
