@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from aggravation_env.formats.checkpoint import (
     load_checkpoint,
     pooled_tensors,
 )
+from aggravation_env.formats.runs import checkpoint_in
 from aggravation_env.util.checks import listed
 from aggravation_env.util.files import PathLike, require_new, user_path, write_atomically
 from aggravation_env.util.imports import require_extra
@@ -64,6 +66,8 @@ def export(
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{path} must end in .onnx, since that is how a player is known to be ONNX.")
     require_new(path)
+    if _is_played_by_code(player.source if isinstance(player, LoadedPlayer) else player):
+        raise InputError("This checkpoint is played by its algorithm's code, which no ONNX file can hold.")
     checkpoint = _checkpoint_of(loaded := load_player(player, rules, network=network, observation=observation))
     if checkpoint.network["form"] == MODULE:
         seen = observation or loaded.observation or checkpoint.observation
@@ -73,6 +77,12 @@ def export(
     describe(model, dataclasses.replace(checkpoint, rules=loaded.rules, exported_run=loaded.training_run))
     write_atomically(path, model.SerializeToString(), replace=False)
     return path
+
+
+def _is_played_by_code(given: Any) -> bool:
+    with contextlib.suppress(InputError):  # it is no checkpoint
+        return PLAYED_BY in load_checkpoint(checkpoint_in(user_path(given))).network
+    return False
 
 
 def _checkpoint_of(player: LoadedPlayer) -> Checkpoint:
@@ -96,8 +106,6 @@ def _checkpoint_of(player: LoadedPlayer) -> Checkpoint:
             "of your own, use torch.onnx.export."
         )
     checkpoint = load_checkpoint(player.source).weights_only()
-    if PLAYED_BY in checkpoint.network:
-        raise InputError(f"{player.name} is played by its algorithm's code, which no ONNX file can hold.")
     if checkpoint.steps != player.training_steps:
         raise InputError(f"{player.source} has changed since {player.name} was loaded from it. Name the file itself.")
     return checkpoint

@@ -31,12 +31,16 @@ def _exists(text: str) -> bool:
 
 
 def seats_label(names: Sequence[str], player: str, teams: int | None) -> str:
-    """The `names` of the seats to a player's left in short: "a", or "a beside b" with a partner, or else "a+b+c"."""
+    """The `names` of the seats to a player's left in short: "a", or "a beside b" with a partner, or else "a+b+c".
+
+    A team that is its own partner gets one name for each other team, as `evaluate` takes them.
+    """
     seats = list(enumerate(names, start=1))
     partners = {name for offset, name in seats if teams and not offset % teams}
     rivals = {name for offset, name in seats if not teams or offset % teams}
     if len(rivals) > 1 or len(partners) > 1:
-        return "+".join(names)
+        by_team = teams and [player, *names] == [player, *names[: teams - 1]] * ((len(names) + 1) // teams)
+        return "+".join(names[: teams - 1] if teams and by_team else names)
     return " beside ".join([*rivals, *partners - {player}])
 
 

@@ -67,7 +67,7 @@ class Observation:
         write: A function of `States` and of `player` [n], who looks at each. It returns numbers [n, *shape], which
             become float32 and must be finite. They must depend on nothing but its arguments. It is also shown
             finished games and, for a value network, positions before the roll. Both have the roll 0.
-        low: The lower bound of an environment's observation space.
+        low: The lower bound that an environment's observation space states. Nothing is clipped or checked.
         high: Its upper bound.
 
     Raises:
@@ -166,9 +166,8 @@ def checked_observation(given: object) -> str | Observation:
     if isinstance(given, str):
         if (name := given.strip().lower()) in OBSERVATIONS:
             return name
-        if is_import_path(given) and isinstance(found := import_name(given), Observation):
-            return found
-    elif isinstance(given, Observation):
+        given = import_name(given) if is_import_path(given) else given
+    if isinstance(given, Observation):
         return given
     raise InputError(
         f"Unknown observation {shown(given)}. {nearest(given, OBSERVATIONS)} "

@@ -353,7 +353,8 @@ def checked_answer(
     except MemoryError:
         raise
     except USER_FAULTS as error:
-        raise InputError(f"{label} {raised(error)} on a batch of {len(states):,} positions.") from error
+        given = f"two arguments: {len(states):,} States, and an array with a number for each"
+        raise InputError(f"{label} {raised(error)}. It was given {given}.") from error
     if answer.shape != (len(states), *shape) or answer.dtype.kind not in "biuf":
         found = f"{answer.dtype} {answer.shape}" if answer.ndim else shown(returned)
         raise InputError(

@@ -1,4 +1,4 @@
-"""Who plays the other seats, in training and in a run's evaluations.
+"""How a config names other players, and how it stores them. `seats.py` works out where they sit.
 
 A table is a list of `Opponent`. If none has a seat it is a pool, from which each seat draws. Otherwise each has one,
 and those of one seat are its pool.
@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, StrictInt
 
-from aggravation_env import InputError, Rules
+from aggravation_env import InputError
 from aggravation_env.util.checks import shown
 
 from ..text import split_players, split_weight
@@ -64,7 +64,7 @@ Table = list[Opponent]
 THE_LEARNER, EXPERT, RANDOM = ([Opponent(player=name)] for name in (LEARNER, "expert", "random"))
 
 
-class _BareList(Table):
+class BareList(Table):
     """A pool that was typed as a list, with no weight to show that it is one. `typed` has its names, repeats too."""
 
     typed: list[str]
@@ -140,9 +140,8 @@ def _is_bare(entries: list[dict[str, Any]]) -> bool:
 
 def _training_table(given: Any) -> Table:
     table = _table(entries := opponent_entries(given))
-    is_list = isinstance(given, list | tuple) or (isinstance(given, str) and given.lstrip().startswith(("[", "(")))
-    if len(table) > 1 and _is_bare(entries) and (is_list or len(table) < len(entries)):
-        table = _BareList(table)
+    if len(table) > 1 and _is_bare(entries) and not isinstance(given, dict):
+        table = BareList(table)
         table.typed = [as_text(entry["player"]) for entry in entries]
     return table
 
@@ -199,59 +198,6 @@ Judges = Annotated[list[Judge], Field(max_length=2 * MAX_OPPONENTS), BeforeValid
 
 def is_seated(table: Table) -> bool:
     return any(opponent.seat for opponent in table)
-
-
-def fills_every_seat(table: Table, rules: Rules) -> bool:
-    return any(opponent.seat == rules.players - 1 for opponent in table)
-
-
-def fixed_in(table: Table) -> Table:
-    return [opponent for opponent in table if opponent.is_fixed]
-
-
-def signature(table: Table) -> tuple[Any, ...]:
-    """Equal for two pools that draw the same players equally often."""
-    return tuple((one.key, one.weight / sum(other.weight for other in table)) for one in table)
-
-
-def seats_of(table: Table, partners: Table, rules: Rules) -> list[Table]:
-    """The pool of each seat to the learner's left. Its own team's have the `partners`, unless the table names them."""
-    offsets = range(1, rules.players)
-    if fills_every_seat(table, rules):
-        return [[one for one in table if one.seat == offset] for offset in offsets]
-    sides = (offset % rules.sides for offset in offsets)
-    return [[one for one in table if one.seat in (None, side)] if side else partners for side in sides]
-
-
-def judge_for(seats: list[Table], rules: Rules) -> Table:
-    """Whom a run with these `seats` picks its checkpoints against: its fixed opponents, in their seats if all are."""
-    pools = dict(enumerate(map(fixed_in, seats), start=1))
-    rivals = [pool for offset, pool in pools.items() if offset % rules.sides]
-    if all(rivals) and len(set(map(signature, rivals))) > 1:
-        seated = ((offset, one) for offset, pool in pools.items() for one in pool or THE_LEARNER)
-        return [Opponent(player=one.player, weight=one.weight, seat=offset) for offset, one in seated]
-    return list({one.key: Opponent(player=one.player, weight=one.weight) for pool in rivals for one in pool}.values())
-
-
-def require_seats(key: str, table: Table, rules: Rules) -> None:
-    """Refuse seats that these rules do not have, and a list that could be seats as well as a pool."""
-    others, seats = rules.players - 1, sorted({one.seat for one in table if one.seat})
-    counts = {others, rules.sides - 1}
-    if seats and not (len(seats) in counts and seats[-1] == len(seats)):
-        teams = f", or {rules.sides - 1} for the other teams" if rules.teams else ""
-        raise InputError(
-            f"{key} names the seats {', '.join(map(str, seats))}, but {rules!r} has {others} other seats{teams}. Name "
-            "each of them, or one player for all."
-        )
-    if isinstance(table, _BareList) and (len(table.typed) in counts or len(table.typed) > len(table)):
-        names = table.typed
-        pool = ", ".join(f'"{name}" = {names.count(name)}' for name in dict.fromkeys(names))
-        in_python = " (for objects, a list of dicts with a player and its seat, or its weight)" * ("<" in pool)
-        seated = f'For one player in each seat, write "{"+".join(names)}". ' * (len(names) in counts)
-        raise InputError(
-            f"{key} is a list, which could mean seats or a pool. {seated}For a pool from which each seat draws, write "
-            f"{{ {pool} }}{in_python}."
-        )
 
 
 def before_seats(table: Table) -> Table:

@@ -18,8 +18,9 @@ from aggravation_env.formats.rules import stored_rules
 from aggravation_env.util.checks import nearest, shown
 from aggravation_env.util.files import MAX_NESTING, PathLike, read_text, shallow, user_path
 
-from .opponents import Opponent, opponent_entries, signature
+from .opponents import Opponent, opponent_entries
 from .schema import ALGORITHMS, Config, checked_config
+from .seats import signature
 from .sections import as_text, plain_key, require_separate_numbers, toml_float
 
 MAX_BYTES = 1 << 20
@@ -85,7 +86,7 @@ def check_changes(changed: list[str], configs: list[Config]) -> None:
         )
     keys = {".".join(map(plain_key, key.split(".")[:2])) for key in changed}
     for config in configs if "evaluation.opponent" not in keys else ():
-        own, judge = config.own_judge, config.judge
+        own, judge = config.seats.own_judge, config.seats.judge
         if f"{config.algorithm_class.name}.opponents" in keys and own and signature(own) != signature(judge):
             warnings.warn(
                 f"The best checkpoint is still picked against {as_text(judge[0].player)}, as the config says. To judge "
@@ -227,7 +228,7 @@ def _with_opponent(opponents: Any, key: str, value: Any) -> list[dict[str, Any]]
     if player and plain_key(option) in Opponent.model_fields:
         key, value = player, {option: value}
     entries = opponent_entries(opponents)
-    if not isinstance(opponents, list | tuple):  # it must not turn into a list that could mean seats
+    if isinstance(opponents, dict):  # it must not turn into a list that could mean seats
         entries = [{"weight": 1} | entry for entry in entries]
     for change in opponent_entries({key.strip().strip("\"'"): value}):
         same = [entry for entry in entries if entry["player"] == change["player"]]

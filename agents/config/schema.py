@@ -23,24 +23,15 @@ from aggravation_env.util.files import require_version
 from aggravation_env.util.imports import import_name, is_import_path, require_named
 
 from .opponents import (
-    EXPERT,
-    RANDOM,
     THE_LEARNER,
     Judge,
     Judges,
     Opponent,
     OpponentSettings,
     PolicySettings,
-    Table,
     before_seats,
-    fills_every_seat,
-    fixed_in,
-    is_seated,
-    judge_for,
-    require_seats,
-    seats_of,
-    signature,
 )
+from .seats import Seats
 from .sections import (
     AlgorithmSettings,
     RewardSettings,
@@ -65,11 +56,11 @@ S = TypeVar("S", bound=Section)
 
 class Evaluation(Section):
     checkpoints: int = Field(default=10, ge=1, le=1000)
-    opponent: Judge = []  # with none, `Config.judge` follows from the opponents of training
+    opponent: Judge = []  # with none, `Seats.judge` follows from the opponents of training
     games: int = Field(default=4000, ge=1, le=10**7)
     final_games: int = Field(default=20_000, ge=1, le=10**8)
     playoff_games: int = Field(default=0, ge=0, le=10**8)  # 0 means as many as `final_games`
-    report: Judges = []  # and so does `Config.report`
+    report: Judges = []  # and so does `Seats.report`
     regret: bool = False
 
 
@@ -130,81 +121,11 @@ class Config(Section):
         return as_text(given)
 
     @property
-    def training_opponents(self) -> Table:
-        return self.learning.opponents if isinstance(self.learning, OpponentSettings) else THE_LEARNER
-
-    @property
-    def partners(self) -> Table:
-        """Those that are named as such."""
-        return self.learning.partners if isinstance(self.learning, PolicySettings) else []
-
-    @property
-    def seats(self) -> list[Table]:
-        """The pool of each seat to the learner's left, in training."""
-        usual = self.training_opponents if isinstance(self.learning, PolicySettings) else THE_LEARNER
-        return seats_of(self.training_opponents, self.partners or usual, self.rules)
-
-    @property
-    def has_opponents(self) -> bool:
-        return not all(one.is_learner for pool in self.seats for one in pool)
-
-    @property
-    def own_judge(self) -> Table:
-        """The fixed opponents of its training, if it has any and is to be judged by them."""
-        return judge_for(self.seats, self.rules) if self.format > 2 else []
-
-    @property
-    def judge(self) -> Table:
-        """Against whom the best checkpoint is picked."""
-        return self.evaluation.opponent or self.own_judge or EXPERT
-
-    @property
-    def report(self) -> list[Table]:
-        """The opponents of the final report."""
-        rivals = [pool for offset, pool in enumerate(self.seats, start=1) if offset % self.rules.sides]
-        alone = [[Opponent(player=one.player)] for pool in rivals for one in fixed_in(pool) if self.own_judge]
-        usual = {signature(table): table for table in [RANDOM, EXPERT, *alone]}
-        together = [self.own_judge] if len(self.own_judge) > 1 else []
-        return [table for table in self.evaluation.report if table] or [*usual.values(), *together]
-
-    @property
-    def judge_seats(self) -> list[Table]:
-        """A team is judged beside the partners that the config names, and else beside itself."""
-        return self._judged_seats(self.judge, bool(self.partners) or is_seated(self.training_opponents))
-
-    @property
-    def report_seats(self) -> list[list[Table]]:
-        """The rows of the report. Those of a team beside itself come first, and then any with other partners."""
-        alone, partnered = ([self._judged_seats(table, others) for table in self.report] for others in (False, True))
-        return alone + [seats for seats, usual in zip(partnered, alone, strict=True) if seats != usual]
-
-    def _judged_seats(self, table: Table, with_partners: bool) -> list[Table]:
-        """The seats of an evaluation. A team is its own partner, or else has the fixed partners of its training."""
-        seats = seats_of(table, THE_LEARNER, self.rules)
-        if with_partners and self.format > 2 and not fills_every_seat(table, self.rules):
-            for offset in range(self.rules.sides, self.rules.players, self.rules.sides):
-                seats[offset - 1] = fixed_in(self.seats[offset - 1]) or THE_LEARNER
-        return seats
-
-    def check_seats(self) -> None:
-        """Refuse opponents and partners that do not fit the table. That depends on the format, so it comes late."""
-        name, rules, opponents = self.algorithm_class.name, self.rules, self.training_opponents
-        require_seats(f"{name}.opponents", opponents, rules)
-        for key, tables in {"opponent": [self.judge], "report": self.report}.items():
-            for table in tables:
-                require_seats(f"evaluation.{key}", table, rules)
-        if self.partners and not rules.teams:
-            raise InputError(f"{name}.partners is for a game of teams. Set rules.teams, or leave the partners out.")
-        if not rules.teams or not is_seated(opponents):
-            return
-        is_policy, is_full = isinstance(self.learning, PolicySettings), fills_every_seat(opponents, rules)
-        if is_full and self.partners:
-            raise InputError(f"{name}.opponents fills every seat, its partners' too. Leave {name}.partners out.")
-        if is_policy and not is_full and not self.partners:
-            raise InputError(f"{name}.opponents names only the other teams. Set {name}.partners too.")
-        own_team = self.seats[rules.sides - 1 :: rules.sides]
-        if not is_policy and not all(one.is_learner for pool in own_team for one in pool):
-            raise InputError(f'{name} plays all seats of its own team. Write "learner" for those in {name}.opponents.')
+    def seats(self) -> Seats:
+        learning, judges = self.learning, (self.evaluation.opponent, self.evaluation.report)
+        opponents = learning.opponents if isinstance(learning, OpponentSettings) else THE_LEARNER
+        partners = learning.partners if isinstance(learning, PolicySettings) else None
+        return Seats(self.algorithm_class.name, self.rules, opponents, partners, *judges, self.format > 2)
 
     @property
     def reward(self) -> Any:
@@ -212,11 +133,12 @@ class Config(Section):
 
     @property
     def opponents_by_key(self) -> dict[str, list[Opponent]]:
+        seats = self.seats
         return {
-            f"{self.algorithm_class.name}.opponents": self.training_opponents,
-            f"{self.algorithm_class.name}.partners": self.partners,
-            "evaluation.opponent": self.judge,
-            "evaluation.report": [one for table in self.report for one in table],
+            f"{seats.section}.opponents": seats.opponents,
+            f"{seats.section}.partners": seats.partners or [],
+            "evaluation.opponent": seats.judge,
+            "evaluation.report": [one for table in seats.report for one in table],
         }
 
     @property
@@ -225,7 +147,7 @@ class Config(Section):
 
     @property
     def plays_itself(self) -> bool:
-        return any(opponent.is_self for opponent in [*self.training_opponents, *self.partners])
+        return any(one.is_self for pool in self.seats.in_training for one in pool)
 
     @property
     def has_users_observation(self) -> bool:
@@ -261,12 +183,13 @@ class Config(Section):
     def resolved(self) -> dict[str, Any]:
         """Every setting that the run uses, as a config file has them."""
         unused = (WIDTHS if self.has_users_network else set()) | (set() if self.plays_itself else {"pool_renewals"})
+        seats = self.seats
         if isinstance(self.learning, PolicySettings):
-            unused |= set() if self.partners else {"partners"}
-        elif isinstance(self.learning, OpponentSettings) and not self.has_opponents:
+            unused |= set() if seats.partners else {"partners"}
+        elif isinstance(self.learning, OpponentSettings) and seats.are_all_learners:
             unused |= {"opponents", "pool_size"}
         section = self.learning.model_dump(mode="json", exclude=unused, exclude_none=True)
-        evaluation = self.evaluation.model_copy(update={"opponent": self.judge, "report": self.report})
+        evaluation = self.evaluation.model_copy(update={"opponent": seats.judge, "report": seats.report})
         judged = self.model_copy(update={"evaluation": evaluation})
         common = judged.model_dump(mode="json", exclude=None if self.task else {"task"})
         if self.board_follows_players:
@@ -444,9 +367,9 @@ def _held_to_task(task: Task, config: Config) -> Config:
     found = {key: getattr(config, key) for key in fixed}
     for key, value in _fixed_in_section(task, type(config.learning)).items():
         fixed[f"{name}.{key}"], found[f"{name}.{key}"] = value, resolved[name][key]
-    for key in "partners", "reward":
-        fixed[f"{name}.{key}"], found[f"{name}.{key}"] = None, resolved[name][key] if getattr(config, key) else None
-    if config.has_opponents:  # values may also be learned by self-play
+    for key, given in {"partners": config.seats.partners, "reward": config.reward}.items():
+        fixed[f"{name}.{key}"], found[f"{name}.{key}"] = None, resolved[name][key] if given else None
+    if not config.seats.are_all_learners:  # values may also be learned by self-play
         fixed[f"{name}.opponents"], found[f"{name}.opponents"] = {task.opponent: 1.0}, resolved[name]["opponents"]
     advice = "Leave it out, or leave the task out."
     for key in fixed:

@@ -146,7 +146,7 @@ def _observation_of(training: Training, name: str, rules: Rules, told: Sequence[
         raise InputError(
             f'{name} takes as many numbers as "{found[0]}" has under {rules!r}, but its observation space is another. '
             f'If it was shown "{found[0]}" unchanged, say so with observation= or --observation. Otherwise give the '
-            f"rules of its training, or: {_WRAP_IT}"
+            f"rules or the Observation of its training, or: {_WRAP_IT}"
         )
     return found[0] if found else None
 

@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from aggravation_env import (
-    EnvOptions,
-    GameBatch,
     InputError,
     LoadedPlayer,
     OpponentPool,
     PlayerError,
     Rules,
-    StepOptions,
     ValueNetwork,
     load_player,
     make_player,
     player_names,
 )
 from aggravation_env.formats.checkpoint import (
-    OWN_OBSERVATION,
     POOLED,
     PROBE,
     V1,
@@ -35,20 +29,21 @@ from aggravation_env.formats.checkpoint import (
     layer_tensors,
     load_checkpoint,
 )
-from aggravation_env.formats.fingerprints import fingerprint, same_fingerprint
 from aggravation_env.formats.model import REWARDS_ONLY
 from aggravation_env.formats.runs import checkpoint_in, warn_if_hidden
 from aggravation_env.formats.tensor_file import Tensors
 from aggravation_env.util.files import user_path
 from aggravation_env.util.imports import import_name, is_import_path, require_named
 
-from ..config.opponents import LEARNER, SELF, Opponent, Table, signature
+from ..config.opponents import LEARNER, SELF, Opponent, Table
 from ..config.schema import WIDTHS, Config
+from ..config.seats import signature
 from ..config.sections import as_text, word
-from ..identity import champion_was_v1, digest_of, fixed_positions, repeatable_moves
+from ..identity import champion_was_v1, digest_of, repeatable_moves
 from ..seeds import Purpose, derive_seed
 from ..text import seats_label
 from .algorithm import Algorithm
+from .hooks import check_observation, load_observation, load_reward
 from .networks.blueprint import Blueprint, users_function
 from .networks.shipped import regrouped
 from .resuming import Origin
@@ -80,7 +75,7 @@ class Job:
         of a resumed sweep. For a run `on_ray`, this machine needs no GPU.
         """
         _require_methods(config.algorithm_class)
-        config.check_seats()
+        config.seats.check()
         if not (on_ray and gpus_on_ray(config.device)):
             require_device(config.device)
         return cls(config, latest, Origin.of(latest) or origin or Origin(os.getcwd()))
@@ -88,8 +83,7 @@ class Job:
     def __init__(self, config: Config, latest: Checkpoint | None, origin: Origin) -> None:
         self.config, self.origin = config, origin
         self.first_weights = latest.weights_only().tensors if latest else None
-        self.blueprint = self._load_network()
-        self._check_observation(latest)
+        self.blueprint = self._load_network(latest)
         if config.start_from and not latest:
             self.first_weights = self._start_weights()
 
@@ -98,15 +92,16 @@ class Job:
         if getattr(config.learning, "shares_seats", False):
             warn_if_hidden(LEARNER, "the learner itself")
         before = (latest.resume or {}).get("players", {}) if latest else {}
-        self.settings, self._reward = self._with_reward(before.get("reward"))
+        self.settings, self._reward = load_reward(config, origin, before.get("reward"))
         self._digests_before = before.get("digests", {})
         self._digests, self._loaded = dict[str, str](), dict[object, LoadedPlayer]()
         # For each seat to the learner's left, its players with their weights. SELF and LEARNER stay words.
         self.seats = [
             [(self._load(one, trains=True) if one.is_fixed else word(one.player), one.weight) for one in pool]
-            for pool in config.seats
+            for pool in config.seats.in_training
         ]
-        self.judge, self.report = self._rivals(config.judge_seats), list(map(self._rivals, config.report_seats))
+        self.judge = self._rivals(config.seats.in_validation)
+        self.report = list(map(self._rivals, config.seats.in_report))
         # The exact values measure regret and, wherever the run has them anyway, luck.
         regret = config.evaluation.regret
         self.perfect = self._load(Opponent(player="perfect")) if regret else self._loaded.get(("perfect",))
@@ -140,38 +135,6 @@ class Job:
                 loaded[key] = load_player(drawn, self.config.rules) if len(pool) > 1 else players[0]
         return Rivals(self.config.rules, [loaded[_pool_key(pool)] for pool in seats])
 
-    def _with_reward(self, before: list[float] | None) -> tuple[Any, list[float] | None]:
-        """The algorithm's settings with the reward function imported, and its fingerprint if it has a steady one."""
-        config, key = self.config, f"{self.config.algorithm_class.name}.reward"
-        if config.reward is None:
-            return config.learning, None
-        require_named(config.reward if isinstance(config.reward, str) else "", f'Give it again, as "{key}".')
-        with self.origin.importing(config.reward):
-            function = StepOptions(reward=config.reward).reward
-        first, second = (_reward_fingerprint(function, config.rules) for _ in range(2))
-        if before and not same_fingerprint(before, first):
-            raise InputError(
-                f"{key}, {as_text(config.reward)}, pays other rewards than when the run began. Put the earlier "
-                "function back, or begin a new run from this one's weights with start_from."
-            )
-        settings = config.learning.model_copy(update={"reward": function})
-        return settings, first if same_fingerprint(first, second) else None
-
-    def _check_observation(self, latest: Checkpoint | None) -> None:
-        observation, now = self.blueprint.observation, self.blueprint.own_observation
-        if now is None:
-            return
-        again = dataclasses.replace(self.blueprint).own_observation or {}
-        if not same_fingerprint(now["fingerprint"], again["fingerprint"]):
-            raise InputError(f'The observation "{observation}" must write the same numbers whenever it is asked.')
-        before = latest.network.get(OWN_OBSERVATION, {}) if latest else now
-        is_same = (latest is None or latest.observation == str(observation)) and before.get("shape") == now["shape"]
-        if not (is_same and same_fingerprint(before["fingerprint"], now["fingerprint"])):
-            raise InputError(
-                f'The observation "{observation}" is not the one that the run began with: its name, its shape or its '
-                "numbers differ. Put the earlier one back."
-            )
-
     def _load(self, opponent: Opponent, trains: bool = False) -> LoadedPlayer:
         """Each player is loaded once, and its options need only be stated once."""
         config, name = self.config, as_text(opponent.player)
@@ -189,6 +152,8 @@ class Job:
             try:
                 self._loaded[key], self._digests[label] = self._player_and_digest(opponent, had_files=bool(before))
             except (InputError, PlayerError) as error:
+                if not isinstance(opponent.player, str):
+                    raise InputError(str(error)) from error
                 where = f"The opponent {name} was looked for from {self.origin.folder}."
                 raise InputError(f"{error}\n{where} {self._how_to_tell(name, trains)}") from error
             if before not in (None, self._digests[label]):
@@ -200,9 +165,11 @@ class Job:
         return self._loaded[key]
 
     def _how_to_tell(self, name: str, trains: bool) -> str:
-        example = f"{self.config.algorithm_class.name}.opponents.{name}.method=METHOD"
+        seats = self.config.seats
+        key = "partners" if any(as_text(one.player) == name for one in seats.partners or ()) else "opponents"
+        example = f"{seats.section}.{key}.{name}.method=METHOD"
         example = example if trains else f'evaluation.opponent={{ player = "{name}", method = "METHOD" }}'
-        return f"Its observation, method or output is a setting, also when a run goes on: --set '{example}'"
+        return f"Each option of a player is a setting, as in --set '{example}'. So are its observation and code."
 
     def _player_and_digest(self, opponent: Opponent, had_files: bool) -> tuple[LoadedPlayer, str]:
         for text in (opponent.player, *opponent.options.values()):
@@ -223,19 +190,16 @@ class Job:
             player = load_player(given, self.config.rules, **options)
             return player, _digest(player, isinstance(given, str), options.get("vec_normalize"))
 
-    def _load_network(self) -> Blueprint:
+    def _load_network(self, latest: Checkpoint | None) -> Blueprint:
         config = self.config
-        if isinstance(config.observation, str):
-            require_named(config.observation, 'Give it again, as the setting "observation".')
-        with self.origin.importing(config.observation):
-            observation = EnvOptions(observation=config.observation).observation
         algorithm, seed = config.algorithm_class, derive_seed(config.seed, Purpose.NETWORK)
-        fixed = algorithm.learns, config.rules, observation
+        fixed = algorithm.learns, config.rules, load_observation(config, self.origin)
         more: dict[str, Any] = {
             "varied_rules": config.varied_rules,
-            "is_reply": algorithm.learns == VALUE and config.has_opponents,
+            "is_reply": algorithm.learns == VALUE and not config.seats.are_all_learners,
             "played_by": algorithm.name if algorithm.player_of else None,
         }
+        check_observation(Blueprint(*fixed, "", seed), latest)  # first, or a user's network would get the blame
         if not config.has_users_network:
             widths = tuple(config.learning.hidden), tuple(getattr(config.learning, "value_hidden", ()))
             return Blueprint(*fixed, config.network, seed, None, *widths, **more)
@@ -264,7 +228,7 @@ class Job:
                 f'{given} is not a checkpoint, a run folder or "champion". Train that run first, or name another '
                 "with --set start_from=PATH."
             )
-        weights = {name: tensor for name, tensor in start.tensors.items() if name != PROBE}
+        weights = {name: tensor for name, tensor in start.tensors.items() if not name.startswith(PROBE)}
         if start.network["name"] == blueprint.name == POOLED:
             weights = regrouped(weights, blueprint.rule_sets)
         try:
@@ -282,14 +246,6 @@ class Job:
 
 def _pool_key(pool: Table) -> object:
     return signature(pool), str([one.stored_options() for one in pool])
-
-
-def _reward_fingerprint(function: Any, rules: Rules) -> list[float]:
-    """From what it pays for every move and pass in some positions. A function that fails there is refused."""
-    states = fixed_positions(rules)[::4].with_every_roll()
-    parents, actions, _ = states.successors()
-    batch = GameBatch.from_states(states[parents], 0, reward=function, skip_passes=False)
-    return [part.sum() for part in np.array_split(fingerprint(batch.play(actions).rewards), 16)]
 
 
 def require_device(name: str) -> None:

@@ -27,12 +27,12 @@ from aggravation_env.util.checks import shown
 
 from ..config.opponents import LEARNER, SELF
 from ..config.schema import Config
-from ..identity import fixed_positions
 from ..interrupts import DivergedError
 from ..seeds import Purpose, derive_seed
 from .algorithm import Algorithm, Update
 from .job import Job
 from .networks.blueprint import Logits, as_array
+from .networks.own_player import with_moves
 from .run_folder import GAMES, OPTIMIZER, POOL, numbered_parts, part, with_prefix
 
 
@@ -63,7 +63,7 @@ class Learner:
             rule_sets=list(job.blueprint.rule_sets),
             observation=job.blueprint.observation,
             network=self.network.to(device),
-            opponents=self._opponents() if config.has_opponents else None,
+            opponents=None if config.seats.are_all_learners else self._opponents(),
             player=self._current_player,
             seed=derive_seed(config.seed, Purpose.TRAINING),
             threads=config.threads,
@@ -71,8 +71,8 @@ class Learner:
         )
         self._first = self.checkpoint()  # players are made by putting other weights into it
         self._fill_pool([self._first.tensors])
-        if job.blueprint.played_by:  # so that a player that fails is refused before anything is trained
-            job.player(self._first, self.algorithm.name).act(fixed_positions(config.rules)[:8])
+        if latest and job.blueprint.played_by:  # refuses a player that has changed
+            job.player(latest, "the run")
         self._reseed()
         self.algorithm.start()
         if not isinstance(getattr(self.algorithm, "optimizer", None), torch.optim.Optimizer):
@@ -99,7 +99,7 @@ class Learner:
         """The network as it is now. Compiled layers get a copy of the weights, and any other module plays itself."""
         rules, observation = rules or self.config.rules, self._blueprint.observation
         if self._blueprint.played_by:
-            return self.job.player(self.checkpoint(), SELF, rules=rules)
+            return self.job.player(self._weights(), SELF, rules=rules)
         if self._blueprint.form != MODULE:
             weights = self._blueprint.weights_of(self.network)
             return load_player(dataclasses.replace(self._first, tensors=weights), rules, name=SELF, **self.job.shown)
@@ -143,6 +143,10 @@ class Learner:
         return dataclasses.replace(update, metrics=defined | {"learning_rate": defined.get("learning_rate", rate)})
 
     def checkpoint(self) -> Checkpoint:
+        weights = self._weights()
+        return with_moves(weights, self._current_player()) if self._blueprint.played_by else weights
+
+    def _weights(self) -> Checkpoint:
         return self._blueprint.checkpoint(self.network, self.steps, self._stored_config)
 
     def renew_pool(self) -> None:

@@ -11,7 +11,7 @@ import statistics
 import tempfile
 import tomllib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -349,7 +349,7 @@ def _write_summary(out: Path, runs: list[Planned], outcomes: list[Outcome]) -> d
         (run, *_), seeds = zip(*pairs, strict=True)
         results = [_mean_result(rows) for rows in zip(*(seed.report["results"] for seed in seeds), strict=True)]
         cells.append({"set": list(run.cell.labels), "runs": [seed.report["run"] for seed in seeds], "results": results})
-        curves += _mean_curve(" ".join(run.cell.labels), seeds)
+        curves += _mean_curve(" ".join(run.cell.labels), seeds, run.config.learning.games * run.config.learning.rollout)
     summary, files = {"format": FORMAT, "run": str(out), "settings": cells}, SideFiles()
     with files.writing(out / CURVES):
         write_atomically(out / CURVES, to_csv(curves))
@@ -370,12 +370,22 @@ def _mean_result(rows: Sequence[Metrics]) -> Metrics:
     return result
 
 
-def _mean_curve(label: str, seeds: Sequence[Outcome]) -> Iterator[Metrics]:
-    """The luck-adjusted rate at each checkpoint that all seeds have. One seed gives no interval."""
-    curves = [{row["steps"]: row["win_rate"] for row in seed.history} for seed in seeds]
-    for row in seeds[0].history:
-        if all(row["steps"] in curve for curve in curves):
-            rates = [curve[row["steps"]] for curve in curves]
-            low, high = mean_interval(rates) or (None, None)
-            about = {"settings": label, "opponent": seeds[0].opponent, "steps": row["steps"], "seeds": len(seeds)}
-            yield about | {"games": row["games"], "win_rate": statistics.fmean(rates), "low": low, "high": high}
+def _mean_curve(label: str, seeds: Sequence[Outcome], rollout: int) -> Iterator[Metrics]:
+    """The luck-adjusted rate at each checkpoint that all seeds have. One seed gives no interval.
+
+    Where updates vary in length, a checkpoint comes at other steps in each seed, and the curve has their mean.
+    """
+    histories = [seed.history for seed in seeds]
+    points: Iterable[Sequence[Metrics]] = zip(*histories, strict=True)
+    if len(set(map(len, histories))) > 1:  # some runs were made longer, and have more checkpoints
+        nearest = (
+            [min(rows, key=lambda other: abs(other["steps"] - row["steps"])) for rows in histories]
+            for row in min(histories, key=len)
+        )
+        points = (rows for rows in nearest if all(abs(row["steps"] - rows[0]["steps"]) < 2 * rollout for row in rows))
+    for rows in points:
+        steps, rates = ([row[key] for row in rows] for key in ("steps", "win_rate"))
+        low, high = mean_interval(rates) or (None, None)
+        about = {"settings": label, "opponent": seeds[0].opponent, "steps": round(statistics.fmean(steps))}
+        about |= {"seeds": len(seeds), "games": rows[0]["games"]}
+        yield about | {"win_rate": statistics.fmean(rates), "low": low, "high": high}

@@ -32,6 +32,7 @@ OWN_OBSERVATION, IS_REPLY, PLAYED_BY = _SINCE_3 = "own_observation", "is_reply",
 # The forms of a network. The first three are layers, which play without torch; a module needs the code that builds it.
 LAYERS, MOVE_SCORER, POOLED, MODULE = FORMS = "layers", "move-scorer", "pooled", "module"
 PROBE = "probe"  # the tensor of a user's network's outputs in some fixed positions, by which it is known again
+MOVES_PROBE = f"{PROBE}.moves"  # likewise, the moves of a player that an algorithm supplies
 RESUME = "resume."  # begins the names of the tensors that only training needs
 _OBSERVATION_VERSIONS = {"values": 1}  # any other is 0
 _FORMAT_1 = {POLICY: ("moves", MOVE_SCORER), VALUE: ("values", LAYERS)}  # it had one network of each kind

@@ -359,10 +359,12 @@ class Resolver:
             require_extra("train", f"The network of {name}", "torch")
         if PLAYED_BY in checkpoint.network:
             made = _loader("algorithm's player")(checkpoint.weights_only(), name, options, rules, observation)
-            player = copy.copy(Resolver(rules, LoadOptions(options.sample, [observation]))._from_object(made, name))
+            player = copy.copy(Resolver(rules, LoadOptions(options.sample, [observation])).load(made))
             player.name = name
         else:
             player = self._from_network(checkpoint, name, observation)
+        if checkpoint.is_reply:
+            player.notes = (*player.notes, "Its values are each side's chance against the opponents of its training.")
         player.training_steps, player.training_run = checkpoint.steps, checkpoint.training_run
         return player
 

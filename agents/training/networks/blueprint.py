@@ -107,7 +107,7 @@ class Blueprint:
         """Raises `InputError` with a reason, which the caller puts after the weights' name."""
         names, state = self._stored_names(module), module.state_dict()
         wanted = {stored: tuple(state[name].shape) for name, stored in names.items()}
-        found = {name: tensor.shape for name, tensor in tensors.items() if name != PROBE}
+        found = {name: tensor.shape for name, tensor in tensors.items() if not name.startswith(PROBE)}
         for name in [*wanted, *found]:
             if wanted.get(name) != found.get(name):
                 there, here = (shapes.get(name, "missing") for shapes in (found, wanted))

@@ -1,6 +1,7 @@
 """A user's own reward, observation and kind of player, in the trainer and in checkpoints."""
 
 import dataclasses
+import inspect
 import shutil
 import sys
 from pathlib import Path
@@ -103,9 +104,11 @@ def test_only_the_observation_of_its_training_plays_a_checkpoint(cli, write_modu
 
 def test_a_run_goes_on_from_elsewhere_and_only_with_the_same_hooks(write_module, tmp_path, monkeypatch):
     write_module("hooks", HOOKS)
-    train(tiny(observation="hooks:grid", ppo__reward="hooks:paid"), out="run", callback=stop_at(1))
+    write_module("nets", f"import torch\n{inspect.getsource(convolution)}")
+    config = tiny(observation="hooks:grid", ppo__reward="hooks:paid", network="nets:convolution")
+    train(config, out="run", callback=stop_at(1))
     before = files_in("run")
-    for old, words in ("player) * 1.0", "is not the one that the run began with"), ("actions) * 1.0", "pays other"):
+    for old, words in ("player) * 1.0", '"Grid" is not the one'), ("actions) * 1.0", "pays other"):
         write_module("hooks", HOOKS.replace(old, old.replace("1.0", "2.0")))
         with pytest.raises(InputError, match=words):
             train(resume="run")
@@ -185,7 +188,7 @@ def test_an_algorithm_supplies_its_player_and_its_checkpoints_hold_no_code(cli, 
 
     Path("imported").unlink(), sys.modules.pop("az")
     assert cli("evaluate", "run").refused("never imports", "--algorithm az:AlphaZero")
-    assert cli("export", "run", "run.onnx").refused("played by its algorithm")
+    assert cli("export", "run", "run.onnx").refused("no ONNX file can hold")
     assert not Path("imported").exists()
     (row,) = run.report["results"]
     flags = "--opponents", "random", "--games", row["games"], "--seed", row["seed"], "--algorithm", "az:AlphaZero"
@@ -222,12 +225,27 @@ def test_an_algorithm_brings_its_observation_and_may_use_a_shipped_network(tmp_p
     assert load_player(run.folder, algorithm=Worst).values(STATES) == pytest.approx(expected)
 
 
+class Best(Worst):
+    @staticmethod
+    def player_of(network, *others):
+        return Worst.player_of(lambda observations: -network(observations), *others)
+
+
+def test_only_the_player_of_its_training_plays_a_checkpoint_or_goes_on(tmp_path):
+    run = train(own(Worst), out=tmp_path, callback=stop_at(1))
+    with pytest.raises(InputError, match="makes other moves than it did"):
+        load_player(tmp_path, algorithm=Best)
+    with pytest.raises(InputError, match="makes other moves than it did"):
+        train(resume=tmp_path, settings={"algorithm": Best})
+    assert np.array_equal(load_player(tmp_path, algorithm=[Best, Worst]).act(STATES), run.player().act(STATES))
+
+
 @pytest.mark.parametrize(
     ("members", "words"),
     [
         ({"player_of": lambda self, network, rules, observation, settings: None}, "is a static method"),
         ({"player_of": staticmethod(lambda *_: None)}, "returned None"),
-        ({"player_of": staticmethod(lambda *_: 3)}, "neither a Player"),
+        ({"player_of": staticmethod(lambda *_: 3)}, "player_of.* returned what cannot play"),
         ({"learns": "custom"}, "No shipped network fits"),
         ({"learns": "custom", "player_of": None}, "needs player_of"),
         ({"learns": "custom", "default_network": lambda *_: torch.nn.Flatten(0)}, "a tensor with 1 rows"),

@@ -1,5 +1,6 @@
 """Who sits where in training, and by whom a run is judged. `test_learning_maths.py` has what is learned there."""
 
+import csv
 import dataclasses
 import json
 import tomllib
@@ -15,7 +16,7 @@ from aggravation_agents.training.job import Job
 from aggravation_agents.training.learner import Place
 from aggravation_env import InputError, Rules
 from aggravation_env.formats.checkpoint import load_checkpoint
-from support import TINY_RUN, hits, sampled_states, settings, stop_at, stored_tensors, tiny, tiny_learner
+from support import TINY_RUN, FirstMove, hits, sampled_states, settings, stop_at, stored_tensors, tiny, tiny_learner
 
 FOUR, TEAMS, THREE_TEAMS = Rules(4, marbles=1), Rules(4, marbles=1, teams=2), Rules(6, marbles=1, teams=3)
 
@@ -37,7 +38,7 @@ def seats_in_training(algorithm="ppo", **changes):
         (FOUR, " Racer + LEARNER+hunter", "", "racer+learner+hunter"),
         (FOUR, ["racer", "self"], "", "racer,self+racer,self+racer,self"),
         (FOUR, ["racer"] * 3, "", "racer+racer+racer"),
-        (FOUR, "racer, self, hunter", "", "racer,self,hunter+racer,self,hunter+racer,self,hunter"),
+        (FOUR, "racer=1, self, hunter", "", "racer,self,hunter+racer,self,hunter+racer,self,hunter"),
         (TEAMS, "racer, hunter", "", "racer,hunter+racer,hunter+racer,hunter"),
         (TEAMS, "racer", "learner", "racer+learner+racer"),
         (TEAMS, "racer", ["self", "hunter", "careful"], "racer+self,hunter,careful+racer"),
@@ -65,6 +66,8 @@ def test_a_list_that_could_be_seats_is_refused_with_both_spellings(cli, typed):
     ("changes", "words"),
     [
         ({"rules": THREE_TEAMS, "ppo__opponents": ["racer", "hunter"]}, r'write "racer\+hunter"'),
+        ({"rules": FOUR, "ppo__opponents": "racer, self, hunter"}, r'write "racer\+self\+hunter"'),
+        ({"rules": Rules(3), "ppo__opponents": [FirstMove(), "self"]}, r'write \[{"player": ..., "seat": 1}'),
         ({"ppo__opponents": ["racer", "racer", "hunter"]}, 'pool. For a pool .* "racer" = 2'),
         ({"rules": FOUR, "ppo__opponents": "racer+hunter"}, "has 3 other seats"),
         ({"rules": FOUR, "evaluation__report": "racer+hunter"}, "evaluation.report names the seats 1, 2, but"),
@@ -93,8 +96,8 @@ def test_one_entry_of_seats_or_of_a_pool_can_be_set():
     typed = ["ppo.opponents=a:b+self+a:b", "ppo.opponents.a:b.method=act"]
     seats = config_from({}, "a test", overrides_from(typed)).resolved()["ppo"]["opponents"]
     assert [(seat["seat"], seat.get("method")) for seat in seats] == [(1, "act"), (2, None), (3, "act")]
-    typed = ["ppo.opponents=a:b, self, racer", "ppo.opponents.a:b.method=act"]
-    config_from({}, "a test", overrides_from(typed)).check_seats()
+    typed = ["ppo.opponents={'a:b'={}, self={}, racer={}}", "ppo.opponents.a:b.method=act"]
+    config_from({}, "a test", overrides_from(typed)).seats.check()
 
 
 def judges_of(config):
@@ -127,6 +130,11 @@ POOL = "pool(racer: 2, hunter: 1)"
             {"rules": TEAMS, "ppo.opponents": "racer+learner+expert"},
             "racer+learner+expert",
             ["racer", "racer+learner+expert"],
+        ),
+        (
+            {"rules": THREE_TEAMS, "ppo.opponents": "racer+expert", "ppo.partners": "learner"},
+            "racer+expert",
+            ["racer", "racer+expert"],
         ),
     ],
 )
@@ -178,7 +186,7 @@ def test_the_report_has_the_team_beside_its_partner_and_beside_itself(cli):
         tiny(rules=FOUR, ppo__opponents={"learner": 2, "self": 1, "random": 1}, ppo__reward="support:hits"),
         tiny(rules=TEAMS, ppo__opponents="racer", ppo__partners="learner, self"),
         tiny(rules=FOUR, ppo__opponents="racer+self+random", ppo__reward="support:hits"),
-        tiny("td", rules=Rules(3, marbles=1), td__opponents="random, self", threads=2),
+        tiny("td", rules=Rules(3, marbles=1), td__opponents="random=1, self", threads=2),
         tiny(ppo__opponents="learner", ppo__games=1, ppo__rollout=2, rules__players=6, steps=16),
     ],
     ids=["shared", "mixed", "partners", "seats", "reply", "fewer steps than seats"],
@@ -187,6 +195,19 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, config):
     assert not train(config, out=tmp_path / "broken", callback=stop_at(1)).finished
     train(resume=tmp_path / "broken")
     assert stored_tensors(tmp_path / "broken") == stored_tensors(train(config, out=tmp_path / "whole").folder)
+
+
+def test_a_sweeps_curve_has_every_checkpoint_although_its_seeds_take_other_steps(cli):
+    changes = "steps=6000", "ppo.opponents=learner+racer+racer", "ppo.rollout=8", "evaluation.report=random"
+    assert cli("train", "shared", *settings(*TINY_RUN, *changes), "--seeds", "0,1", "--out", "sweep").code == 0
+
+    def steps(file):
+        return [int(row["steps"]) for row in csv.DictReader(Path("sweep", file).read_text().splitlines())]
+
+    first, second = (steps(f"seed-{seed}/metrics.csv") for seed in range(2))
+    assert first[1:] != second[1:] and steps("curves.csv") == pytest.approx(np.mean([first, second], axis=0), abs=0.5)
+    assert cli("train", "--resume", "sweep", "--seeds", 2, "--set", "steps=12000").code == 0
+    assert steps("curves.csv") == pytest.approx([0, 6000, 12_000], abs=300)
 
 
 def as_format_2(folder, **changes):
@@ -200,7 +221,7 @@ def as_format_2(folder, **changes):
 def test_a_stored_run_keeps_its_judges_and_its_list_as_a_pool(tmp_path):
     config = tiny(rules=TEAMS, ppo__opponents=["racer", "hunter", "careful"])
     del config["evaluation.report"]
-    then = {"ppo.opponents": "racer, hunter, careful", "evaluation.opponent": "expert"}
+    then = {"ppo.opponents": "racer=1, hunter, careful", "evaluation.opponent": "expert"}
     train(config | then | {"evaluation.report": "random, expert"}, out=tmp_path, callback=stop_at(1))
     as_format_2(tmp_path)
     rows = train(config, out=tmp_path, resume=True).report["results"]
