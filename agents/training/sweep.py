@@ -22,6 +22,7 @@ from aggravation_env.formats.runs import BEST, HISTORY, LATEST, REPORT, SWEEP, r
 from aggravation_env.util.files import write_atomically
 from aggravation_env.util.imports import require_extra
 
+from ..config.opponents import LEARNER
 from ..config.reading import (
     Override,
     check_changes,
@@ -39,7 +40,7 @@ from ..config.sections import plain_key
 from ..evaluation.statistics import mean_interval
 from ..folders import claimed, new_numbered
 from ..plots import plot_merged_curves
-from ..text import opponents_label, to_csv
+from ..text import seats_label, to_csv
 from .job import Job, gpus_on_ray, require_device
 from .learner import Learner, own_torch_state
 from .logs import SideFiles
@@ -362,7 +363,8 @@ def _write_summary(out: Path, runs: list[Planned], outcomes: list[Outcome]) -> d
 
 def _mean_result(rows: Sequence[Metrics]) -> Metrics:
     """From each seed's row of the final report against one opponent."""
-    result = {"opponent": opponents_label(rows[0]), "games": rows[0]["games"]}
+    names = [LEARNER if name == rows[0]["player"] else name for name in rows[0]["opponents"]]  # each seed is its own
+    result = {"opponent": seats_label(names, LEARNER, rows[0]["rules"].get("teams")), "games": rows[0]["games"]}
     for kind in ("", "adjusted_"):
         rates = [row[f"{kind}win_rate"] for row in rows]
         found = {"win_rates": rates, "mean": statistics.fmean(rates), "interval": mean_interval(rates)}

@@ -28,7 +28,6 @@ def test_a_short_run_is_far_better_than_chance(name):
 
 
 def test_alphazero_comes_near_perfect_play_with_one_marble():
-    """Untrained, its regret is over 0.02."""
     printed, found = run_example("alphazero", 200_000, 1)
     assert found["exact"].mean_regret < 0.004 and f"{found['exact'].win_rate:.2%}" in printed
     assert found["run"].metrics[0]["high"] < found["run"].metrics[-1]["low"]
