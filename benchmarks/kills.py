@@ -17,7 +17,12 @@ KILLS = 50
 # Most of such a run is spent saving, which is where a kill can do harm.
 SETTINGS = ["steps=16384", "threads=1", "evaluation.checkpoints=16"]
 SETTINGS += ["evaluation.games=20", "evaluation.final_games=20", "rules.players=2"]
-CONFIGS = [{"ppo": {"games": 32, "opponents": "self,expert"}}, {"algorithm": "td", "td": {"games": 32}}]
+CONFIGS = [
+    {"ppo": {"games": 32, "opponents": "self,expert"}},
+    {"ppo": {"games": 32, "opponents": "learner,random"}},
+    {"algorithm": "td", "td": {"games": 32}},
+    {"algorithm": "td", "td": {"games": 32, "opponents": "random"}},
+]
 
 
 def go_on(config, folder):
@@ -38,7 +43,7 @@ if __name__ == "__main__":
         for number, config in enumerate(CONFIGS):
             go_on(config, Path(scratch, f"whole-{number}"))
         while kills < KILLS:
-            folder, number, runs = Path(scratch, f"killed-{runs}"), runs % 2, runs + 1
+            folder, number, runs = Path(scratch, f"killed-{runs}"), runs % len(CONFIGS), runs + 1
             while True:
                 process = multiprocessing.get_context("fork").Process(target=go_on, args=(CONFIGS[number], folder))
                 process.start()
