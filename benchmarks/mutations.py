@@ -31,8 +31,8 @@ MUTATIONS = {
     "losers get no last reward": (PPO, "earned += step.rewards", "earned += step.rewards.clip(0)"),
     "a seat is paid only on its own moves": (
         PPO,
-        "rewards.append(earned[seats])",
-        "rewards.append(step.rewards[seats])",
+        "is_open = earned[seats],",
+        "is_open = step.rewards[seats],",
     ),
     "a seat's trace runs on into the next game": (PPO, " = next_advantage[step.ended] = 0", " = 0"),
     "open moves lose what they have earned": (PPO, "= earned[is_open]", "= 0"),

@@ -150,22 +150,25 @@ class Step(NamedTuple):
     ended: np.ndarray  # [game]
 
 
-def along_each_seat(steps: list[Step], gamma: float, trace: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each move's advantage, and what its seat earned from that move to its next or to the end of the game.
+def along_each_seat(steps: list[Step], gamma: float, trace: float) -> list[np.ndarray]:
+    """Each move's advantage, what its seat earned up to its next move or the game's end, and whether it is still open.
 
-    A seat's latest move in a game under way is still open: its advantage is NaN, and its value stands for the rest.
+    A seat's latest move in a game under way is open. Its value stands for the rest, so its advantage is zero.
     """
     # Going back in time, for each game and seat: its rewards up to its next move, that move's value, and its advantage.
     earned, next_value, next_advantage = np.zeros((3, *steps[0].rewards.shape))
-    next_value[:], advantages, rewards = np.nan, [], []
+    has_next, found = np.zeros(earned.shape, bool), []
     for step in reversed(steps):
         earned[step.ended] = next_value[step.ended] = next_advantage[step.ended] = 0
+        has_next[step.ended] = True
         earned += step.rewards
         seats = step.games, step.states.player
-        rewards.append(earned[seats])
-        advantages.append(rewards[-1] + gamma * (next_value[seats] + trace * next_advantage[seats]) - step.values)
-        earned[seats], next_value[seats], next_advantage[seats] = 0, step.values, np.nan_to_num(advantages[-1])
-    return np.concatenate(advantages[::-1]), np.concatenate(rewards[::-1])
+        rewards, is_open = earned[seats], ~has_next[seats]
+        returns = rewards + gamma * (next_value[seats] + trace * next_advantage[seats])
+        advantages = np.where(is_open, 0, returns - step.values)
+        earned[seats], next_value[seats], next_advantage[seats], has_next[seats] = 0, step.values, advantages, True
+        found.append((advantages, rewards, is_open))
+    return [np.concatenate(column) for column in zip(*reversed(found), strict=True)]
 
 
 class SharedGames:
@@ -196,13 +199,13 @@ class SharedGames:
 
     def collect(self) -> int:
         """Play until the learner has made a rollout's moves, and two are complete. Returns how many it has made."""
-        settings, steps, made, advantages = self.ppo.settings, [self.open], 0, np.zeros(0)
+        settings, steps, made, is_open = self.ppo.settings, [self.open], 0, np.zeros(0, bool)
         self.ppo.model.policy.set_training_mode(False)
-        while made < settings.games * settings.rollout or np.isfinite(advantages).sum() < 2:
+        while np.count_nonzero(~is_open) < 2:
             steps.append(self.step())
             if (made := made + len(steps[-1].games)) >= settings.games * settings.rollout:
-                advantages, earned = along_each_seat(steps, settings.gamma, settings.gae_lambda)
-        states, is_open = States.concatenate(step.states for step in steps), np.isnan(advantages)
+                advantages, earned, is_open = along_each_seat(steps, settings.gamma, settings.gae_lambda)
+        states = States.concatenate(step.states for step in steps)
         columns = [np.concatenate(column) for column in zip(*(step[1:5] for step in steps), strict=True)]
         games, rewards = columns[0][is_open], np.zeros_like(self.open.rewards)
         rewards[games, states.player[is_open]] = earned[is_open]
@@ -213,11 +216,9 @@ class SharedGames:
         return made
 
     def get(self, batch_size: int | None = None) -> Generator[MaskableRolloutBufferSamples, None, None]:
+        arrays = self.actions, self.values, self.log_chances, self.advantages, self.returns
         for rows in self.ppo.minibatches(len(self.states)):
-            states, arrays = (
-                self.states[rows],
-                (self.actions, self.values, self.log_chances, self.advantages, self.returns),
-            )
+            states = self.states[rows]
             columns = [*(array[rows] for array in arrays), states.action_masks().view(bool)]
             tensors = (torch.from_numpy(column).to(self.ppo.device) for column in columns)
             yield MaskableRolloutBufferSamples(self.observe(states), *tensors)

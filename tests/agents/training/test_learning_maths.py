@@ -115,10 +115,10 @@ def test_a_seats_advantages_by_hand():
         step(1, 0.4, [0, 0.2, 0]),
         step(1, 0.8, [0, 0.7, 0]),
     ]
-    advantages, earned = along_each_seat(steps, gamma=0.5, trace=0.5)
+    advantages, earned, is_open = along_each_seat(steps, gamma=0.5, trace=0.5)
     # Seat 0's second move earns 0.3 - 0.5, and is 0.6 short of its value. Its first has 0.1 + 0.5 * 0.4 - 0.2, and a
     # quarter of that -0.6. In the next game seat 1 has 0.2 + 0.5 * 0.8 - 0.4, and its last move is open.
-    assert advantages == pytest.approx([-0.05, -0.6, -0.3, 0.2, np.nan], nan_ok=True)
+    assert advantages == pytest.approx([-0.05, -0.6, -0.3, 0.2, 0]) and is_open.tolist() == [False] * 4 + [True]
     assert earned == pytest.approx([0.1, -0.2, -0.5, 0.2, 0.7])
 
 

@@ -210,6 +210,16 @@ def test_a_sweeps_curve_has_every_checkpoint_although_its_seeds_take_other_steps
     assert steps("curves.csv") == pytest.approx([0, 6000, 12_000], abs=300)
 
 
+def test_a_critic_that_overflows_ends_a_shared_run():
+    learner = tiny_learner(ppo__opponents="learner")
+    learner.network.critic.register_forward_hook(lambda _, __, values: values * np.nan)
+    games, steps = learner.algorithm.games, iter(range(100))
+    take_step = games.step
+    games.step = lambda: (next(steps), take_step())[1]  # so that it cannot go on for ever
+    with pytest.raises(FloatingPointError):
+        learner.iterate()
+
+
 def as_format_2(folder, **changes):
     """Make a run look as if it had been stored in that format, with these sections."""
     latest = load_checkpoint(Path(folder, "latest.safetensors"))
