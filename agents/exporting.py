@@ -89,17 +89,13 @@ def _checkpoint_of(player: LoadedPlayer) -> Checkpoint:
     if player.depth or player.sample:
         how = f"add @{player.depth} to the file's name" if player.depth else "give --sample"
         raise InputError(f"{player.name} does more than run its network. Export the network, and {how} to play it.")
-    reply: dict[str, Any] = {IS_REPLY: True} if getattr(player, "is_reply", False) else {}
-    if isinstance(player, ValueNetwork):
-        tensors = layer_tensors(VALUE, player.network.layers)
-        return Checkpoint(
-            VALUE, player.rules, "values", {"form": LAYERS} | reply, tensors, player.training_steps or 0, {}
-        )
-    if isinstance(player, PooledNetwork):
-        tensors = pooled_tensors(player.layers)
-        return Checkpoint(
-            VALUE, player.rules, "marbles", {"form": POOLED} | reply, tensors, player.training_steps or 0, {}
-        )
+    if isinstance(player, ValueNetwork | PooledNetwork):
+        if isinstance(player, ValueNetwork):
+            observation, form, tensors = "values", LAYERS, layer_tensors(VALUE, player.network.layers)
+        else:
+            observation, form, tensors = "marbles", POOLED, pooled_tensors(player.layers)
+        network = {"form": form, IS_REPLY: True} if player.is_reply else {"form": form}
+        return Checkpoint(VALUE, player.rules, observation, network, tensors, player.training_steps or 0, {})
     if player.source is None or (player.source.exists() and not is_checkpoint(player.source)):
         raise InputError(
             f"{player.name} cannot be exported. Name one run folder, a checkpoint or champion. For a torch module "

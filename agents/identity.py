@@ -8,6 +8,8 @@ import hashlib
 from aggravation_env import GameBatch, InputError, LoadedPlayer, Rules, States, load_player, make_player, player_names
 from aggravation_env.formats.checkpoint import V1, V1_FILES
 
+RECORDED = slice(None, None, 8)  # the fixed positions by which checkpoints know a user's observation or player
+
 
 def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]

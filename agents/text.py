@@ -30,6 +30,13 @@ def _exists(text: str) -> bool:
     return os.path.exists(os.path.expanduser(text))  # `--help` must not import the game for its `path_exists`
 
 
+def by_side(seats: Sequence[Any], player: Any, sides: int) -> list[Any]:
+    """The `seats` to a player's left, or just one for each other side if every side is its own partner."""
+    first = seats[: sides - 1]
+    is_by_side = [player, *seats] == [player, *first] * ((len(seats) + 1) // sides)
+    return list(first if is_by_side else seats)
+
+
 def seats_label(names: Sequence[str], player: str, teams: int | None) -> str:
     """The `names` of the seats to a player's left in short: "a", or "a beside b" with a partner, or else "a+b+c".
 
@@ -39,8 +46,7 @@ def seats_label(names: Sequence[str], player: str, teams: int | None) -> str:
     partners = {name for offset, name in seats if teams and not offset % teams}
     rivals = {name for offset, name in seats if not teams or offset % teams}
     if len(rivals) > 1 or len(partners) > 1:
-        by_team = teams and [player, *names] == [player, *names[: teams - 1]] * ((len(names) + 1) // teams)
-        return "+".join(names[: teams - 1] if teams and by_team else names)
+        return "+".join(by_side(names, player, teams) if teams else names)
     return " beside ".join([*rivals, *partners - {player}])
 
 

@@ -193,6 +193,7 @@ def _stored_judge(table: Table) -> Any:
 
 TrainingTable = Annotated[Table, PlainValidator(_training_table), PlainSerializer(_stored_table)]
 Judge = Annotated[Table, PlainValidator(_judge), PlainSerializer(_stored_judge)]
+# A stored report has room for all the opponents of training, and for the rows that `Seats.report` adds to them.
 Judges = Annotated[list[Judge], Field(max_length=2 * MAX_OPPONENTS), BeforeValidator(as_list)]
 
 

@@ -215,9 +215,11 @@ class AlgorithmSettings(Section):
 def _reward_function(given: Any) -> Any:
     """Nothing is imported here, since a checkpoint's settings are checked too."""
     is_text = isinstance(given, str)
-    if not (callable(given) or given is None or (is_text and (not given or is_import_path(given) or given[0] == "<"))):
-        raise InputError("it should be a function of states and actions. Write rewards:hits for hits() in rewards.py")
-    return None if is_text and not given else given
+    if given is None or (is_text and not given):
+        return None
+    if callable(given) or (is_text and (is_import_path(given) or given.startswith("<"))):
+        return given
+    raise InputError("it should be a function of states and actions. Write rewards:hits for hits() in rewards.py")
 
 
 class RewardSettings(AlgorithmSettings):

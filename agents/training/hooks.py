@@ -54,11 +54,8 @@ def load_observation(config: Config, origin: Origin) -> str | Observation:
 
 def check_observation(blueprint: Blueprint, latest: Checkpoint | None) -> None:
     """Refuse a user's observation that varies, or is not that of the `latest` checkpoint."""
-    name, now, again = (
-        str(blueprint.observation),
-        blueprint.own_observation,
-        dataclasses.replace(blueprint).own_observation,
-    )
+    name, now = str(blueprint.observation), blueprint.own_observation
+    again = dataclasses.replace(blueprint).own_observation  # a copy has nothing cached
     if now is None or again is None:
         return
     if not same_fingerprint(now["fingerprint"], again["fingerprint"]):

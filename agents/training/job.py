@@ -41,7 +41,7 @@ from ..config.seats import signature
 from ..config.sections import as_text, word
 from ..identity import champion_was_v1, digest_of, repeatable_moves
 from ..seeds import Purpose, derive_seed
-from ..text import seats_label
+from ..text import by_side, seats_label
 from .algorithm import Algorithm
 from .hooks import check_observation, load_observation, load_reward
 from .networks.blueprint import Blueprint, users_function
@@ -61,9 +61,7 @@ class Rivals(NamedTuple):
 
     def beside(self, player: Any) -> list[Any]:
         """The opponents for `evaluate`: one for each other team where that says all, so that it plays the same dice."""
-        sides, seats = self.rules.sides, [seat or player for seat in self.seats]
-        is_by_side = [player, *seats] == [player, *seats[: sides - 1]] * (self.rules.players // sides)
-        return seats[: sides - 1] if is_by_side else seats
+        return by_side([seat or player for seat in self.seats], player, self.rules.sides)
 
 
 class Job:
@@ -111,13 +109,13 @@ class Job:
     ) -> LoadedPlayer:
         """One of this run's checkpoints as a player."""
         algorithm = self.config.algorithm_class if self.blueprint.played_by else None
-        code = {"network": self.blueprint.make, "algorithm": algorithm, **self.shown}
+        code = {"network": self.blueprint.make, "algorithm": algorithm, "observation": self.users_observation}
         return load_player(checkpoint, rules, name=name, sample=sample, **code)
 
     @property
-    def shown(self) -> dict[str, Any]:
-        """The option of `load_player` for a user's observation, if the run has one."""
-        return {"observation": self.blueprint.observation} if self.config.has_users_observation else {}
+    def users_observation(self) -> Any:
+        """The run's `Observation`, or None for a built-in one, which a checkpoint names by itself."""
+        return self.blueprint.observation if self.config.has_users_observation else None
 
     def stored_players(self) -> dict[str, Any]:
         """What a resumed run needs to find its opponents, and to know that they and its reward are the same."""

@@ -101,8 +101,8 @@ class Learner:
         if self._blueprint.played_by:
             return self.job.player(self._weights(), SELF, rules=rules)
         if self._blueprint.form != MODULE:
-            weights = self._blueprint.weights_of(self.network)
-            return load_player(dataclasses.replace(self._first, tensors=weights), rules, name=SELF, **self.job.shown)
+            current = dataclasses.replace(self._first, tensors=self._blueprint.weights_of(self.network))
+            return load_player(current, rules, name=SELF, observation=self.job.users_observation)
         logits = Logits(self._blueprint.for_rules(self.network, rules), self._blueprint.kind, self.algorithm.device)
         if self._blueprint.kind == POLICY:
             return PolicyPlayer(logits, rules, observation=observation, name=self._blueprint.name)
@@ -144,7 +144,9 @@ class Learner:
 
     def checkpoint(self) -> Checkpoint:
         weights = self._weights()
-        return with_moves(weights, self._current_player()) if self._blueprint.played_by else weights
+        if not self._blueprint.played_by:
+            return weights
+        return with_moves(weights, self.job.player(weights, SELF, rules=self.config.rules))
 
     def _weights(self) -> Checkpoint:
         return self._blueprint.checkpoint(self.network, self.steps, self._stored_config)

@@ -92,7 +92,7 @@ def run_episodes(
                 limit = int64(NO_LIMIT)  # truncation waits for the learner's decision
                 asked_about, logged_as = settings.asked_about, row if game.phase == PLAYING else len(games) + row
                 stop = play_until_asked(tables, game, False, asked_about, limit, scripted_action, log, logged_as)
-                if stop == ASK_PYTHON_PLAYER or stop == LOG_FULL:  # noqa: SIM109  (`in` compiles slowly)
+                if stop == ASK_PYTHON_PLAYER or stop == LOG_FULL:  # noqa: SIM109
                     rows[waiting] = row
                     waiting += 1
                     break

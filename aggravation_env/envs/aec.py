@@ -159,7 +159,7 @@ class AggravationAEC(OwnsArrays, AECEnv):
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """The acting agent's observation (None without `observe`), reward, terminated, truncated and info."""
         self.game  # noqa: B018  (raises before a reset)
-        return AECEnv.last(self, observe)  # `super()` would cost a fiftieth of the speed
+        return AECEnv.last(self, observe)  # spares a `super()` object in every step
 
     def observe(self, agent: str) -> Any:
         """What `agent` sees. Its mask is all zeros unless it is to move."""

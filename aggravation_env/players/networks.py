@@ -209,10 +209,8 @@ class PolicyPlayer(_Policy):
             raise InputError(f"logits must be a function of observations, not {shown(logits)}.")
         self._function, self.observation = logits, checked_observation(observation)
         self.sample = flag("sample", sample)
-        self.deterministic, self.thread_safe = (
-            not sample,
-            isinstance(logits, Network) and isinstance(self.observation, str),
-        )
+        self.deterministic = not sample
+        self.thread_safe = isinstance(logits, Network) and isinstance(self.observation, str)
         if isinstance(logits, Network):
             _require_widths(logits, name, rules, observation_size(rules, observation), rules.num_actions)
 

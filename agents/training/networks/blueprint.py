@@ -43,11 +43,10 @@ from aggravation_env.util.checks import blamed, one_of, raised, shown, whole_num
 from aggravation_env.util.imports import import_name, is_import_path, name_of
 
 from ...config.schema import NETWORKS
-from ...identity import fixed_positions
+from ...identity import RECORDED, fixed_positions
 from .shipped import ActorCritic, MoveScorer, Pooled, TrackNetwork, as_network, mlp
 
 _PROBED = 16  # positions
-_RECORDED = slice(None, None, 8)  # the fixed positions by which a user's observation is known
 _ROWS = 4096  # in one call of a module, which bounds its memory
 _SIGNATURE = "A network is a function, or a class, that takes (rules, observation_size) and returns a torch.nn.Module."
 _STORABLE = (torch.float32, torch.float64, torch.float16, torch.int64, torch.int32, torch.int8, torch.uint8, torch.bool)
@@ -79,7 +78,7 @@ class Blueprint:
         """What checkpoints say of a user's observation."""
         if isinstance(self.observation, str):
             return None
-        return observation_record(self.observation, self._positions()[_RECORDED])
+        return observation_record(self.observation, self._positions()[RECORDED])
 
     @property
     def form(self) -> str:

@@ -13,12 +13,11 @@ from aggravation_env.formats.model import LoadOptions
 from aggravation_env.util.checks import blamed, raised
 from aggravation_env.util.imports import is_import_path, name_of
 
-from ...identity import fixed_positions
+from ...identity import RECORDED, fixed_positions
 from .blueprint import module_of
 
 _SIGNATURE = "It is a static method that takes (network, rules, observation, settings) and returns a player."
-_PROBED = slice(None, None, 8)  # of the fixed positions
-_TIES = 2  # moves there that rounding on another machine may change
+_TIES = 2  # recorded moves that rounding on another machine may change
 
 
 def load_own_player(checkpoint: Checkpoint, name: str, options: LoadOptions, rules: Rules, observation: Any) -> Any:
@@ -46,7 +45,7 @@ def load_own_player(checkpoint: Checkpoint, name: str, options: LoadOptions, rul
                 f"With the weights of {name}, {culprit} makes other moves than it did in training. Give the algorithm "
                 "as it was. To try another player, make that yourself from train(resume=FOLDER).network()."
             )
-    return made_for(rules)[0]
+    return made_for(rules)[0]  # a fresh one, since a player may remember what it was asked
 
 
 def with_moves(checkpoint: Checkpoint, player: LoadedPlayer) -> Checkpoint:
@@ -57,7 +56,7 @@ def with_moves(checkpoint: Checkpoint, player: LoadedPlayer) -> Checkpoint:
 
 
 def _moves_of(player: LoadedPlayer) -> np.ndarray:
-    return player.act(fixed_positions(player.rules)[_PROBED])
+    return player.act(fixed_positions(player.rules)[RECORDED])
 
 
 def _algorithm_of(checkpoint: Checkpoint, name: str, options: LoadOptions) -> Any:
