@@ -14,8 +14,14 @@ from .evaluation.benchmark import BenchmarkResult as BenchmarkResult
 from .evaluation.benchmark import benchmark as benchmark
 from .evaluation.comparison import Comparison as Comparison
 from .evaluation.comparison import compare as compare
+from .evaluation.cross_play import CrossPlayResult as CrossPlayResult
+from .evaluation.cross_play import cross_play as cross_play
+from .evaluation.curves import CurvePoint as CurvePoint
+from .evaluation.curves import learning_curve as learning_curve
 from .evaluation.matches import evaluate as evaluate
 from .evaluation.matches import evaluate_many as evaluate_many
+from .evaluation.payoffs import PayoffTable as PayoffTable
+from .evaluation.payoffs import payoffs as payoffs
 from .evaluation.results import MatchResult as MatchResult
 from .evaluation.tournament import TournamentResult as TournamentResult
 from .evaluation.tournament import tournament as tournament
@@ -27,6 +33,8 @@ from .training.algorithm import PolicySettings as PolicySettings
 from .training.algorithm import RewardSettings as RewardSettings
 from .training.algorithm import Update as Update
 from .training.algorithm import make_soap as make_soap
+from .training.exploiting import ExploitResult as ExploitResult
+from .training.exploiting import exploit as exploit
 from .training.results import Progress as Progress
 from .training.results import Run as Run
 from .training.run import train as train

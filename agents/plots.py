@@ -1,4 +1,7 @@
-"""Pictures of learning curves and of ratings. Names are drawn as they are, and never as mathematics."""
+"""Pictures of learning curves, ratings and tables. Names are drawn as they are, and never as mathematics.
+
+Matplotlib is an extra, and slow to import, so only drawing imports it.
+"""
 
 from __future__ import annotations
 
@@ -9,26 +12,41 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from aggravation_env.util.files import write_atomically
+from aggravation_env import InputError
+from aggravation_env.util.files import PathLike, user_path, write_atomically
+from aggravation_env.util.imports import require_extra
+
+from .text import opponents_label
 
 _INK = "#0072B2"
 _RATING = "rating (random = 0), with its 95% interval"
 _CURVE = ("steps", "win_rate", "low", "high")
+_SUFFIXES = (".png", ".svg", ".pdf")
+_MOST_NUMBERS = 1000  # that are written into a table's cells
+
+
+def picture_path(given: PathLike | None) -> Path | None:
+    """Where a user wants a picture. It is checked before the work that the picture shows."""
+    if given is None:
+        return None
+    require_extra("plot", "A plot", "matplotlib")
+    path = user_path(given, "plot")
+    if path.suffix.lower() not in _SUFFIXES or path.is_dir() or any(folder.is_file() for folder in path.parents):
+        raise InputError(f"A plot cannot be written to {path}. Name a file that ends in {' or '.join(_SUFFIXES)}.")
+    return path
 
 
 def plot_learning_curve(history: Sequence[dict[str, Any]], opponent: str, equal_share: float, path: Path) -> None:
     """One run's win rate over its steps, and beside it the regret if that was measured."""
     steps, rates, low, high = ([row[key] for row in history] for key in _CURVE)
     with_regret = "regret" in history[0]
-    figure = Figure(figsize=(11 if with_regret else 6.5, 4), layout="constrained")
+    figure = _figure(11 if with_regret else 6.5, 4)
     axes = _over_steps(figure.add_subplot(1, 1 + with_regret, 1), f"win rate against {opponent}")
     axes.plot(steps, rates, "o-", color=_INK, markersize=4)
     axes.fill_between(steps, low, high, color=_INK, alpha=0.2, label=f"95% interval, {history[0]['games']:,} games")
     axes.axhline(equal_share, color="gray", linestyle="--", label="equal share")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _in_percent(axes)
     axes.legend(loc="lower right")
     if with_regret:
         axes = _over_steps(figure.add_subplot(1, 2, 2), "true regret for each decision")
@@ -39,19 +57,61 @@ def plot_learning_curve(history: Sequence[dict[str, Any]], opponent: str, equal_
 
 def plot_merged_curves(rows: Sequence[dict[str, Any]], path: Path) -> None:
     """A sweep's win rates: a line for each combination of settings, with a band where it has several seeds."""
-    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    figure = _figure(7.5, 4.5)
     axes = _over_steps(figure.add_subplot(), "luck-adjusted win rate, with its 95% interval over seeds")
     for settings, group in itertools.groupby(rows, lambda row: row["settings"]):
         curve = list(group)
         label = f"{settings[:60]} against {curve[0]['opponent'][-30:]}, seeds: {curve[0]['seeds']}"
         _add_curve(axes, label, [[row[key] for key in _CURVE] for row in curve])
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _in_percent(axes)
+    _save(figure, path)
+
+
+def plot_curves(points: Sequence[dict[str, Any]], path: Path) -> None:
+    """The points of `learning_curve`, as JSON has them: a line for each run and table of opponents."""
+    figure, kind = _figure(7.5, 4.5), "adjusted_" if points[0]["luck"] else ""
+    axes = _over_steps(figure.add_subplot(), f"{'luck-adjusted ' * bool(kind)}win rate, with its 95% interval")
+    for (run, rivals), curve in itertools.groupby(points, lambda point: (point["run"], opponents_label(point))):
+        rows = [[point["steps"], point[f"{kind}win_rate"], *point[f"{kind}interval"]] for point in curve]
+        _add_curve(axes, f"{run[-50:]} against {rivals[-40:]}", rows)
+    axes.axhline(points[0]["equal_share"], color="gray", linestyle="--")
+    _in_percent(axes)
+    _save(figure, path)
+
+
+def plot_payoffs(table: Any, path: Path) -> None:
+    """Each player's rate, over all its seats, against each line-up of the seats to its left."""
+    seats = list(range(table.rules.players))
+    from_seats = [table.rates[..., seat].transpose(*seats[seat + 1 :], *seats[: seat + 1]) for seat in seats]
+    rows = [" + ".join(others) for others in itertools.product(table.players, repeat=len(seats) - 1)]
+    rates = np.mean(from_seats, axis=0).reshape(len(rows), -1)
+    _plot_table(rates, rows, table.players, 1 / table.rules.sides, "the players to its left", "win rate of", path)
+
+
+def plot_cross_play(result: Any, path: Path) -> None:
+    _plot_table(result.rates, result.players, result.players, result.with_itself, "win rate of", "beside", path)
+
+
+def _plot_table(
+    rates: np.ndarray, rows: Sequence[str], columns: Sequence[str], middle: float, side: str, top: str, path: Path
+) -> None:
+    """Rates above the `middle` are blue, and those below it red."""
+    width = 2.5 + 0.6 * len(columns) + 0.07 * min(80, max(map(len, rows)))
+    figure, reach = _figure(width, 2.5 + 0.25 * len(rows)), max(0.02, np.abs(rates - middle).max()) * 1.6
+    axes = figure.subplots()
+    axes.imshow(rates, cmap="RdBu", vmin=middle - reach, vmax=middle + reach, aspect="auto")
+    axes.set_xticks(range(len(columns)), [name[-30:] for name in columns], rotation=45, ha="left", parse_math=False)
+    axes.set_yticks(range(len(rows)), [name[-80:] for name in rows], parse_math=False)
+    axes.xaxis.tick_top()
+    axes.set(title=top, ylabel=side)
+    for (row, column), rate in np.ndenumerate(rates) if rates.size <= _MOST_NUMBERS else ():
+        axes.text(column, row, f"{rate:.1%}", ha="center", va="center", size=9)
     _save(figure, path)
 
 
 def plot_ratings(ratings: Sequence[Any], path: Path) -> None:
     """A tournament's ratings, one row for each player."""
-    figure = Figure(figsize=(7, 1.2 + 0.32 * len(ratings)), layout="constrained")
+    figure = _figure(7, 1.2 + 0.32 * len(ratings))
     axes, rows = figure.subplots(), range(len(ratings))
     axes.hlines(rows, *zip(*(entry.interval for entry in ratings), strict=True), color=_INK)
     axes.plot([entry.rating for entry in ratings], rows, "o", color=_INK, markersize=4)
@@ -64,14 +124,28 @@ def plot_ratings(ratings: Sequence[Any], path: Path) -> None:
 
 def plot_strength(runs: dict[str, list[Any]], path: Path) -> None:
     """The ratings of checkpoints over their training steps, one line for each run."""
-    figure = Figure(figsize=(6.5, 4), layout="constrained")
+    figure = _figure(6.5, 4)
     axes = _over_steps(figure.add_subplot(), _RATING)
     for run, ratings in runs.items():
         _add_curve(axes, run, [[entry.steps, entry.rating, *entry.interval] for entry in ratings])
     _save(figure, path)
 
 
+def _figure(width: float, height: float) -> Any:
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def _in_percent(axes: Any) -> None:
+    from matplotlib.ticker import PercentFormatter
+
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
 def _over_steps(axes: Any, label: str) -> Any:
+    from matplotlib.ticker import EngFormatter
+
     axes.set_xlabel("training steps")
     axes.set_ylabel(label, parse_math=False)
     axes.xaxis.set_major_formatter(EngFormatter())
@@ -88,7 +162,7 @@ def _add_curve(axes: Any, label: str, points: list[list[Any]]) -> None:
         text.set_parse_math(False)
 
 
-def _save(figure: Figure, path: Path) -> None:
+def _save(figure: Any, path: Path) -> None:
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=110)
+    figure.savefig(picture, format=path.suffix[1:].lower(), dpi=110)
     write_atomically(path, picture.getvalue())

@@ -28,6 +28,7 @@ from .matches import PlayedGames, Rolls, play_games
 from .observations import OBSERVATION_NAMES, Observation, ObservationPart, observation_layout, observation_size
 from .players.base import LoadedPlayer, Player, PlayerError
 from .players.built_in import SCRIPTED_PLAYERS, player_names
+from .players.coalition import Coalition
 from .players.loading import fill_seats, load_player, load_players, make_player, rules_for
 from .players.networks import MoveScorer, Network, PolicyPlayer, PooledNetwork, ValueNetwork
 from .players.pools import OpponentPool
@@ -53,6 +54,7 @@ __all__ = [
     "AggravationVectorEnv",
     "BatchStep",
     "Board",
+    "Coalition",
     "EnvOptions",
     "ExactResult",
     "Game",

@@ -93,7 +93,9 @@ def play_games(
         raise InputError(f"{rules!r} needs a list of {rules.players} players, or a single one, not {len(players)}.")
     if watch is not None and not callable(watch):
         raise InputError(f"watch must be a function of Rolls, not {shown(watch)}.")
-    choosers = Choosers([resolver.load(player) for player in (players if is_list else [players] * rules.players)])
+    seated = [resolver.load(player) for player in (players if is_list else [players] * rules.players)]
+    seated[0]._require_no_coalition()
+    choosers = Choosers(seated)
     dice, seat = np.divmod(_numbers(games), whole_number("rotations", rotations, 1, rules.players))
     seeds = game_seeds(seed, int(dice[-1] - dice[0]) + 1, int(dice[0]), "set of dice")
     if is_list and rotations % seat_spacings(rules):

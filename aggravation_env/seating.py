@@ -79,6 +79,7 @@ class Seating:
             choosers = games["chooser"][np.arange(len(games)), games["player"]]
             rows = np.flatnonzero(choosers != CALLER)
             asked = States._around(self._rules, without_dice(self._batch._games, rows))
+        asked._games["seat"] = games["seat"][rows]  # for a coalition
         asked, dice = (asked.with_every_roll(), 6) if every_roll else (asked, 1)
         legal, choosers = asked._games["legal"], choosers[rows].repeat(dice)
         found = np.frexp(legal)[1] - 1  # the only action, or PASS. A player is asked only if it has a choice

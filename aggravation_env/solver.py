@@ -274,6 +274,7 @@ def _policy_of(player: LoadedPlayer, graph: Graph, threads: int) -> Policy:
     """Ask a player for its move in every position that offers a choice."""
     if isinstance(player, LoadedPool):
         raise InputError(f"{player.name} is several players, and exact figures are for one. Name one of them.")
+    player._require_no_coalition()
     if player._script == RANDOM:
         return Policy(UNIFORM)
     listed = np.zeros((*graph.live.shape, 6), np.int8)

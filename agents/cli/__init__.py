@@ -17,7 +17,20 @@ from typing import Annotated
 import typer
 
 from ..interrupts import DivergedError, exit_soon_after_ctrl_c
-from . import benchmark, evaluate, export, play, replay, solve, tournament, train
+from . import (
+    benchmark,
+    cross_play,
+    evaluate,
+    exploit,
+    export,
+    learning_curve,
+    payoffs,
+    play,
+    replay,
+    solve,
+    tournament,
+    train,
+)
 
 FAILED, BAD_INPUT = 1, 2
 _ADDRESS = re.compile(r"auto|local|ray://\S+|\S+:\d+")  # of a Ray cluster
@@ -28,6 +41,10 @@ for command in (
     evaluate.evaluate,
     benchmark.benchmark,
     tournament.tournament,
+    payoffs.payoffs,
+    cross_play.cross_play,
+    exploit.exploit,
+    learning_curve.learning_curve,
     export.export,
     solve.solve,
     play.play,

@@ -7,15 +7,19 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..text import opponents_label, printable, split_players, split_weight
+from ..text import opponents_label, printable
 from .options import (
     PLAYER_HELP,
+    Coalitions,
     Json,
+    Luck,
+    Pools,
     Ray,
     Sample,
     Seed,
     Threads,
     number_option,
+    opponent_tables,
     path_option,
     with_loading_flags,
     with_rule_flags,
@@ -23,6 +27,7 @@ from .options import (
 from .output import (
     RATE_COLUMNS,
     only_results_on_stdout,
+    points,
     print_json,
     print_legend,
     print_notes,
@@ -33,7 +38,7 @@ from .output import (
 )
 
 _OPPONENTS_HELP = "A,B plays a match against each; A+B+C seats a mixed table. By default each scripted player."
-_POOL_HELP = "A match in which each other seat draws its player from these for each game. A=3 is a weight."
+_AGAINST_HELP = "Compare with this player, until a sequential test decides. Or compare two sweeps, over their seeds."
 _COUNT_COLUMNS = {
     "rolls/game": "mean_rolls",
     "aggravations given": "aggravations_given",
@@ -48,12 +53,13 @@ _COUNT_COLUMNS = {
 def evaluate(
     player: Annotated[list[str], Argument(help=f"{PLAYER_HELP} Several, or a sweep folder, are seeds and get a mean.")],
     opponents: Annotated[list[str] | None, Option(help=_OPPONENTS_HELP)] = None,
-    pool: Annotated[list[str] | None, Option(metavar="A,B,...", help=_POOL_HELP)] = None,
+    pool: Pools = None,
+    coalition: Coalitions = None,
     games: Annotated[int | None, number_option("Games in a match: 10,000, or at most 200,000 with --against.")] = None,
     seed: Seed = 0,
-    against: Annotated[str | None, Option(help="Compare with this player, until a sequential test decides.")] = None,
+    against: Annotated[str | None, Option(help=_AGAINST_HELP)] = None,
     exact: Annotated[bool, Option("--exact", help="Exact figures from the solved game, without sampling.")] = False,
-    luck: Annotated[str, Option(help="Values for luck adjustment: auto, race, none, or a value player.")] = "auto",
+    luck: Luck = "auto",
     depth: Annotated[int | None, number_option("Rolls that PLAYER searches ahead; the same as PLAYER@N.")] = None,
     sample: Sample = False,
     *,
@@ -66,24 +72,22 @@ def evaluate(
 ) -> None:
     """Measure a player's win rate, with duplicate dice and luck adjustment."""
     import aggravation_agents as agents
-    from aggravation_env import SCRIPTED_PLAYERS, InputError, OpponentPool, load_player, load_players, rules_for
+    from aggravation_env import SCRIPTED_PLAYERS, InputError, load_player, load_players, rules_for
     from aggravation_env.util.files import path_exists
 
-    tables = [split_players(table, "+") for text in opponents or [] for table in split_players(text, ",")]
-    pools = [[split_weight(member) for member in split_players(text, ",")] for text in pool or []]
+    tables = opponent_tables(opponents, pool, coalition)
     if exact or against:
-        several = {"several --opponents": len(tables) + len(pools) > 1, "several players": len(player) > 1}
+        several = {"several --opponents": len(tables) > 1, "several players": exact and len(player) > 1}
         _refuse_beside("--exact" if exact else "--against", {"--record": record, **several})
     if exact:
-        mixed = any(len(table) > 1 for table in tables)
-        _refuse_beside("--exact", {"--against": against, "--ray": ray, "--pool": pools, "a mixed table": mixed})
+        others = {"--pool": pool, "--coalition": coalition, "a mixed table": any(len(table) > 1 for table in tables)}
+        _refuse_beside("--exact", {"--against": against, "--ray": ray, **others})
         for flag, given in {"--games": games is not None, "--seed": seed, "--luck": luck != "auto"}.items():
             if given:
                 print(f"Warning: {flag} has no effect, since --exact plays no games.", file=sys.stderr)
-    if not tables and not pools:
+    if not tables:
         tables = [[name] for name in (["perfect"] if exact else ["expert"] if against else SCRIPTED_PLAYERS)]
     names = [*player, *([against] if against else []), *(name for table in tables for name in table)]
-    names += [name for members in pools for name, _ in members]
     luck_needs_code = bool(loading.keys() & {"network", "observation", "algorithm"}) and path_exists(luck)
     names = list(dict.fromkeys([*names, luck] if luck_needs_code else names))
 
@@ -96,10 +100,6 @@ def evaluate(
         seeds = [load_player(loaded[name], depth=depth) for name in player]
         judged = seeds[0] if len(seeds) == 1 else seeds
         seated: list[Any] = [[loaded[name] for name in table] for table in tables]
-        seated += [
-            OpponentPool([loaded[name] for name, _ in members], [float(weight or 1) for _, weight in members])
-            for members in pools
-        ]
         options: dict[str, Any] = {"rules": rules, "threads": threads, "progress": True}
         if not exact:
             options |= {"seed": seed, "luck": loaded[luck] if luck_needs_code else luck, "ray": ray or False}
@@ -154,6 +154,12 @@ def _print_matches(results: list[dict[str, Any]]) -> None:
         over = f"means of {count} seeds, with intervals over the seeds" if count > 1 else "of one seed only"
         print(f"These rates are {over}. Each had dice of its own:\n")
         _print_each_player(results)
+    for result in results:
+        if len(set(result["opponents"])) > 1 or (len(results) == 1 and result["rules"]["players"] > 2):
+            print()
+            print_table(
+                ["in turn order", *RATE_COLUMNS], ([one["player"], *rate_cells(one)] for one in result["by_player"])
+            )
     print()
     rows = ([opponents_label(row), *(f"{row[key]:.2f}" for key in _COUNT_COLUMNS.values())] for row in results)
     print_table(["against", *_COUNT_COLUMNS], rows)
@@ -182,12 +188,17 @@ def _print_comparison(result: dict[str, Any]) -> None:
         print(printable(side["player"]))
         print_win_rates([side])
         print()
-    low, high = result["interval"]
     print(
-        f"Verdict: {result['verdict']}. The difference is {100 * result['difference']:+.2f} points "
-        f"(95%: {100 * low:+.2f} to {100 * high:+.2f}) after {result['games']:,} games each.\n"
-        "It is estimated game by game, on the same dice, so it can differ a little from that of the rates above."
+        f"Verdict: {result['verdict']}. The difference is {points(result['difference'], result['interval'])}", end=" "
     )
+    if result["chance_better"] is None:
+        print(f"after {result['games']:,} games each.")
+        print("It is estimated game by game, on the same dice, so it can differ a little from that of the rates above.")
+        return
+    print("over the seeds.")
+    chance = rate(result["chance_better"], result["chance_interval"])
+    print(f"A run of the first beats a run of the other with a chance of {chance}.\n")
+    _print_each_player([result["player"], result["against"]])
 
 
 def _print_exact(result: dict[str, Any], rules: Any) -> None:

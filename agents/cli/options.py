@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from ..text import GROUPED_NUMBER
+from ..text import GROUPED_NUMBER, split_players, split_weight
 
 Command = Callable[..., None]
 
@@ -28,6 +28,9 @@ _OBSERVATION_HELP = (
 _ALGORITHM_HELP = "Your own algorithm, for a checkpoint whose player it supplies."
 _METHOD_HELP = "The method by which an object of yours plays: forward, act, choose, action_values or values."
 _OUTPUT_HELP = "The output of an .onnx that holds its scores or actions: its name, or its number from 0."
+_POOL_HELP = "A match in which each other seat draws its player from these for each game. A=3 is a weight."
+_COALITION_HELP = "A match in which the other seats use this value player only to make the judged side lose."
+_BATCH_SIZE_HELP = "A function or a model always gets this many rows, as code under jax.jit wants."
 _VEC_NORMALIZE_HELP = "The statistics for a .zip that was trained under VecNormalize, once for each; or rewards-only."
 
 
@@ -72,6 +75,11 @@ Seed = Annotated[int, number_option("Fixes the dice and all other chance.")]
 Threads = Annotated[int | None, number_option("Threads to use; by default one for each core.")]
 Ray = Annotated[str | None, Option(metavar="[ADDRESS]", help="Run on Ray: a local one, or the cluster at HOST:PORT.")]
 Sample = Annotated[bool, Option("--sample", help="Policies sample their moves instead of playing the best.")]
+Luck = Annotated[str, Option(help="Values for luck adjustment: auto, race, none, or a value player.")]
+Plot = Annotated[Path | None, path_option("Draw the result in this .png, .svg or .pdf file.")]
+Pools = Annotated[list[str] | None, Option(metavar="A,B,...", help=_POOL_HELP)]
+Coalitions = Annotated[list[str] | None, Option(metavar="PLAYER", help=_COALITION_HELP)]
+Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting.")]
 Judge = Annotated[str | None, Option(metavar="PLAYER", help=_JUDGE_HELP)]
 _NETWORK = Option(metavar="MODULE:NAME", help="Builds your own network, for a checkpoint that was trained with it.")
 Networks = Annotated[list[str] | None, _NETWORK]
@@ -95,7 +103,21 @@ _LOADING_FLAGS = {
     "network": (list[str], _NETWORK),
     "algorithm": (list[str], Option(metavar="MODULE:CLASS", help=_ALGORITHM_HELP)),
     "vec_normalize": (list[str], Option(metavar="PATH", help=_VEC_NORMALIZE_HELP)),
+    "batch_size": (int, number_option(_BATCH_SIZE_HELP)),
 }
+
+
+def opponent_tables(
+    opponents: list[str] | None, pools: list[str] | None, coalitions: list[str] | None
+) -> list[list[Any]]:
+    """For each match that --opponents, --pool and --coalition ask for: its opponents, which are not loaded yet."""
+    from aggravation_env import Coalition, OpponentPool
+
+    tables: list[list[Any]] = [split_players(one, "+") for text in opponents or [] for one in split_players(text, ",")]
+    for text in pools or []:
+        names, weights = zip(*map(split_weight, split_players(text, ",")), strict=True)
+        tables.append([OpponentPool(names, [float(weight or 1) for weight in weights])])
+    return tables + [[Coalition(name)] for text in coalitions or [] for name in split_players(text, ",")]
 
 
 def with_rule_flags(command: Command) -> Command:

@@ -54,6 +54,11 @@ def rate(value: float | None, interval: Sequence[float] | None) -> str:
     return f"{value:.{digits}%} ({100 * interval[0]:.{digits}f} to {100 * interval[1]:.{digits}f})"
 
 
+def points(difference: float, interval: Sequence[float]) -> str:
+    """A difference between two rates, such as "+0.42 points (95%: +0.15 to +0.69)"."""
+    return f"{100 * difference:+.2f} points (95%: {100 * interval[0]:+.2f} to {100 * interval[1]:+.2f})"
+
+
 def rate_cells(result: dict[str, Any]) -> list[str]:
     """A match's cells under `RATE_COLUMNS`."""
     adjusted = rate(result["adjusted_win_rate"], result["adjusted_interval"])

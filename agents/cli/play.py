@@ -35,6 +35,7 @@ def play(
     from aggravation_env import InputError, fill_seats, load_players, make_player, rules_for
     from aggravation_env.util.imports import require_extra
 
+    from ..evaluation.scoring import require_no_coalition
     from ..viewer import analysis
     from ..viewer.human_game import HumanGame
 
@@ -51,6 +52,7 @@ def play(
     others, agent = (loaded[:-1], loaded[-1]) if judges else (loaded, None)
     if sample and not any(player.sample for player in others):
         raise InputError("--sample cannot apply: no opponent is a policy, and a judge makes no moves. Leave it out.")
+    require_no_coalition(others, "a game with a person")
     print_notes(loaded)
     seated = fill_seats(others[0] if len(others) == 1 else others, rules)
     human = HumanGame(rules, seated, seat, seed, analysis.Judge(strongest(), agent), record)

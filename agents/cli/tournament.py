@@ -5,9 +5,11 @@ from typing import Annotated, Any
 
 from typer import Argument
 
+from ..text import printable
 from .options import (
     PLAYER_HELP,
     Json,
+    Luck,
     Ray,
     Sample,
     Seed,
@@ -26,6 +28,7 @@ def tournament(
     entrants: Annotated[list[str], Argument(help=f"{PLAYER_HELP} A run folder enters all of its checkpoints.")],
     games: Annotated[int, number_option("Games for each pairing.")] = 2000,
     seed: Seed = 0,
+    luck: Luck = "auto",
     out: Annotated[Path | None, path_option("The folder for matches, CSV and plots; by default under runs/.")] = None,
     sample: Sample = False,
     *,
@@ -43,7 +46,7 @@ def tournament(
 
     with only_results_on_stdout():
         rules = rules_for(entrants, **rule_options)
-        plan = RoundRobin.gather(entrants, rules, games, seed, sample=sample, **loading)
+        plan = RoundRobin.gather(entrants, rules, games, seed, luck, sample=sample, **loading)
         out = out or RUNS / f"tournament-{plan.digest()}"
         result = play_tournament(plan, out, threads, ray or False, progress=True)
         write_results(result, out)
@@ -52,18 +55,29 @@ def tournament(
         return
     print(f"{rules!r}, seed {seed}, {plan.games:,} games a pairing: the row against copies of the column.\n")
     _print_cross_table(result)
-    print(f"\nCells are win rates in percent, with their 95% intervals. The results are in {out}.")
-    print(f"{result.reused:,} of {result.matches:,} matches were reused from there.")
+    print(
+        printable(f"Cells are win rates in percent, with their 95% intervals. Luck estimate: {result.luck or 'none'}.")
+    )
+    print(
+        *result.notes,
+        f"The results are in {out}. {result.reused:,} of {result.matches:,} matches were reused from there.",
+        sep="\n",
+    )
     print_notes(entrant.player for entrant in plan.entrants)
 
 
 def _print_cross_table(result: Any) -> None:
+    from ..evaluation.results import sharpest
+
+    def on_elo_scale(value: float | None, interval: Any) -> str:
+        return "" if value is None else f"{value:.0f} ({interval[0]:.0f} to {interval[1]:.0f})"
+
     cells, rows = {}, []
     for pairing in result.cross_table:
-        low, high = pairing.interval
-        cells[pairing.player, pairing.opponent] = f"{100 * pairing.win_rate:.0f} ({100 * low:.0f}-{100 * high:.0f})"
+        rate, (low, high) = sharpest(pairing)
+        cells[pairing.player, pairing.opponent] = f"{100 * rate:.0f} ({100 * low:.0f}-{100 * high:.0f})"
     for place, entry in enumerate(result.ratings, start=1):
-        rating = f"{entry.rating:.0f} ({entry.interval[0]:.0f} to {entry.interval[1]:.0f})"
+        figures = on_elo_scale(entry.rating, entry.interval), on_elo_scale(entry.lead, entry.lead_interval)
         rates = [cells.get((entry.player, other.player), "") for other in result.ratings]
-        rows.append([f"#{place} {entry.player}", rating, *rates])
-    print_table(["player", "rating (95%)", *(f"#{place}" for place in range(1, len(rows) + 1))], rows)
+        rows.append([f"#{place} {entry.player}", *figures, *rates])
+    print_table(["player", "rating (95%)", "over the next", *(f"#{place}" for place in range(1, len(rows) + 1))], rows)

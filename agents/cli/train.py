@@ -9,13 +9,13 @@ import typer
 from typer import Argument, Option
 
 from ..interrupts import Stopped
-from .options import Json, Ray, count, path_option
+from .options import Json, Ray, Settings, count, path_option
 from .output import only_results_on_stdout, print_json, print_notes_in, print_table, print_win_rates, rate
 
 
 def train(
     config: Annotated[str, Argument(help="A TOML file or a shipped config; with --resume, also a folder.")] = "",
-    settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting.")] = None,
+    settings: Settings = None,
     out: Annotated[Path | None, path_option("The run folder; by default a new one under runs/.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the run's latest checkpoint.")] = False,
     seeds: Annotated[str | None, Option(metavar="A,B,...", help="One run for each of these seeds.")] = None,

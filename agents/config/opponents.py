@@ -34,6 +34,8 @@ class Opponent(Section):
     vec_normalize: Any = None
     method: str | None = None
     output: StrictInt | str | None = None
+    batch_size: int | None = None
+    sample: bool | None = None
 
     @property
     def is_self(self) -> bool:
@@ -221,6 +223,13 @@ class OpponentSettings(AlgorithmSettings):
     opponents: TrainingTable = THE_LEARNER
     pool_size: int = Field(default=4, ge=1, le=16)
     pool_renewals: int = Field(default=10, ge=1, le=1000)
+
+    def is_coalition(self) -> bool:
+        """Override it to train a coalition: the learner then has all sides but one, which the opponents play.
+
+        The network must give each side's log odds of winning when it is that one. Checkpoints play as a `Coalition`.
+        """
+        return False
 
 
 class PolicySettings(OpponentSettings):

@@ -125,7 +125,8 @@ class Config(Section):
         learning, judges = self.learning, (self.evaluation.opponent, self.evaluation.report)
         opponents = learning.opponents if isinstance(learning, OpponentSettings) else THE_LEARNER
         partners = learning.partners if isinstance(learning, PolicySettings) else None
-        return Seats(self.algorithm_class.name, self.rules, opponents, partners, *judges, self.format > 2)
+        is_coalition = isinstance(learning, OpponentSettings) and learning.is_coalition()
+        return Seats(self.algorithm_class.name, self.rules, opponents, partners, *judges, self.format > 2, is_coalition)
 
     @property
     def reward(self) -> Any:
@@ -333,7 +334,9 @@ def _with_algorithm(config: Config, algorithm: Any, learning: AlgorithmSettings)
                 f'The network "pooled" needs {FEWEST_HIDDEN} or more widths in {algorithm.name}.hidden, such as '
                 f"{_POOLED_WIDTHS}: for marbles, for players, for their summary and for the context."
             )
-        learning = learning.model_copy(update={"hidden": _POOLED_WIDTHS})
+        is_reply = isinstance(learning, OpponentSettings) and not all(one.is_learner for one in learning.opponents)
+        # A reply has one more layer, with which it can begin from the champion's weights.
+        learning = learning.model_copy(update={"hidden": _POOLED_WIDTHS + _POOLED_WIDTHS[-1:] * is_reply})
     found = {"learning": learning, "varied_rules": varied, "observation": observation, "network": network}
     return config.model_copy(update={"algorithm_class": algorithm, **found})
 
@@ -369,6 +372,8 @@ def _held_to_task(task: Task, config: Config) -> Config:
         fixed[f"{name}.{key}"], found[f"{name}.{key}"] = value, resolved[name][key]
     for key, given in {"partners": config.seats.partners, "reward": config.reward}.items():
         fixed[f"{name}.{key}"], found[f"{name}.{key}"] = None, resolved[name][key] if given else None
+    if config.seats.is_coalition:
+        raise InputError(f"{task.id} is for one learner, and not for a coalition. Leave the task out.")
     if not config.seats.are_all_learners:  # values may also be learned by self-play
         fixed[f"{name}.opponents"], found[f"{name}.opponents"] = {task.opponent: 1.0}, resolved[name]["opponents"]
     advice = "Leave it out, or leave the task out."

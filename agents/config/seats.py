@@ -22,9 +22,13 @@ class Seats:
     named_judge: Table
     named_report: list[Table]
     follows_training: bool  # a run in format 1 or 2 is judged by "expert", and beside itself
+    is_coalition: bool  # the opponents play the side to the learner's left, and the learner all others
 
     @property
     def in_training(self) -> Pools:
+        if self.is_coalition:
+            sides = (seat % self.rules.sides for seat in range(1, self.rules.players))
+            return [self.opponents if side == 1 else THE_LEARNER for side in sides]
         return self._pools(self.opponents, THE_LEARNER if self.partners is None else self.partners or self.opponents)
 
     @property
@@ -104,6 +108,8 @@ class Seats:
             raise InputError(f"{opponents} names only the other teams. Set {partners} too.")
 
     def _check_table(self, key: str, table: Table) -> None:
+        if self.is_coalition and (is_seated(table) or not all(one.is_fixed for one in table)):
+            raise InputError(f"A coalition plays against one side. Set {key} to a fixed player, or a pool of such.")
         rules, seats = self.rules, sorted({one.seat for one in table if one.seat})
         counts = {rules.players - 1, rules.sides - 1}
         if seats and not (len(seats) in counts and seats[-1] == len(seats)):
@@ -112,7 +118,11 @@ class Seats:
                 f"{key} names the seats {', '.join(map(str, seats))}, but {rules!r} has {rules.players - 1} other "
                 f"seats{teams}. Name each of them, or one player for all."
             )
-        if isinstance(table, BareList) and (len(table.typed) in counts or len(table.typed) > len(table)):
+        if (
+            isinstance(table, BareList)
+            and not self.is_coalition
+            and (len(table.typed) in counts or len(table.typed) > len(table))
+        ):
             names = table.typed
             seated = f'"{"+".join(names)}"'
             pool = "{ " + ", ".join(f'"{name}" = {names.count(name)}' for name in dict.fromkeys(names)) + " }"

@@ -33,9 +33,9 @@ from aggravation_env.util.threads import thread_count
 
 from ..identity import is_built_in
 from ..seeds import Purpose, derive_seed
-from ..workers import Threads
-from .matches import MAX_GAMES, run_match
-from .scoring import Match, lineup_of, require_values
+from .matches import MAX_GAMES, results_of
+from .results import sharpest
+from .scoring import Match, lineup_of, require_no_coalition, require_values
 from .several_seeds import key_of, of_one_run, require_each_once, seeds_in
 from .statistics import ERROR_RATE, Interval, mean_margin
 
@@ -199,6 +199,7 @@ def load_for(task: Task, players: list[Any], **loading: Any) -> list[LoadedPlaye
 
 
 def _independent_seeds(players: list[LoadedPlayer]) -> list[LoadedPlayer]:
+    require_no_coalition(players, "the benchmark")
     seeds = seeds_in(players)
     if reason := of_one_run(seeds):
         raise InputError(f"{reason} A score is over independent seeds. Give one player for each, or score them apart.")
@@ -234,9 +235,7 @@ def _win_rate(task: Task, player: LoadedPlayer, games: int | None, threads: int)
     judge = require_values(make_player("race" if task.games else task.reference, task.rules))
     lineup = lineup_of(player, [task.opponent] * (task.rules.players - 1), task.rules)
     dice = task.evaluation_seeds.start if games is None else derive_seed(0, Purpose.EVALUATION)
-    result = run_match(Match(lineup, dice, judge), count, 0, Threads(threads))
-    assert result.adjusted_win_rate is not None and result.adjusted_interval is not None
-    return result.adjusted_win_rate, result.adjusted_interval
+    return sharpest(*results_of([Match(lineup, dice, judge)], count, threads))
 
 
 def _departures(players: Sequence[LoadedPlayer], task: Task) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Is one player better than another? Both play the same dice until a sequential test decides."""
+"""Is one player better than another? Or one method, over its seeds?"""
 
 from __future__ import annotations
 
@@ -6,20 +6,27 @@ import contextlib
 import dataclasses
 from typing import Any, Literal, NamedTuple
 
-from aggravation_env import InputError, Rules
-from aggravation_env.util.checks import whole_number
+from aggravation_env import InputError, LoadedPlayer, Rules
+from aggravation_env.util.checks import listed, whole_number
 from aggravation_env.util.reporting import Reportable, progress_bar
 
-from ..seeds import Purpose, derive_seed
 from ..workers import open_workers
-from .matches import MAX_GAMES, load_match
-from .results import MatchResult, Tally
-from .scoring import Chunk, Match, chunks, lineup_of, luck_judge, play_chunk
-from .several_seeds import is_sweep
-from .statistics import ERROR_RATE, Interval, LuckSums, Sums, add_adjusted, sequential_interval
+from .matches import MAX_GAMES, load_match, matches_of, results_of
+from .results import MatchResult, Tally, over_seeds, sharpest
+from .scoring import Chunk, Match, chunks, luck_judge, play_chunk
+from .several_seeds import is_sweep, key_of, names_of, require_each_once, seeds_in, warn_of_unfinished, why_not_seeds
+from .statistics import (
+    ERROR_RATE,
+    Interval,
+    LuckSums,
+    Sums,
+    add_adjusted,
+    chance_of_beating,
+    sequential_interval,
+    weighted_sum,
+)
 
 Verdict = Literal["better", "worse", "undecided"]
-_NO_SEEDS = "A comparison is of single players, and not of seeds. Name one run, or evaluate the seeds alone."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,11 +37,15 @@ class Comparison(Reportable):
         verdict: Whether the player is "better" or "worse" than the other, or "undecided".
         difference: The player's win rate less the other's, with the luck taken out unless that was turned off.
             Luck has a weight of its own here, so this can differ a little from that of the two adjusted rates.
-        interval: The 95% interval for the difference. It holds although the test chose when to stop.
+        interval: The 95% interval for the difference. It holds although the test chose when to stop. For methods it
+            is over their seeds.
         error_rate: The chance of a verdict between equal players.
-        games: How many games each played.
+        games: How many games each played; for methods, each of their runs.
         player: The player's `MatchResult`.
         against: The other's.
+        chance_better: For methods, the chance that a run of the first does better than a run of the other, in a match
+            of this length. Else None.
+        chance_interval: The 95% interval for that chance, or None.
     """
 
     verdict: Verdict
@@ -44,6 +55,8 @@ class Comparison(Reportable):
     games: int
     player: MatchResult
     against: MatchResult
+    chance_better: float | None = None
+    chance_interval: Interval | None = None
 
 
 def compare(
@@ -62,8 +75,9 @@ def compare(
     """Tell whether one player is better than another. Both play the same dice until a sequential test decides.
 
     Args:
-        player: Anything that `load_player` takes.
-        against: The player to compare it with.
+        player: Anything that `load_player` takes. A sweep folder or a list is a method, with a player for each of two
+            or more seeds. Each then plays all `games`, as in `evaluate`.
+        against: The player or the method to compare it with.
         opponents: Whom both play, as in `evaluate`.
         rules: The rules; by default those of `rules_for`.
         games: The most games for each.
@@ -77,15 +91,46 @@ def compare(
         InputError: An argument is not as described, or a player does not fit the rules.
         PlayerError: A user's player failed or chose an illegal action.
     """
-    games, dice = whole_number("games", games, 1, MAX_GAMES), derive_seed(seed, Purpose.EVALUATION)
-    if isinstance(player, list | tuple) or isinstance(against, list | tuple):
-        raise InputError(_NO_SEEDS)
-    both, (table,) = load_match([player, against], [opponents], rules)
-    if any(map(is_sweep, both)):
-        raise InputError(_NO_SEEDS)
-    rules = both[0].rules
-    judge = luck_judge(luck, rules, games)
-    pair = _Pair(*(Match(lineup_of(one, table, rules), dice, judge) for one in both))
+    games, seed = whole_number("games", games, 1, MAX_GAMES), whole_number("seed", seed, 0)
+    if not (listed(player) and listed(against)):
+        raise InputError("A list of players is empty. Give one player for each seed.")
+    loaded, (table,) = load_match([*listed(player), *listed(against)], [opponents], rules)
+    both = loaded[: len(listed(player))], loaded[len(listed(player)) :]
+    first, second = (_seeds_of(given, players) for given, players in zip((player, against), both, strict=True))
+    rules = loaded[0].rules
+    if not first and not second:
+        judge = luck_judge(luck, rules, games)
+        pair = [match for one in loaded for match in matches_of([one], table, seed, judge)]
+        return _by_sequential_test(_Pair(*pair), games, threads, ray, progress)
+    # A single player meets the dice of each seed.
+    first, second = first or both[0] * len(second), second or both[1] * len(first)
+    judge = luck_judge(luck, rules, games * len(first + second))
+    matches = [*matches_of(first, table, seed, judge), *matches_of(second, table, seed, judge)]
+    results, (name, other) = results_of(matches, games, threads, ray, progress), map(names_of, both)
+    return _of_methods(over_seeds(name, results[: len(first)]), over_seeds(other, results[len(first) :]))
+
+
+def _seeds_of(given: Any, players: list[LoadedPlayer]) -> list[LoadedPlayer]:
+    """The runs of a method. Empty for a single player."""
+    if not isinstance(given, list | tuple) and not is_sweep(players[0]):
+        return []
+    require_each_once([key_of(one) for one in listed(given)])
+    seeds = seeds_in(players)
+    if reason := why_not_seeds(seeds) if len(seeds) > 1 else f"{names_of(players)} has only one.":
+        raise InputError(f"A method is compared over two or more independent seeds. {reason} Or name a single player.")
+    warn_of_unfinished(seeds)
+    return seeds
+
+
+def _of_methods(first: MatchResult, second: MatchResult) -> Comparison:
+    """Each method's own interval goes into that of the difference, which so holds however unequal their spreads are."""
+    difference, interval = weighted_sum([1, -1], [sharpest(first), sharpest(second)])
+    chance = chance_of_beating(*([sharpest(run)[0] for run in method.by_seed] for method in (first, second)))
+    games = first.by_seed[0].games
+    return Comparison(verdict_of(interval), difference, interval, ERROR_RATE, games, first, second, *chance)
+
+
+def _by_sequential_test(pair: _Pair, games: int, threads: int | None, ray: bool | str, progress: bool) -> Comparison:
     tallies, differences, so_far = [Tally(match) for match in pair], Sums(), LuckSums()
     with (
         open_workers(threads, ray) as workers,
@@ -101,8 +146,8 @@ def compare(
             report(differences.games / games, f"{interval[0]:+.2%} to {interval[1]:+.2%}")
             if verdict_of(interval) != "undecided":
                 break
-    results = [tally.result(seed) for tally in tallies]
-    return Comparison(verdict_of(interval), differences.mean, interval, ERROR_RATE, differences.games, *results)
+    own, other = (tally.result() for tally in tallies)
+    return Comparison(verdict_of(interval), differences.mean, interval, ERROR_RATE, differences.games, own, other)
 
 
 def verdict_of(interval: Interval) -> Verdict:

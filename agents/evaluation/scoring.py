@@ -7,7 +7,7 @@ match, and is the unit of work for threads and for Ray.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,8 @@ from aggravation_env.util.checks import listed, nearest
 from aggravation_env.util.files import path_exists
 from aggravation_env.util.imports import import_object, is_import_path
 
+from .statistics import LuckSums
+
 CHUNK = 1920  # games; a multiple of every number of rotations, and the same for any number of workers
 # What a chunk counts, under the names that the averages have in a result.
 COUNTS = ("mean_rolls", "aggravations_given", "aggravations_taken", "star_hops", "center_entries")
@@ -44,18 +46,32 @@ _CHAMPION_GAMES = {2: 2_000, 4: 400, 6: 100}
 
 
 class Lineup(NamedTuple):
-    """Players in turn order. The first, with its side, is the one being judged."""
+    """Players in turn order. The first, with its side, is judged, unless the coalition against it is."""
 
     rules: Rules
     players: tuple[LoadedPlayer, ...]
     rotations: int  # games on the same dice: the players move on by one seat from each to the next
+    judges_coalition: bool = False
 
 
 def lineup_of(player: LoadedPlayer, opponents: Any, rules: Rules) -> Lineup:
-    """Seat `player` with one opponent for all other sides, one for each other side, or one for each other seat."""
+    """Seat `player` with one opponent for all other sides, one for each other side, or one for each other seat.
+
+    A coalition takes all sides but one, which its opponent plays.
+    """
     given = listed(opponents)
     others = fill_seats(given[0] if len(given) == 1 else given, rules, partner=player)
-    return Lineup(rules, (player, *others), rules.players if len(given) == len(others) else rules.sides)
+    if not player.is_coalition:
+        return Lineup(rules, (player, *others), rules.players if len(given) == len(others) else rules.sides)
+    if len(set(others) - {player}) != 1:
+        raise InputError(f"{player.name} is a coalition, which plays against one side. Give it a single opponent.")
+    return Lineup(rules, (others[0], *fill_seats(player, rules, partner=others[0])), rules.sides, True)
+
+
+def require_no_coalition(players: Iterable[LoadedPlayer], where: str) -> None:
+    for player in players:
+        if any(member.is_coalition for member in player.members):
+            raise InputError(f"{player.name} plays as a coalition, and cannot be in {where}. Use evaluate for it.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,16 +82,19 @@ class Match:
     seed: int  # already derived for its purpose
     luck: ValuePlayer | None = None
     keep_records: bool = False
+    every_side: bool = False  # judge the luck of all sides, which takes a little longer
+    given_seed: int = 0  # what `seed` was derived from. It is only reported
 
     @property
     def thread_safe(self) -> bool:
         return all(player.thread_safe for player in (*self.lineup.players, self.luck) if player)
 
     def play(self, numbers: range, watch: Callable[[Rolls], None]) -> PlayedGames:
-        rules, players, rotations = self.lineup
+        rules, players, rotations, _ = self.lineup
         # Published results rest on these dice: deal `i` takes `seed + i`.
         deals = range(self.seed + numbers.start // rotations, self.seed + (numbers.stop - 1) // rotations + 1)
-        return play_games(players, rules, numbers, deals, rotations=rotations, watch=watch)
+        seated = players if len(set(players)) > 1 else players[0]  # who needs no rotation, even in uneven seats
+        return play_games(seated, rules, numbers, deals, rotations=rotations, watch=watch)
 
 
 class Chunk(NamedTuple):
@@ -83,8 +102,10 @@ class Chunk(NamedTuple):
 
     won: np.ndarray
     luck: np.ndarray
-    seat: np.ndarray
-    beginner: np.ndarray  # how many places to the left of the judged player
+    seat: np.ndarray  # of the lineup's first player
+    beginner: np.ndarray  # how many places to the left of that
+    winner: np.ndarray  # and likewise how many sides
+    lucks: np.ndarray  # [game, side], in that order. Without `every_side` it has only the first
     counts: np.ndarray  # the totals of `COUNTS`
     kept: list[tuple[list[str], np.ndarray]]  # with `keep_records`: the players' names, and rows of die and action
 
@@ -92,6 +113,11 @@ class Chunk(NamedTuple):
         """The total of `scores` and the number of games, for each deal."""
         deals = np.cumsum(self.seat == 0) - 1
         return np.bincount(deals, scores), np.bincount(deals)
+
+    def add_to(self, sums: LuckSums, won: np.ndarray, luck: np.ndarray, rows: Any = slice(None)) -> None:
+        """Add each deal's totals of `won` and `luck`, which have an entry for each game, over the games `rows`."""
+        deals = (np.cumsum(self.seat == 0) - 1)[rows]
+        sums.add(np.bincount(deals, won[rows]), np.bincount(deals), np.bincount(deals, luck[rows]))
 
     def records(self, rules: Rules) -> Iterator[Record]:
         for (names, rolls), beginner in zip(self.kept, (self.seat + self.beginner) % rules.players, strict=True):
@@ -104,14 +130,16 @@ def chunks(games: int) -> Iterator[range]:
 
 
 def play_chunk(match: Match, numbers: range) -> Chunk:
-    rules = match.lineup.rules
-    luck, counts, logged = np.zeros(len(numbers)), np.zeros(len(COUNTS), np.int64), []
-    side_of = np.arange(rules.players) % rules.sides
+    rules, turned = match.lineup.rules, match.lineup.judges_coalition
+    lucks = np.zeros((rules.sides if match.every_side else 1, len(numbers)))
+    counts, logged, side_of = np.zeros(len(COUNTS), np.int64), [], np.arange(rules.players) % rules.sides
 
     def watch(rolls: Rolls) -> None:
-        counts[:] += _counts(rolls, side_of)
+        counts[:] += _counts(rolls, side_of, turned)
         if match.luck:
-            luck[:] += np.bincount(rolls.game, match.luck.luck(rolls.states, side_of.take(rolls.seat)), len(numbers))
+            found = match.luck.luck(rolls.states, None if match.every_side else side_of.take(rolls.seat))
+            for sums, of_side in zip(lucks, np.atleast_2d(found.T), strict=True):
+                sums += np.bincount(rolls.game, of_side, len(numbers))
         if match.keep_records:
             logged.append(np.column_stack([rolls.game, rolls.states.roll, rolls.actions]).astype(np.int16))
 
@@ -120,15 +148,18 @@ def play_chunk(match: Match, numbers: range) -> Chunk:
         rows = np.concatenate(logged)
         by_game = np.split(rows[np.argsort(rows[:, 0], kind="stable"), 1:], np.cumsum(np.bincount(rows[:, 0]))[:-1])
         kept = list(zip(games.names.tolist(), by_game, strict=True))
-    beginner = (games.beginner - games.seat) % rules.players
-    return Chunk(games.winner == side_of[games.seat], luck, games.seat, beginner, counts, kept)
+    beginner, winner = (games.beginner - games.seat) % rules.players, (games.winner - games.seat) % rules.sides
+    lucks = np.take_along_axis(lucks.T, (games.seat[:, None] + np.arange(len(lucks))) % len(lucks), axis=1)
+    won, luck = (winner != 0, -lucks[:, 0]) if turned else (winner == 0, lucks[:, 0])
+    return Chunk(won, luck, games.seat, beginner, winner, lucks, counts, kept)
 
 
-def _counts(rolls: Rolls, side_of: np.ndarray) -> list[int]:
+def _counts(rolls: Rolls, side_of: np.ndarray, of_coalition: bool) -> list[int]:
     """The `COUNTS` of some rolls."""
 
     def of_judged_side(players: np.ndarray, rows: np.ndarray) -> int:
-        return int(np.count_nonzero(side_of.take(players.take(rows)) == side_of.take(rolls.seat.take(rows))))
+        own = int(np.count_nonzero(side_of.take(players.take(rows)) == side_of.take(rolls.seat.take(rows))))
+        return len(rows) - own if of_coalition else own
 
     moves, center = rolls.moves, Board(rolls.states.rules).center
     hits, hops, centers = map(np.flatnonzero, (moves.aggravates >= 0, moves.hops > 0, moves.target == center))
@@ -174,7 +205,7 @@ class _FunctionValues(ValuePlayer):
     def __init__(self, function: Callable[[np.ndarray, np.ndarray], Any], rules: Rules, name: str) -> None:
         super().__init__(lambda states: function(states.marbles, states.player), rules, name=name, check_range=False)
 
-    def luck(self, states: States, side: Any) -> np.ndarray:
+    def luck(self, states: States, side: Any = None) -> np.ndarray:
         try:
             return super().luck(states, side)
         except PlayerError as error:  # it is an argument, and no player

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Sequence
-from typing import Any
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import Any, TypeVar
 
 import numpy as np
 
 from aggravation_env import InputError, LoadedPlayer
 
 from ..identity import fixed_positions, is_built_in, repeatable_moves
+
+T = TypeVar("T")
 
 _SCORED = 32  # positions, in which no two networks agree by chance
 _ROUNDING = 1e-4  # of a score: onnxruntime and torch differ by less
@@ -35,6 +39,10 @@ def is_sweep(player: LoadedPlayer) -> bool:
     return player.source is not None and player.source.is_dir()
 
 
+def names_of(players: Sequence[LoadedPlayer]) -> str:
+    return ", ".join(player.name for player in players)
+
+
 def seeds_in(players: Sequence[LoadedPlayer]) -> list[LoadedPlayer]:
     """The players, with each sweep's runs in its place. Copies of one player are refused."""
     if not players:
@@ -53,6 +61,25 @@ def why_not_seeds(seeds: Sequence[LoadedPlayer]) -> str | None:
     if len(seeds) > 1 and (built_in := next(filter(is_built_in, seeds), None)):
         return f"{built_in.name} is a built-in player, and no seed. To play against it, give it among the opponents."
     return of_one_run(seeds)
+
+
+def warn_of_unfinished(seeds: Sequence[LoadedPlayer]) -> None:
+    if unfinished := [one.name for one in seeds if one.unfinished]:
+        warnings.warn(f"These runs have not finished, and count as they stand: {', '.join(unfinished)}.", stacklevel=3)
+
+
+def side_by_side(runs: Sequence[Mapping[int, T]]) -> Iterator[tuple[int, list[T]]]:
+    """For each checkpoint that all `runs` have, its steps and their entries. Each run has its entries by their steps.
+
+    Where updates vary in length, a checkpoint comes at other steps in each run, and has their mean.
+    """
+    points: Iterable[Sequence[int]] = zip(*runs, strict=True)
+    if len(set(map(len, runs))) > 1:  # some were cut off, or made longer
+        gap = min(later - steps for run in runs for steps, later in itertools.pairwise(run))
+        nearest = ([min(run, key=lambda own: abs(own - steps)) for run in runs] for steps in min(runs, key=len))
+        points = (point for point in nearest if max(point) - min(point) < gap / 2)
+    for point in points:
+        yield round(fmean(point)), [run[steps] for run, steps in zip(runs, point, strict=True)]
 
 
 def of_one_run(seeds: Sequence[LoadedPlayer]) -> str | None:

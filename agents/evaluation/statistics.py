@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 Interval = tuple[float, float]
+Estimate = tuple[float, Interval]
 
 ERROR_RATE = 0.05
 _FEW_EVENTS = 10
+_EVENTS_TO_WEIGH_LUCK = 30  # wins, and as many losses
+_MISSED_DEAL = 0.25  # added to a spread, for a rare deal that the sample may have missed
 _FOLDS = 32
 _FIRST_DEALS = 8  # of a sequential test, which have no weight for their luck yet
 _MIXTURE_VARIANCE = 8.0  # the sequential bound is tightest near ten times this sum of squares
@@ -75,11 +79,16 @@ class LuckSums:
         """The multiple of luck to take off the scores of deals that are still to come."""
         return float(_weights(self._products.sum(axis=0, keepdims=True))[0])
 
+    def plain(self) -> Sums:
+        return self._less_luck(np.zeros(_FOLDS))
+
     def adjusted(self) -> Sums:
         """The sums of the scores less their weighted luck."""
-        others = np.tensordot(1 - np.eye(_FOLDS), self._products, 1)
+        return self._less_luck(_weights(np.tensordot(1 - np.eye(_FOLDS), self._products, 1)))
+
+    def _less_luck(self, weights: np.ndarray) -> Sums:
         columns = np.zeros((_FOLDS, 3, 4))
-        columns[:, :, :3], columns[:, 2, 3] = np.eye(3), -_weights(others)
+        columns[:, :, :3], columns[:, 2, 3] = np.eye(3), -weights
         (deals, games, total), (_, size_squares, weighted), (*_, squares) = (
             (columns @ self._products @ columns.transpose(0, 2, 1)).sum(axis=0).tolist()
         )
@@ -106,25 +115,39 @@ def rate_interval(wins: Sums) -> Interval:
     games = padded * (1 - padded) / wins.variance
     won, lost = rate * games, (1 - rate) * games
     if min(won, lost) < _FEW_EVENTS:
-        low = special.betaincinv(won, lost + 1, ERROR_RATE / 2) if won else 0.0
-        high = special.betaincinv(won + 1, lost, 1 - ERROR_RATE / 2) if lost else 1.0
-        return float(low), float(high)
+        return _clopper_pearson(won, lost)
     z = _quantile(wins.deals)
     middle = (won + z * z / 2) / (games + z * z)
     half = z * math.sqrt(won * lost / games + z * z / 4) / (games + z * z)
     return middle - half, middle + half
 
 
+def _clopper_pearson(won: float, lost: float) -> Interval:
+    low = special.betaincinv(won, lost + 1, ERROR_RATE / 2) if won else 0.0
+    high = special.betaincinv(won + 1, lost, 1 - ERROR_RATE / 2) if lost else 1.0
+    return float(low), float(high)
+
+
 def adjusted_interval(wins: Sums, adjusted: Sums) -> Interval:
     """The raw interval, moved to the adjusted rate and narrowed as much as the spread has shrunk. It is never wider.
 
-    Both spreads are padded a little, for a rare deal that the sample may have missed.
+    With few wins or few losses neither the weight of luck nor the spread is known well, so it goes part of the way.
     """
-    if wins.deals < 2:
-        return 0.0, 1.0
-    scale, rate = math.sqrt(min(1.0, (adjusted.spread + 0.25) / (wins.spread + 0.25))), _clip(adjusted.mean)
-    low, high = (_clip(rate + scale * (end - wins.mean)) for end in rate_interval(wins))
+    scale = math.sqrt(min(1.0, (adjusted.spread + _MISSED_DEAL) / (wins.spread + _MISSED_DEAL)))
+    rate, trust = _clip(adjusted.mean), _trust(wins)
+    low, high = ((1 - trust) * end + trust * _clip(rate + scale * (end - wins.mean)) for end in rate_interval(wins))
     return low, high
+
+
+def _trust(wins: Sums) -> float:
+    events = min(wins.total, wins.games - wins.total)
+    return _clip((events - _FEW_EVENTS) / (_EVENTS_TO_WEIGH_LUCK - _FEW_EVENTS))
+
+
+def efficiency(wins: Sums, adjusted: Sums) -> float | None:
+    """How many independent, unadjusted games one of these is worth. None if too few differ to tell."""
+    spread = min(adjusted.spread, wins.spread)
+    return wins.total * (1 - wins.mean) / (spread + _MISSED_DEAL) if _trust(wins) == 1 and spread > 1e-6 else None
 
 
 def _clip(rate: float) -> float:
@@ -148,15 +171,31 @@ def sequential_interval(differences: Sums) -> Interval:
     return max(-1.0, differences.mean - half), min(1.0, differences.mean + half)
 
 
+def weighted_sum(weights: ArrayLike, estimates: Iterable[Estimate]) -> Estimate:
+    """A weighted sum of independent rates, and its interval: the arms of their intervals add up in squares."""
+    rates, intervals = zip(*estimates, strict=True)
+    arms = np.sort(np.array(weights)[:, None] * (np.array(intervals) - np.array(rates)[:, None]))
+    total, (below, above) = float(np.dot(weights, rates)), np.sqrt(np.square(arms).sum(axis=0)).tolist()
+    return total, (total - below, total + above)
+
+
+def chance_of_beating(rates: Sequence[float], others: Sequence[float]) -> Estimate:
+    """The share of all pairs in which one of `rates` is above one of `others`, a tie counting half.
+
+    It varies no more than a share of as many coin flips as the shorter list has, so it takes their interval.
+    """
+    chance, flips = float(np.sign(np.subtract.outer(rates, others)).mean() + 1) / 2, min(len(rates), len(others))
+    return chance, _clopper_pearson(chance * flips, (1 - chance) * flips)
+
+
 def interval_over_seeds(rates: list[float], intervals: list[Interval]) -> Interval:
     """Student's interval for the mean of rates that each had dice of their own, and their own `intervals`.
 
     Rates that happen to agree cannot make it narrower than their dice allow.
     """
-    mean, arms = float(np.mean(rates)), np.array(intervals) - np.array(rates)[:, None]
-    below, above = (np.sqrt(np.square(arms).sum(axis=0)) / len(rates)).tolist()
+    mean, (lowest, highest) = weighted_sum([1 / len(rates)] * len(rates), zip(rates, intervals, strict=True))
     low, high = mean_interval(rates) or (mean, mean)
-    return min(low, _clip(mean - below)), max(high, _clip(mean + above))
+    return min(low, _clip(lowest)), max(high, _clip(highest))
 
 
 def mean_interval(values: list[float]) -> Interval | None:

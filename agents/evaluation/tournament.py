@@ -16,7 +16,7 @@ import random
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ from aggravation_env import (
     LoadedPlayer,
     Observation,
     Rules,
+    ValuePlayer,
     load_player,
     load_players,
     make_player,
@@ -36,32 +37,57 @@ from aggravation_env import (
 from aggravation_env.formats.checkpoint import V2, is_checkpoint, load_checkpoint
 from aggravation_env.formats.model import REWARDS_ONLY, foreign_kind
 from aggravation_env.formats.rules import stored_rules
-from aggravation_env.formats.runs import HISTORY, runs_of_sweep
+from aggravation_env.formats.runs import checkpoints_of, runs_of_sweep
 from aggravation_env.util.checks import listed, whole_number
 from aggravation_env.util.files import PathLike, parse_json, read_text, require_version, user_path, write_atomically
-from aggravation_env.util.reporting import Reportable, progress_bar
+from aggravation_env.util.reporting import Reportable
 
 from ..folders import claimed, is_unused
 from ..identity import champion_was_v1, digest_of, is_built_in
+from ..plots import plot_ratings, plot_strength
 from ..seeds import Purpose, derive_seed
 from ..text import to_csv
-from ..workers import open_workers
-from .matches import MAX_GAMES
-from .scoring import Match, chunks, lineup_of, play_chunk
-from .statistics import Interval, Sums, rate_interval
+from .matches import MAX_GAMES, playing
+from .results import Rate, rate_of, sharpest
+from .scoring import Chunk, Match, chunks, lineup_of, luck_judge, require_no_coalition
+from .statistics import Interval, LuckSums, Sums
 
 MAX_ENTRANTS = 100
 ANCHOR = "random"  # it always enters, and has the rating 0
-FORMAT = 2
+FORMAT = 3  # one that began in 1 or 2 takes no luck out, and is stored in 2
 STATE = "matches.json"
 RESULTS = "results.json", "ratings.csv", "cross_table.csv", "ratings.png", "strength.png"  # the command writes these
 _SETTINGS = ("name", "observation", "sample", "depth")
 _SECONDS_BETWEEN_SAVES = 1
 _ELO = 400 / math.log(10)
-_RESAMPLES = 500
+_UNADJUSTED = "This tournament began before luck was taken out, and goes on without. To have that, use a new folder."
 
 Pair = tuple[int, int]  # the numbers of the lone entrant, and of the one that is copied
-Outcomes = dict[Pair, list[int]]  # in how many deals the lone entrant won 0, 1, ... games
+
+
+class Outcome(NamedTuple):
+    """How a match went for the lone entrant."""
+
+    deals: list[int]  # in how many it won 0, 1, ... games
+    less_luck: list[float] | None  # the sum of the deals' adjusted scores, and that of their squares
+
+    def turned(self) -> Outcome:
+        """For the other entrant, if there are two sides: each score `s` becomes `2 - s`."""
+        if self.less_luck is None:
+            return Outcome(self.deals[::-1], None)
+        (total, squares), count = self.less_luck, sum(self.deals)
+        return Outcome(self.deals[::-1], [2 * count - total, 4 * count - 4 * total + squares])
+
+    def rate(self, player: str) -> Rate:
+        wins, sides = Sums(), len(self.deals) - 1
+        wins.add(np.arange(sides + 1), np.full(sides + 1, sides), np.array(self.deals))
+        if self.less_luck is None:
+            return rate_of(player, wins, None)
+        total, squares = self.less_luck
+        return rate_of(player, wins, dataclasses.replace(wins, total=total, squares=squares, weighted=sides * total))
+
+
+Outcomes = dict[Pair, Outcome]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,18 +98,15 @@ class Rating:
     rating: float
     interval: Interval
     steps: int | None  # of training, for a checkpoint
+    lead: float | None  # over the next in the ranking
+    lead_interval: Interval | None
 
 
 @dataclasses.dataclass(frozen=True)
-class Pairing:
+class Pairing(Rate):
     """One player against a table of copies of the other."""
 
-    player: str
     opponent: str
-    games: int
-    wins: int
-    win_rate: float
-    interval: Interval
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,9 +117,13 @@ class TournamentResult(Reportable):
         rules: The rules.
         seed: The seed that was asked for.
         ratings: Best first: each `player` with its `rating` on the Elo scale, where random has 0, the 95%
-            `interval`, and for a checkpoint its training `steps`.
-        cross_table: Each `player` against copies of each `opponent`: `games`, `wins`, `win_rate` and `interval`.
+            `interval`, and for a checkpoint its training `steps`. All but the last have their `lead` over the next,
+            with its `lead_interval`.
+        cross_table: Each `player` against copies of each `opponent`: `games`, `wins`, `win_rate`, `interval`,
+            `adjusted_win_rate` and `adjusted_interval`. The ratings rest on the adjusted rates, if there are any.
         settings: The `settings` of each player.
+        luck: Whose values judged the luck, or None.
+        notes: What a reader should know, such as that a stored tournament goes on without adjustment.
         matches: How many matches the tournament has.
         reused: How many of them were taken from `out`, and not played by this call.
     """
@@ -106,6 +133,8 @@ class TournamentResult(Reportable):
     ratings: tuple[Rating, ...]
     cross_table: tuple[Pairing, ...]
     settings: tuple[dict[str, Any], ...]
+    luck: str | None
+    notes: tuple[str, ...] = dataclasses.field(default=(), compare=False)
     matches: int = dataclasses.field(default=0, compare=False)
     reused: int = dataclasses.field(default=0, compare=False)
 
@@ -116,6 +145,7 @@ def tournament(
     games: int = 2000,
     seed: int = 0,
     *,
+    luck: Any = "auto",
     out: PathLike | None = None,
     threads: int | None = None,
     ray: bool | str = False,
@@ -132,6 +162,7 @@ def tournament(
         rules: The rules; by default those of `rules_for`.
         games: How many games for each pairing.
         seed: Fixes the dice and all random choices.
+        luck: As in `evaluate`.
         out: A folder in which finished matches are kept, so that the same call goes on where it stopped. A match
             is reused if both players are built-in names or unchanged files. Code and objects always play again, and
             the results that they replace move to a subfolder.
@@ -146,7 +177,8 @@ def tournament(
         InputError: An argument is not as described, or a player does not fit the rules.
         PlayerError: A user's player failed or chose an illegal action.
     """
-    plan = RoundRobin.gather(players, rules, games, seed, network=network, observation=observation, algorithm=algorithm)
+    code = {"network": network, "observation": observation, "algorithm": algorithm}
+    plan = RoundRobin.gather(players, rules, games, seed, luck, **code)
     return play_tournament(plan, None if out is None else user_path(out, "out"), threads, ray, progress)
 
 
@@ -165,26 +197,37 @@ class RoundRobin:
     rules: Rules
     games: int
     seed: int
+    luck: ValuePlayer | None = None
+    format: int = FORMAT
 
     @classmethod
-    def gather(cls, players: Sequence[Any], rules: Rules | None, games: int, seed: int, **loading: Any) -> RoundRobin:
+    def gather(
+        cls, players: Sequence[Any], rules: Rules | None, games: int, seed: int, luck: Any, **loading: Any
+    ) -> RoundRobin:
         """Load the entrants. `loading` holds options of `load_players`."""
         given = [entry for player in listed(players) for entry in _entries_of(player)]
         whole_number("The number of players in a tournament", len(given), 1, MAX_ENTRANTS)
         games, seed = whole_number("games", games, 1, MAX_GAMES), whole_number("seed", seed, 0)
         loaded = _named_apart(given, load_players(given, rules, **loading))
         rules = loaded[0].rules
+        require_no_coalition(loaded, "a tournament")
         if all(player.name != ANCHOR for player in loaded):
             given, loaded = [*given, ANCHOR], [*loaded, make_player(ANCHOR, rules)]
         if len(loaded) < 2:
             raise InputError(f"A tournament needs a player besides {ANCHOR}.")
         statistics = _statistics_identity(loading.get("vec_normalize", []), loaded)
         entrants = (_entrant(*entry, loading, statistics) for entry in zip(given, loaded, strict=True))
-        return cls(tuple(entrants), rules, -(-games // rules.sides) * rules.sides, seed)
+        plan = cls(tuple(entrants), rules, -(-games // rules.sides) * rules.sides, seed)
+        return dataclasses.replace(plan, luck=luck_judge(luck, rules, plan.games * len(plan.schedule())))
 
     @property
-    def thread_safe(self) -> bool:
-        return all(entrant.player.thread_safe for entrant in self.entrants)
+    def luck_name(self) -> str | None:
+        return self.luck.name if self.luck else None
+
+    def match(self, lone: int, copied: int) -> Match:
+        """Each match has dice of its own."""
+        lineup = lineup_of(self.entrants[lone].player, self.entrants[copied].player, self.rules)
+        return Match(lineup, derive_seed(self.seed, Purpose.TOURNAMENT, lone, copied), self.luck)
 
     def schedule(self) -> list[Pair]:
         """With two sides, one match for each pair of entrants. With more, each is the lone one once."""
@@ -213,7 +256,7 @@ def _entries_of(given: Any) -> Sequence[Any]:
     if is_name or not _is_text(given):
         return [given]
     folder = user_path(given)
-    return sorted((folder / HISTORY).glob("step-*.safetensors")) or runs_of_sweep(folder) or [given]
+    return list(checkpoints_of(folder).values()) or runs_of_sweep(folder) or [given]
 
 
 def _named_apart(given: list[Any], players: list[LoadedPlayer]) -> list[LoadedPlayer]:
@@ -275,26 +318,17 @@ def play_tournament(
     if out and not is_unused(out) and not (out / STATE).is_file():
         raise FileExistsError(f"{out} already holds something else. Choose another --out.")
     with claimed(out) if out else contextlib.nullcontext():
-        outcomes, note = _reusable(out, plan) if out and (out / STATE).exists() else ({}, "")
+        plan, outcomes, note = _reusable(out, plan) if out and (out / STATE).exists() else (plan, {}, "")
         schedule, reused, saved_at = plan.schedule(), len(outcomes), time.monotonic()
         to_play = [pair for pair in schedule if pair not in outcomes]
         random.Random(0).shuffle(to_play)  # so that the first matches are a fair guide to the time that all will take
         if progress:
             print(f"Tournament: {reused:,} of {len(schedule):,} matches are reused.{note}", file=sys.stderr)
-        tasks = ((pair, numbers) for pair in to_play for numbers in chunks(plan.games))
+        matches = [plan.match(*pair) for pair in to_play]
         try:
-            with (
-                open_workers(threads, ray) as workers,
-                progress_bar("Tournament", progress) as report,
-                contextlib.closing(workers.map(_play_part, plan, tasks)) as parts,
-            ):
-                for done, pair in enumerate(to_play):
-                    deals = np.zeros(plan.rules.sides + 1, np.int64)
-                    for numbers in chunks(plan.games):
-                        deals += next(parts)
-                        share = (done + numbers.stop / plan.games) / len(to_play)
-                        report(share, f"{len(outcomes):,} of {len(schedule):,} matches")
-                    outcomes[pair] = deals.tolist()
+            with playing(matches, [plan.games] * len(matches), threads, ray, progress) as played:
+                for pair in to_play:
+                    outcomes[pair] = _outcome((next(played)[1] for _ in chunks(plan.games)), plan)
                     if out and time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
                         _save(out, plan, outcomes)
                         saved_at = time.monotonic()
@@ -304,76 +338,82 @@ def play_tournament(
     return _result(plan, {pair: outcomes[pair] for pair in schedule}, reused)
 
 
-def _play_part(plan: RoundRobin, task: tuple[Pair, range]) -> np.ndarray:
-    """In how many deals the lone player won 0, 1, ... games. Each match has dice of its own."""
-    (lone, copied), numbers = task
-    lineup = lineup_of(plan.entrants[lone].player, plan.entrants[copied].player, plan.rules)
-    chunk = play_chunk(Match(lineup, derive_seed(plan.seed, Purpose.TOURNAMENT, lone, copied)), numbers)
-    return np.bincount(chunk.by_deal(chunk.won)[0].astype(np.int64), minlength=plan.rules.sides + 1)
+def _outcome(played: Iterable[Chunk], plan: RoundRobin) -> Outcome:
+    deals, sums = np.zeros(plan.rules.sides + 1, np.int64), LuckSums()
+    for chunk in played:
+        deals += np.bincount(chunk.by_deal(chunk.won)[0].astype(np.int64), minlength=len(deals))
+        chunk.add_to(sums, chunk.won, chunk.luck)
+    adjusted = sums.adjusted()
+    return Outcome(deals.tolist(), [adjusted.total, adjusted.squares] if plan.luck else None)
 
 
 def _result(plan: RoundRobin, outcomes: Outcomes, reused: int) -> TournamentResult:
-    names, sides = [entrant.player.name for entrant in plan.entrants], plan.rules.sides
-    seed = derive_seed(plan.seed, Purpose.TOURNAMENT)
-    ratings, intervals = fit_ratings(outcomes, len(names), names.index(ANCHOR), seed)
-    rated = [
-        Rating(name, float(rating), (float(low), float(high)), entrant.steps)
-        for name, rating, (low, high), entrant in zip(names, ratings, intervals, plan.entrants, strict=True)
-    ]
+    names = [entrant.player.name for entrant in plan.entrants]
     # With two sides a pair plays one match, which is shown from both sides.
-    both_ways = {(copied, lone): deals[::-1] for (lone, copied), deals in outcomes.items()} | outcomes
-    cross_table = []
-    for (lone, copied), deals in sorted(both_ways.items()):
-        wins, won = Sums(), np.arange(sides + 1)
-        wins.add(won, np.full(len(won), sides), np.array(deals))
-        cross_table.append(
-            Pairing(names[lone], names[copied], wins.games, round(wins.total), wins.mean, rate_interval(wins))
-        )
+    turned = {pair[::-1]: outcome.turned() for pair, outcome in outcomes.items() if plan.rules.sides == 2}
+    rates = {pair: outcome.rate(names[pair[0]]) for pair, outcome in sorted((outcomes | turned).items())}
+    cross_table = tuple(Pairing(**vars(rate), opponent=names[copied]) for (_, copied), rate in rates.items())
+    ratings, anchor = Ratings({pair: rates[pair] for pair in outcomes}, plan.rules.sides), names.index(ANCHOR)
+    ranking, rated = ratings.best_first(), []
+    for number, behind in itertools.zip_longest(ranking, ranking[1:]):
+        lead = (None, None) if behind is None else ratings.lead(number, behind)
+        rated.append(Rating(names[number], *ratings.lead(number, anchor), plan.entrants[number].steps, *lead))
     settings = tuple(entrant.player.settings for entrant in plan.entrants)
-    best_first = tuple(sorted(rated, key=lambda entry: -entry.rating))
-    return TournamentResult(plan.rules, plan.seed, best_first, tuple(cross_table), settings, len(outcomes), reused)
+    about = settings, plan.luck_name, (_UNADJUSTED,) * (plan.format < FORMAT)
+    return TournamentResult(plan.rules, plan.seed, tuple(rated), cross_table, *about, len(outcomes), reused)
 
 
-def fit_ratings(outcomes: Outcomes, count: int, anchor: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Ratings, and their 95% intervals [player, end] from resampling each match's deals."""
-    pairs, deals = np.array(list(outcomes)), np.array(list(outcomes.values()))
-    sides, totals = deals.shape[1] - 1, deals.sum(axis=1)
+class Ratings:
+    """A Bradley-Terry fit to the rates of matches of equal length. Their errors carry over to it by its slopes."""
 
-    def fit(deals: np.ndarray, start: np.ndarray | None) -> np.ndarray:
+    def __init__(self, matches: Mapping[Pair, Rate], sides: int) -> None:
+        (lone, copied), games = np.transpose(list(matches)), next(iter(matches.values())).games
+        rates, intervals = map(np.array, zip(*map(sharpest, matches.values()), strict=True))
         # Half a win each way keeps a rating finite when a player wins or loses every game.
-        wins = deals @ np.arange(sides + 1) + 0.5
-        losses = totals * sides + 1 - wins
-        beats = np.zeros((count, count))
+        rates, count = (rates * games + 0.5) / (games + 1), max(*lone, *copied) + 1
         # A win against `sides - 1` copies counts once for each, so that equal players come out equal.
-        np.add.at(beats, (pairs[:, 0], pairs[:, 1]), wins * (sides - 1))
-        np.add.at(beats, (pairs[:, 1], pairs[:, 0]), losses)
-        strengths = choix.ilsr_pairwise_dense(beats / beats.max(), initial_params=start, max_iter=1000, tol=1e-6)
-        return strengths - strengths[anchor]
+        wins, losses, beats = rates * (sides - 1), 1 - rates, np.zeros((count, count))
+        np.add.at(beats, (lone, copied), wins)
+        np.add.at(beats, (copied, lone), losses)
+        self._strengths = choix.ilsr_pairwise_dense(beats / beats.max(), max_iter=1000, tol=1e-6)
+        chances = 1 / (1 + np.exp(self._strengths[copied] - self._strengths[lone]))
+        signs = np.eye(count)[lone] - np.eye(count)[copied]  # [match, player]
+        curvature = (signs.T * (wins + losses) * chances * (1 - chances)) @ signs
+        slopes = np.linalg.solve(curvature + 1, signs.T * ((sides - 1) * (1 - chances) + chances))  # + 1 fixes the mean
+        self._margins = slopes * np.ptp(intervals, axis=1) / 2
 
-    generator, fitted = np.random.default_rng(seed), fit(deals, None)
-    shares = (deals + 1 / (sides + 1)) / (totals[:, None] + 1)  # one deal more, spread over all outcomes
-    resampled = [fit(generator.multinomial(totals, shares), fitted) for _ in range(_RESAMPLES)]
-    half = 1.96 * np.std(resampled, axis=0)
-    return _ELO * fitted, _ELO * np.column_stack([fitted - half, fitted + half])
+    def best_first(self) -> list[int]:
+        return np.argsort(-self._strengths, kind="stable").tolist()
+
+    def lead(self, player: int, other: int) -> tuple[float, Interval]:
+        """One's rating less the other's, and the 95% interval of that."""
+        lead = _ELO * float(self._strengths[player] - self._strengths[other])
+        margin = _ELO * float(np.linalg.norm(self._margins[player] - self._margins[other]))
+        return lead, (lead - margin, lead + margin)
 
 
 def _save(folder: Path, plan: RoundRobin, outcomes: Outcomes) -> None:
-    state = {"format": FORMAT, **plan.describe(), "identities": [entrant.identity for entrant in plan.entrants]}
-    matches = {"pairs": list(outcomes), "deals_by_wins": list(outcomes.values())}
-    write_atomically(folder / STATE, json.dumps(state | matches))
+    state = {"format": plan.format, **plan.describe(), "identities": [entrant.identity for entrant in plan.entrants]}
+    state |= {"pairs": list(outcomes), "deals_by_wins": [outcome.deals for outcome in outcomes.values()]}
+    if plan.format == FORMAT:
+        state |= {"luck": plan.luck_name, "less_luck": [outcome.less_luck for outcome in outcomes.values()]}
+    write_atomically(folder / STATE, json.dumps(state))
 
 
-def _reusable(folder: Path, plan: RoundRobin) -> tuple[Outcomes, str]:
-    """The stored matches between unchanged players. If there are others, a note says where the old results went."""
-    identities, stored = _read(folder / STATE, plan)
+def _reusable(folder: Path, plan: RoundRobin) -> tuple[RoundRobin, Outcomes, str]:
+    """The plan as the folder began it, and its stored matches between unchanged players.
+
+    If there are other matches, a note says where the old results went.
+    """
+    plan, identities, stored = _read(folder / STATE, plan)
     again = [
         number
         for number, (entrant, identity) in enumerate(zip(plan.entrants, identities, strict=True))
         if entrant.identity is None or entrant.identity != identity
     ]
-    outcomes = {pair: deals for pair, deals in stored.items() if pair[0] not in again and pair[1] not in again}
+    outcomes = {pair: one for pair, one in stored.items() if pair[0] not in again and pair[1] not in again}
     if len(outcomes) == len(stored):
-        return outcomes, ""
+        return plan, outcomes, ""
     earlier = next(path for count in itertools.count(1) if not (path := folder / f"earlier-{count}").exists())
     earlier.mkdir()
     shutil.copy(folder / STATE, earlier)
@@ -382,11 +422,12 @@ def _reusable(folder: Path, plan: RoundRobin) -> tuple[Outcomes, str]:
             (folder / name).rename(earlier / name)
     _save(folder, plan, outcomes)
     names = ", ".join(plan.entrants[number].player.name for number in again)
-    return outcomes, f" These are code or have changed, and play again: {names}. The old results are in {earlier}."
+    note = f" These are code or have changed, and play again: {names}. The old results are in {earlier}."
+    return plan, outcomes, note
 
 
-def _read(path: Path, plan: RoundRobin) -> tuple[list[Any], Outcomes]:
-    """The stored identity of each player, and the stored matches. The file of another tournament is refused."""
+def _read(path: Path, plan: RoundRobin) -> tuple[RoundRobin, list[Any], Outcomes]:
+    """The plan in the file's format, each player's identity, and the matches. Another tournament's file is refused."""
     try:
         state, schedule = parse_json(read_text(path, "tournament", 64 << 20)), plan.schedule()
         require_version(state["format"], FORMAT)
@@ -394,14 +435,21 @@ def _read(path: Path, plan: RoundRobin) -> tuple[list[Any], Outcomes]:
         if changed := [key for key, value in wanted.items() if stored[key] != value]:
             shown = _other_players(stored["players"], wanted["players"]) if "players" in changed else ""
             raise InputError(f"it was played with other {' and '.join(changed)}{shown}")
+        if state["format"] < FORMAT:
+            plan = dataclasses.replace(plan, luck=None, format=2)
+        elif state["luck"] != plan.luck_name:
+            raise InputError(f"it was played with --luck {state['luck'] or 'none'}")
         played = np.array(state["deals_by_wins"], np.int64).reshape(-1, plan.rules.sides + 1)
         if state["format"] == 1:  # it knew players by their files alone, and played in the order of the schedule
             state |= {"identities": [player["digest"] for player in state["players"]], "pairs": schedule[: len(played)]}
-        outcomes = dict(zip(map(tuple, state["pairs"]), played.tolist(), strict=True))
+        sums = np.array(state["less_luck"] if plan.luck else [[0, 0]] * len(played), float).reshape(len(played), 2)
+        found = map(Outcome, played.tolist(), sums.tolist() if plan.luck else itertools.repeat(None))
+        outcomes = dict(zip(map(tuple, state["pairs"]), found, strict=True))
         fits = outcomes.keys() <= set(schedule) and len(state["identities"]) == len(plan.entrants)
+        fits &= bool(np.isfinite(sums).all())
         if not fits or (played < 0).any() or (played.sum(axis=1) * plan.rules.sides != plan.games).any():
             raise InputError("it is damaged")
-        return list(state["identities"]), {pair: outcomes[pair] for pair in schedule if pair in outcomes}
+        return plan, list(state["identities"]), {pair: outcomes[pair] for pair in schedule if pair in outcomes}
     except (ValueError, KeyError, TypeError, OverflowError) as error:
         raise InputError(f"Cannot go on from {path}: {error}. Choose another --out.") from None
 
@@ -423,19 +471,23 @@ def write_results(result: TournamentResult, out: Path) -> None:
     """Write the result as JSON, tables and pictures."""
     results, ratings, cross_table, ratings_picture, strength_picture = (out / name for name in RESULTS)
     write_atomically(results, json.dumps(result.to_dict(), indent=2) + "\n")
-    for file, table in ((ratings, result.ratings), (cross_table, result.cross_table)):
-        rows = [dataclasses.asdict(row) for row in table]
-        for row in rows:
-            row["low"], row["high"] = row.pop("interval")
-        write_atomically(file, to_csv(rows))
+    for file, table, first in (ratings, result.ratings, "rating steps"), (cross_table, result.cross_table, "opponent"):
+        write_atomically(file, to_csv([_as_columns(vars(row), first) for row in table]))
     if importlib.util.find_spec("matplotlib") is None:
         print("No plots: they need the [plot] extra.", file=sys.stderr)
         return
-    from ..plots import plot_ratings, plot_strength
-
     plot_ratings(result.ratings, ratings_picture)
     if runs := _checkpoints_by_run(result):
         plot_strength(runs, strength_picture)
+
+
+def _as_columns(row: dict[str, Any], first: str) -> dict[str, Any]:
+    """A row with the `first` fields after the player, and two columns for each interval."""
+    columns = dict.fromkeys(["player", *first.split()])
+    for key, value in row.items():
+        ends = (key.replace("interval", end) for end in ("low", "high"))
+        columns |= zip(ends, value or (None, None), strict=True) if key.endswith("interval") else {key: value}
+    return columns
 
 
 def _checkpoints_by_run(result: TournamentResult) -> dict[str, list[Rating]]:

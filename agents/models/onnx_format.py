@@ -17,6 +17,7 @@ from onnx import helper, numpy_helper
 from aggravation_env import OBSERVATION_NAMES, InputError, Rules, observation_layout, observation_size
 from aggravation_env.formats.checkpoint import (
     FORMS,
+    IS_COALITION,
     IS_REPLY,
     LEAK,
     MOVE_SCORER,
@@ -81,7 +82,7 @@ def description_of(model: onnx.ModelProto) -> Checkpoint | None:
 
 def _special(network: dict[str, Any]) -> dict[str, Any]:
     """What an export keeps of a checkpoint's description of its network."""
-    return {key: network[key] for key in (OWN_OBSERVATION, IS_REPLY) if key in network}
+    return {key: network[key] for key in (OWN_OBSERVATION, IS_REPLY, IS_COALITION) if key in network}
 
 
 def _checksum(model: onnx.ModelProto) -> str:

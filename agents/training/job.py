@@ -19,6 +19,8 @@ from aggravation_env import (
     player_names,
 )
 from aggravation_env.formats.checkpoint import (
+    LAYERS,
+    MODULE,
     POOLED,
     PROBE,
     V1,
@@ -45,7 +47,7 @@ from ..text import by_side, seats_label
 from .algorithm import Algorithm
 from .hooks import check_observation, load_observation, load_reward
 from .networks.blueprint import Blueprint, users_function
-from .networks.shipped import regrouped
+from .networks.shipped import as_log_odds, regrouped
 from .resuming import Origin
 
 
@@ -195,6 +197,7 @@ class Job:
         more: dict[str, Any] = {
             "varied_rules": config.varied_rules,
             "is_reply": algorithm.learns == VALUE and not config.seats.are_all_learners,
+            "is_coalition": config.seats.is_coalition,
             "played_by": algorithm.name if algorithm.player_of else None,
         }
         check_observation(Blueprint(*fixed, "", seed), latest)  # first, or a user's network would get the blame
@@ -232,6 +235,8 @@ class Job:
         try:
             if (start.kind, start.observation) != (blueprint.kind, str(blueprint.observation)):
                 raise InputError(f'this run trains a {blueprint.kind} network on "{blueprint.observation}"')
+            if blueprint.is_reply and not start.is_reply and start.network["form"] == blueprint.form != MODULE:
+                weights = as_log_odds(start, weights, blueprint.weights_of(blueprint.build()), config.rules)
             blueprint.with_weights(weights)
         except InputError as error:
             raise InputError(
@@ -302,7 +307,7 @@ def _champion(name: str, blueprint: Blueprint) -> Checkpoint:
     assert isinstance(champion, ValueNetwork)
     tensors = layer_tensors(VALUE, champion.network.layers)
     config = {"algorithm": "td", "td": {"hidden": list(champion.network.widths[1:-1])}}
-    return Checkpoint(VALUE, table, "values", {"name": "mlp"}, tensors, 0, config)
+    return Checkpoint(VALUE, table, "values", {"name": "mlp", "form": LAYERS}, tensors, 0, config)
 
 
 def _made_with(start: Checkpoint) -> str:

@@ -21,7 +21,7 @@ from aggravation_env import (
     ValuePlayer,
     load_player,
 )
-from aggravation_env.formats.checkpoint import MODULE, POLICY, Chances, Checkpoint
+from aggravation_env.formats.checkpoint import IS_COALITION, MODULE, POLICY, Chances, Checkpoint
 from aggravation_env.formats.tensor_file import Tensors
 from aggravation_env.util.checks import shown
 
@@ -101,7 +101,10 @@ class Learner:
         if self._blueprint.played_by:
             return self.job.player(self._weights(), SELF, rules=rules)
         if self._blueprint.form != MODULE:
-            current = dataclasses.replace(self._first, tensors=self._blueprint.weights_of(self.network))
+            network = self._first.network | {IS_COALITION: False}  # a coalition's algorithm needs its values
+            current = dataclasses.replace(
+                self._first, network=network, tensors=self._blueprint.weights_of(self.network)
+            )
             return load_player(current, rules, name=SELF, observation=self.job.users_observation)
         logits = Logits(self._blueprint.for_rules(self.network, rules), self._blueprint.kind, self.algorithm.device)
         if self._blueprint.kind == POLICY:

@@ -22,12 +22,11 @@ from aggravation_env.formats.checkpoint import Checkpoint
 from aggravation_env.formats.runs import BEST, LATEST, REPORT
 from aggravation_env.util.reporting import Report, progress_bar
 
-from ..evaluation.matches import evaluate, run_match
+from ..evaluation.matches import evaluate, results_of
 from ..evaluation.results import MatchResult
 from ..evaluation.scoring import Match, chunks, lineup_of, require_values
 from ..interrupts import Stopped, saving
 from ..seeds import Purpose, derive_seed
-from ..workers import Threads
 from .job import Job
 from .learner import Learner
 from .logs import RunLogs, RunningRate
@@ -186,7 +185,8 @@ class Trainer:
 
     def _draw_curve(self) -> None:
         if self._state.history:
-            self._logs.draw_curve(self._job.judge.name, 1 / self._config.rules.sides)
+            share = 1 / self._config.rules.sides
+            self._logs.draw_curve(self._job.judge.name, 1 - share if self._config.seats.is_coalition else share)
             self._drawn = time.monotonic()
 
     def _finish(self) -> dict[str, Any]:
@@ -217,7 +217,7 @@ class Judge:
         return Match(lineup, derive_seed(self._config.seed, purpose), self._values)
 
     def _play(self, match: Match, games: int) -> MatchResult:
-        return run_match(match, games, self._config.seed, Threads(self._config.threads))
+        return results_of([match], games, self._config.threads)[0]
 
     def validate(self, checkpoint: Checkpoint) -> Metrics:
         """The luck-adjusted win rate. Every checkpoint gets the same dice."""
@@ -254,7 +254,9 @@ def _mean_regret(match: Match, exact: ValuePlayer, games: int) -> float:
     sums = np.zeros(2)
 
     def watch(rolls: Rolls) -> None:
-        own = (rolls.states.player == rolls.seat) & (rolls.states.action_masks().sum(axis=1) > 1)
+        own = ((rolls.states.player == rolls.seat) != match.lineup.judges_coalition) & (
+            rolls.states.action_masks().sum(axis=1) > 1
+        )
         sums[:] += exact.regrets(rolls.states[own], rolls.actions[own]).sum(), own.sum()
 
     for numbers in chunks(games):

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from aggravation_env import InputError
 from aggravation_env.util.checks import flag, shown
 from aggravation_env.util.files import PathLike, user_path
 from aggravation_env.util.imports import require_extra
 
-from ..config.reading import named_config, overrides_from
+from ..config.reading import Override, named_config, overrides_from
 from ..folders import new_numbered
 from .results import Progress, Run
-from .resuming import named_folder, require_unused, run_to_resume
+from .resuming import Saved, named_folder, require_unused, run_to_resume
 from .run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from .job import Job
 
 
 def require_training() -> None:
@@ -66,22 +70,30 @@ def train(
     overrides = overrides_from(() if settings is None else settings)
     overrides += [] if network is None else [("network", network)]
     path, progress = None if out is None else user_path(out, "out"), flag("progress", progress)
+    job, saved, name = planned_run(config, overrides, path, resume)
+    from .learner import Learner, own_torch_state
+    from .loop import Trainer
+
+    with own_torch_state(job.config):
+        learner = Learner(job, saved.latest if saved else None)  # the last that can refuse, so then a folder is made
+        path = saved.folder.path if saved else path or new_numbered(name)
+        return Trainer(learner, path, saved).run(callback, progress)
+
+
+def planned_run(
+    config: Any, overrides: list[Override], out: Path | None, resume: PathLike | bool, on_ray: bool = False
+) -> tuple[Job, Saved | None, str]:
+    """The job that `train`'s arguments mean, with the run that it goes on from, or else the name for a new one."""
     if resume:
-        saved, chosen = run_to_resume(config, overrides, path, None if resume is True else user_path(resume, "resume"))
-        name, path, latest = "", saved.folder.path, saved.latest
+        name = ""
+        saved, chosen = run_to_resume(config, overrides, out, None if resume is True else user_path(resume, "resume"))
     else:
         if config is None:
             raise InputError("Name a config, such as: aggravation train quick")
         if (folder := named_folder(config)) and RunFolder(folder).is_run():
             raise InputError(f"{folder} is a run folder. Add --resume to go on with it.")
-        (name, chosen), saved, latest = named_config(config, overrides), None, None
-        require_unused(path)
-    # Imported only now, since they import torch.
-    from .job import Job
-    from .learner import Learner, own_torch_state
-    from .loop import Trainer
+        (name, chosen), saved = named_config(config, overrides), None
+        require_unused(out)
+    from .job import Job  # only now, since it imports torch
 
-    job = Job.load(chosen, latest)
-    with own_torch_state(chosen):
-        learner = Learner(job, latest)  # the last that can refuse, so only then is a folder made
-        return Trainer(learner, path or new_numbered(name), saved).run(callback, progress)
+    return Job.load(chosen, saved.latest if saved else None, on_ray=on_ray), saved, name

@@ -8,17 +8,16 @@ import json
 import os
 import re
 import statistics
-import tempfile
 import tomllib
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
 from aggravation_env import InputError
-from aggravation_env.formats.runs import BEST, HISTORY, LATEST, REPORT, SWEEP, runs_of_sweep
+from aggravation_env.formats.runs import SWEEP, runs_of_sweep
 from aggravation_env.util.files import write_atomically
 from aggravation_env.util.imports import require_extra
 
@@ -37,32 +36,29 @@ from ..config.reading import (
 )
 from ..config.schema import Config
 from ..config.sections import plain_key
+from ..evaluation.several_seeds import side_by_side
 from ..evaluation.statistics import mean_interval
 from ..folders import claimed, new_numbered
 from ..plots import plot_merged_curves
 from ..text import seats_label, to_csv
-from .job import Job, gpus_on_ray, require_device
-from .learner import Learner, own_torch_state
+from .job import Job
 from .logs import SideFiles
-from .loop import Trainer
 from .resuming import (
     MAY_CHANGE,
     Origin,
     OtherSettingsError,
     Saved,
-    claimed_as_found,
     named_sweep,
     newest_numbered,
     newest_unfinished,
     require_unused,
 )
 from .run_folder import CONFIG, Metrics, RunFolder, read_versioned, write_json
+from .running import Outcome, train_runs
 
 FORMAT = 1
 MAX_RUNS = 1000
 PLAN, CURVES, PICTURE = "plan.json", "curves.csv", "curves.png"
-
-Files = dict[str, bytes]
 
 
 class Cell(BaseModel):
@@ -90,12 +86,6 @@ class Planned(NamedTuple):
 
     def is_finished(self) -> bool:
         return self.saved is not None and self.saved.is_finished(self.config)
-
-
-class Outcome(NamedTuple):
-    report: dict[str, Any]
-    history: list[Metrics]
-    opponent: str  # of its learning curve
 
 
 def sweep(
@@ -139,11 +129,8 @@ def sweep(
             require_unused(out, "Add --resume, or choose")
             write_json(out / SWEEP, {"format": FORMAT, "settings": []})
         _write_plan(out, plan, runs, origin)
-        if ray:
-            outcomes = list(_train_on_ray(runs, jobs, out, ray))
-        else:
-            outcomes = [_train(job, run.saved, out / run.folder) for run, job in zip(runs, jobs, strict=True)]
-        return _write_summary(out, runs, outcomes)
+        starts = [(job, run.saved, out / run.folder) for run, job in zip(runs, jobs, strict=True)]
+        return _write_summary(out, runs, train_runs(starts, ray or False))
 
 
 def new_plan(settings: dict[str, Any], seeds: Sequence[int], grid: Sequence[str], overrides: list[Override]) -> Plan:
@@ -292,65 +279,13 @@ def _job(run: Planned, origin: Origin, on_ray: bool) -> Job:
         raise InputError(f"With {' and '.join(run.cell.labels)}: {error}") from error
 
 
-def _train(job: Job, saved: Saved | None, path: Path, name: Path | None = None, progress: bool = True) -> Outcome:
-    with own_torch_state(job.config):
-        run = Trainer(Learner(job, saved.latest if saved else None), path, saved, name).run(None, progress)
-    assert run.report is not None
-    return Outcome(run.report, run.metrics, job.judge.name)
-
-
-def _train_on_ray(runs: list[Planned], jobs: list[Job], out: Path, address: str) -> Iterator[Outcome]:
-    """Each run's files travel to a worker and back, so the nodes need no common disk."""
-    from ..workers import ray_workers
-
-    cores, gpus = max(run.config.threads for run in runs), max(gpus_on_ray(run.config.device) for run in runs)
-    # A finished run is read here, unless that takes a GPU.
-    sent = {index: out / run.folder for index, run in enumerate(runs) if gpus or not run.is_finished()}
-    with ray_workers(address) as workers:
-        tasks = ((index, folder, _files_in(folder)) for index, folder in sent.items())
-        results = workers.map(_train_elsewhere, jobs, tasks, cores, gpus)
-        for index, run in enumerate(runs):
-            if index not in sent:
-                yield _train(jobs[index], run.saved, out / run.folder)
-                continue
-            outcome, files = next(results)
-            with claimed_as_found(sent[index], run.saved):
-                _write_files(sent[index], files)
-            yield outcome
-
-
-def _train_elsewhere(jobs: list[Job], task: tuple[int, Path, Files]) -> tuple[Outcome, Files]:
-    index, name, files = task
-    require_device(jobs[index].config.device)
-    with tempfile.TemporaryDirectory() as scratch:
-        _write_files(path := Path(scratch), files)
-        return _train(jobs[index], Saved.read(path), path, name, progress=False), _files_in(path)
-
-
-def _files_in(folder: Path) -> Files:
-    paths = (path for path in sorted(folder.rglob("[!.]*")) if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-
-
-def _write_files(folder: Path, files: Files) -> None:
-    """In an order that leaves a run that can be resumed, wherever it is cut off."""
-    side_files = SideFiles()
-    for name in sorted(files, key=lambda name: (name != LATEST, name == REPORT)):
-        if name in (LATEST, BEST, CONFIG) or name.startswith(HISTORY):
-            write_atomically(folder / name, files[name])
-            continue
-        with side_files.writing(folder / name):
-            if not (folder / name).exists() or (folder / name).read_bytes() != files[name]:  # TensorBoard may read it
-                write_atomically(folder / name, files[name])
-
-
 def _write_summary(out: Path, runs: list[Planned], outcomes: list[Outcome]) -> dict[str, Any]:
     cells, curves = [], list[Metrics]()
     for _, pairs in itertools.groupby(zip(runs, outcomes, strict=True), lambda pair: pair[0].cell.folder):
         (run, *_), seeds = zip(*pairs, strict=True)
         results = [_mean_result(rows) for rows in zip(*(seed.report["results"] for seed in seeds), strict=True)]
         cells.append({"set": list(run.cell.labels), "runs": [seed.report["run"] for seed in seeds], "results": results})
-        curves += _mean_curve(" ".join(run.cell.labels), seeds, run.config.learning.games * run.config.learning.rollout)
+        curves += _mean_curve(" ".join(run.cell.labels), seeds)
     summary, files = {"format": FORMAT, "run": str(out), "settings": cells}, SideFiles()
     with files.writing(out / CURVES):
         write_atomically(out / CURVES, to_csv(curves))
@@ -372,22 +307,11 @@ def _mean_result(rows: Sequence[Metrics]) -> Metrics:
     return result
 
 
-def _mean_curve(label: str, seeds: Sequence[Outcome], rollout: int) -> Iterator[Metrics]:
-    """The luck-adjusted rate at each checkpoint that all seeds have. One seed gives no interval.
-
-    Where updates vary in length, a checkpoint comes at other steps in each seed, and the curve has their mean.
-    """
-    histories = [seed.history for seed in seeds]
-    points: Iterable[Sequence[Metrics]] = zip(*histories, strict=True)
-    if len(set(map(len, histories))) > 1:  # some runs were made longer, and have more checkpoints
-        nearest = (
-            [min(rows, key=lambda other: abs(other["steps"] - row["steps"])) for rows in histories]
-            for row in min(histories, key=len)
-        )
-        points = (rows for rows in nearest if all(abs(row["steps"] - rows[0]["steps"]) < 2 * rollout for row in rows))
-    for rows in points:
-        steps, rates = ([row[key] for row in rows] for key in ("steps", "win_rate"))
+def _mean_curve(label: str, seeds: Sequence[Outcome]) -> Iterator[Metrics]:
+    """The luck-adjusted rate at each checkpoint that all seeds have. One seed gives no interval."""
+    for steps, rows in side_by_side([{row["steps"]: row for row in seed.history} for seed in seeds]):
+        rates = [row["win_rate"] for row in rows]
         low, high = mean_interval(rates) or (None, None)
-        about = {"settings": label, "opponent": seeds[0].opponent, "steps": round(statistics.fmean(steps))}
+        about = {"settings": label, "opponent": seeds[0].opponent, "steps": steps}
         about |= {"seeds": len(seeds), "games": rows[0]["games"]}
         yield about | {"win_rate": statistics.fmean(rates), "low": low, "high": high}

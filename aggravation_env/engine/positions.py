@@ -114,12 +114,19 @@ def list_successors(
 
 
 @kernel
-def pick_best(tables: np.ndarray, games: np.ndarray, parents: np.ndarray, values: np.ndarray, best: np.ndarray) -> None:
-    """For each game, the child with the highest value for the mover's side. Ties go to the highest action."""
+def pick_best(
+    tables: np.ndarray, games: np.ndarray, parents: np.ndarray, values: np.ndarray, against_seat: bool, best: np.ndarray
+) -> None:
+    """For each game, the child with the highest value for the mover's side. Ties go to the highest action.
+
+    With `against_seat`, the rivals of the game's `seat` take the child with the lowest value for that seat's side.
+    """
     for child in range(len(parents)):
         row = parents[child]
-        side = tables[0].side[games[row].player]
-        if child == 0 or parents[child - 1] != row or values[child, side] >= values[best[row], side]:
+        own = tables[0].side[games[row].player]
+        side = tables[0].side[games[row].seat] if against_seat else own
+        sign = 1 if side == own else -1
+        if child == 0 or parents[child - 1] != row or sign * values[child, side] >= sign * values[best[row], side]:
             best[row] = child
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from ..observations import DEFAULT_OBSERVATION, Observation, checked_observation
+from ..players.coalition import Coalition
 from ..players.pools import OpponentPool
 from ..positions import checked_position
 from ..rules import RULE_OPTIONS, Rules, rules_or_default
@@ -157,6 +158,8 @@ def _for_json(option: Any) -> Any:
     """The same option in a form that `json` can write, if it has one. Gymnasium itself makes a dict of `Rules`."""
     if isinstance(option, OpponentPool):
         return {"players": _for_json(option.players), "weights": option.weights}
+    if isinstance(option, Coalition):
+        return {"coalition": _for_json(option.player)}
     if isinstance(option, enum.Enum):
         return option.value
     if isinstance(option, np.generic):

@@ -29,6 +29,7 @@ MAX_WIDTH, MAX_LAYERS = 8192, 32
 POLICY, VALUE, CUSTOM = KINDS = "policy", "value", "custom"  # only its algorithm knows a custom network's outputs
 # Version 3 adds these to the description of a network.
 OWN_OBSERVATION, IS_REPLY, PLAYED_BY = _SINCE_3 = "own_observation", "is_reply", "played_by"
+IS_COALITION = "is_coalition"  # only beside IS_REPLY: each output is a side's chance when all others are against it
 # The forms of a network. The first three are layers, which play without torch; a module needs the code that builds it.
 LAYERS, MOVE_SCORER, POOLED, MODULE = FORMS = "layers", "move-scorer", "pooled", "module"
 PROBE = "probe"  # the tensor of a user's network's outputs in some fixed positions, by which it is known again

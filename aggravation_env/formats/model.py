@@ -60,6 +60,7 @@ class LoadOptions:
     output: str | int | None = None
     default_observation: Any = None
     algorithms: Sequence[Any] = ()
+    batch_size: int | None = None
     applied: set[str] = dataclasses.field(default_factory=set)
     normalized: list[Hashable] = dataclasses.field(default_factory=list)  # the models that asked for statistics
 

@@ -57,6 +57,12 @@ def unfinished_run(path: Path, checkpoint: Checkpoint) -> Unfinished | None:
     return None
 
 
+def checkpoints_of(run: Path) -> dict[int, Path]:
+    """The checkpoints that a run has kept, by their steps and in their order. Empty for other paths."""
+    files = (run / HISTORY).glob("step-*.safetensors")
+    return dict(sorted((int(file.stem[5:]), file) for file in files if file.stem[5:].isdecimal()))
+
+
 def runs_of_sweep(folder: Path) -> list[Path]:
     """The run folders of a sweep, or of one setting of its grid, by setting and by seed. Empty for other paths."""
     patterns = ("seed-*/", "*/seed-*/") if (folder / SWEEP).is_file() else ("seed-*/",)

@@ -48,6 +48,7 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
         depth: How many rolls it searches ahead.
         deterministic: False if it is known to use chance.
         thread_safe: Whether several threads may ask it at once.
+        is_coalition: Whether it is a `Coalition`, or was trained as one. Then it has no `act` or `choose`.
         source: The file, or the sweep folder, that it was loaded from, or None.
         training_steps: How long it was trained, if it comes from a checkpoint or a Stable-Baselines3 model; else None.
         training_run: Text that the checkpoints of one run share, as do runs with one seed. None if nothing records it.
@@ -60,6 +61,7 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
     depth = 0
     deterministic = True
     thread_safe = True
+    is_coalition = False
     source: Path | None = None
     training_steps: int | None = None
     training_run: str | None = None
@@ -88,6 +90,7 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
             InputError: The states have other rules, or a die is not cast.
             PlayerError: A user's code failed or chose an illegal action.
         """
+        self._require_no_coalition()
         self._own(states)._require_rolled()
         actions, rows = np.full(len(states), PASS), np.flatnonzero(states._games["legal"])
         if len(rows):
@@ -103,6 +106,7 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
             InputError: The game has other rules.
             PlayerError: A user's code failed or chose an illegal move.
         """
+        self._require_no_coalition()
         self._require_rules(game.rules)
         if not game._legal:
             raise IllegalMoveError(f"There is no move to choose. {game._what_to_do()}")
@@ -180,6 +184,13 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
                 "for others, load it anew from its name or path."
             )
 
+    def _require_no_coalition(self) -> None:
+        if any(member.is_coalition for member in self.members):
+            raise InputError(
+                f"{self.name} plays as a coalition, and here nothing tells whom it is against. Use it as an opponent "
+                "in a match or an environment."
+            )
+
     def _own(self, states: States) -> States:
         self._require_rules(require_states(states).rules)
         return states
@@ -234,16 +245,19 @@ def answer_of(name: str, function: Callable[[States], Any], states: States, advi
 def _attempt(function: Callable[[States], Any], states: States) -> np.ndarray | BaseException:
     """The function's answer, or the error that it raised."""
     try:
-        answer = function(states)
-        # A torch tensor may have a gradient, lie on a GPU, or be of a type that NumPy lacks.
-        if hasattr(answer, "detach"):
-            answer = answer.detach().cpu()
-            answer = answer.float() if answer.is_floating_point() and answer.element_size() < 4 else answer
-        return np.asarray(answer)
+        return as_array(function(states))
     except MemoryError:  # the machine's fault, and asking again would not help
         raise
     except USER_FAULTS as error:
         return error
+
+
+def as_array(answer: Any) -> np.ndarray:
+    # A torch tensor may have a gradient, lie on a GPU, or be of a type that NumPy lacks.
+    if hasattr(answer, "detach"):
+        answer = answer.detach().cpu()
+        answer = answer.float() if answer.is_floating_point() and answer.element_size() < 4 else answer
+    return np.asarray(answer)
 
 
 def checked_actions(name: str, actions: np.ndarray, states: States, advice: str = "") -> np.ndarray:

@@ -58,7 +58,7 @@ class RacePlayer(CompiledValuePlayer):
     def _luck(self, states: States, sides: np.ndarray) -> np.ndarray:
         if self.depth:
             return super()._luck(states, sides)
-        luck, race = np.empty(len(states)), race_record(self.rules).copy()
+        luck, race, sides = np.empty(sides.shape), race_record(self.rules).copy(), sides.copy()
         race_luck(racing_tables(self.rules), states._games, sides, race, known_moves(self.rules), luck)
         return luck
 

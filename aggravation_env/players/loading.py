@@ -15,6 +15,7 @@ import numpy as np
 
 from ..engine.dice import keys_for
 from ..formats.checkpoint import (
+    IS_COALITION,
     MODULE,
     MOVE_SCORER,
     OWN_OBSERVATION,
@@ -37,6 +38,7 @@ from ..util.files import user_path
 from ..util.imports import import_name, import_object, is_import_path, require_extra
 from .base import LoadedPlayer
 from .built_in import NAMED, split_depth
+from .coalition import Coalition, LoadedCoalition
 from .networks import MoveScorer, Network, PolicyPlayer, PooledNetwork, ValueNetwork
 from .pools import LoadedPool, LoadedSweep, OpponentPool
 from .user_code import function_player, methods_of, model_player, object_player
@@ -54,6 +56,7 @@ _LOADERS = {
     "algorithm's player": "aggravation_agents.training.networks.own_player:load_own_player",
 }
 _SB3_MODEL, _TORCH_MODULE = "stable_baselines3.common.base_class:BaseAlgorithm", "torch.nn:Module"
+MAX_BATCH_SIZE = 1 << 16
 _USES = {
     "sample": "policy networks, and functions and models that return logits, when they are loaded",
     "observation": "functions, other libraries' models and checkpoints of your own observation, when they are loaded",
@@ -63,6 +66,7 @@ _USES = {
     "vec_normalize": "Stable-Baselines3 models that were trained under VecNormalize",
     "method": "objects of your own that have that method, with one argument",
     "output": ".onnx files from other programs that have such an output",
+    "batch_size": "functions, other libraries' models, and objects of your own that take States, when they are loaded",
 }
 
 
@@ -81,6 +85,7 @@ def load_player(
     method: str | None = None,
     output: str | int | None = None,
     algorithm: Any = None,
+    batch_size: int | None = None,
 ) -> LoadedPlayer:
     """Turn anything that can play into a player. Every function that takes a player takes all of these.
 
@@ -94,7 +99,7 @@ def load_player(
     - A `torch.nn.Module` whose `forward` does the same with tensors. It plays in evaluation mode, and is
       left in the mode in which it was found.
     - A Stable-Baselines3 model, but not its bare policy.
-    - An `OpponentPool`, or a player that is already loaded.
+    - An `OpponentPool`, a `Coalition`, or a player that is already loaded.
     - An object with any of the following methods. It moves by the first of them that it has.
         - `act(states)` returns actions [n].
         - `choose(game)` returns a `Move`.
@@ -129,6 +134,8 @@ def load_player(
         output: The name or the number of the output of an ONNX graph that has its scores. By default the first.
         algorithm: For a checkpoint of an `Algorithm` that supplies its own player: that class, or its "module:Class".
             A checkpoint never imports it by itself. Of a list of several, it takes the one of its name.
+        batch_size: A function, a model, or a method that takes `States` always gets this many rows, as code under
+            `jax.jit` wants. A short batch is filled up with repeats, whose answers are dropped.
 
     Returns:
         A `LoadedPlayer`; a `ValuePlayer` if it values positions. A loaded player that is passed in is not changed.
@@ -136,8 +143,8 @@ def load_player(
     Raises:
         InputError: The player is unknown or does not fit the rules, or an option cannot apply to it.
     """
-    given = LoadOptions(sample, observation, trust_pickle, network, vec_normalize, method, output, None, algorithm)
-    options = _checked_options(given)
+    given = sample, observation, trust_pickle, network, vec_normalize, method, output
+    options = _checked_options(LoadOptions(*given, None, algorithm, batch_size))
     loaded = Resolver(rules_for([player]) if rules is None else rules, options).load(player, depth)
     _require_applied(options, [loaded])
     return _adjusted(loaded, seed, name)
@@ -156,6 +163,7 @@ def load_players(
     method: str | None = None,
     output: str | int | None = None,
     algorithm: Any = None,
+    batch_size: int | None = None,
     default_observation: str | Observation | None = None,
 ) -> list[LoadedPlayer]:
     """As `load_player` for several. Each option goes to the players that it can apply to.
@@ -172,6 +180,7 @@ def load_players(
         method: As in `load_player`.
         output: As in `load_player`.
         algorithm: As in `load_player`.
+        batch_size: As in `load_player`.
         default_observation: What is shown, in place of "moves", to functions and models whose own inputs do not tell.
             Unlike `observation`, it need not apply to any of the players.
 
@@ -180,11 +189,8 @@ def load_players(
     """
     if not isinstance(players, list | tuple):
         raise InputError(f"players must be a list of players, not {shown(players)}.")
-    options = _checked_options(
-        LoadOptions(
-            sample, observation, trust_pickle, network, vec_normalize, method, output, default_observation, algorithm
-        )
-    )
+    given = sample, observation, trust_pickle, network, vec_normalize, method, output
+    options = _checked_options(LoadOptions(*given, default_observation, algorithm, batch_size))
     resolver = Resolver(rules_for(players) if rules is None else rules, options)
     loaded = [resolver.load(player) for player in players]
     _require_applied(options, loaded)
@@ -308,6 +314,9 @@ class Resolver:
             return player
         if pool := _as_pool(player):
             return LoadedPool([self.load(member) for member in pool.players], pool.weights, self._rules)
+        if coalition := _as_coalition(player):
+            loaded = self.load(coalition.player)
+            return loaded if loaded.is_coalition else LoadedCoalition(loaded, f"coalition({loaded.name})")
         if isinstance(player, Checkpoint):
             return self._from_checkpoint(player, name or "checkpoint")
         if isinstance(player, Model):
@@ -342,7 +351,7 @@ class Resolver:
                 f"{'a Game' if methods[0] == 'choose' else 'States'}."
             )
         if methods:
-            return object_player(agent, methods, name, rules)
+            return object_player(agent, methods, name, rules, options)
         if is_module:
             return model_player(_loader("torch module")(agent, name), name, rules, options)
         if _is_a(agent, _SB3_MODEL):
@@ -363,7 +372,9 @@ class Resolver:
             player.name = name
         else:
             player = self._from_network(checkpoint, name, observation)
-        if checkpoint.is_reply:
+        if checkpoint.network.get(IS_COALITION):
+            player = LoadedCoalition(player, name)
+        elif checkpoint.is_reply:
             player.notes = (*player.notes, "Its values are each side's chance against the opponents of its training.")
         player.training_steps, player.training_run = checkpoint.steps, checkpoint.training_run
         return player
@@ -451,6 +462,8 @@ def _own_rules(player: Any, may_default: bool) -> Rules | None:
         return player.rules
     if pool := _as_pool(player):
         return next(filter(None, (_own_rules(member, may_default) for member in pool.players)), None)
+    if coalition := _as_coalition(player):
+        return _own_rules(coalition.player, may_default)
     return _loader("rules of sb3 model")(player, may_default) if _is_a(player, _SB3_MODEL) else None
 
 
@@ -459,6 +472,12 @@ def _as_pool(player: Any) -> OpponentPool | None:
         known_keys("key of a pool", player, ("players", "weights"))
         return OpponentPool(**player)
     return player if isinstance(player, OpponentPool) else None
+
+
+def _as_coalition(player: Any) -> Coalition | None:
+    if isinstance(player, Mapping) and player.keys() == {"coalition"}:  # likewise
+        return Coalition(player["coalition"])
+    return player if isinstance(player, Coalition) else None
 
 
 def _loader(kind: str) -> Any:
@@ -498,6 +517,7 @@ def _checked_options(given: LoadOptions) -> LoadOptions:
         output if output is None or isinstance(output, str) else whole_number("output", output, 0),
         None if default is None else checked_observation(default),
         [] if given.algorithms is None else list(map(_algorithm, listed(given.algorithms))),
+        None if given.batch_size is None else whole_number("batch_size", given.batch_size, 1, MAX_BATCH_SIZE),
     )
 
 

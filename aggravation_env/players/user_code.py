@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
 import functools
 import inspect
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,7 @@ from .base import (
     LoadedPlayer,
     PlayerError,
     answer_of,
+    as_array,
     best_or_sampled,
     checked_actions,
     checked_numbers,
@@ -61,14 +64,39 @@ def methods_of(agent: Any) -> list[str]:
     return [name for name in METHODS if is_method(getattr(agent, name, None))]
 
 
-def object_player(agent: Any, methods: list[str], name: str, rules: Rules) -> LoadedPlayer:
+@dataclasses.dataclass(frozen=True)
+class _InBatches:
+    """A user's function of `States`. With a `size`, it is only ever called with that many."""
+
+    function: Callable[[States], Any]
+    size: int | None
+
+    def __call__(self, states: States) -> Any:
+        if not self.size:
+            return self.function(states)
+        answers = []
+        for start in range(0, len(states), self.size):
+            rows = np.arange(start, min(start + self.size, len(states)))
+            answer = as_array(self.function(states[np.resize(rows, self.size)]))
+            if (self.size == 1 and answer.ndim < 2 and answer.size != 1) or not answer.ndim:
+                answer = answer[None]  # a single row may come squeezed
+            if len(answer) != self.size:
+                raise ValueError(f"an answer of shape {answer.shape} has no row for each of {self.size} positions")
+            answers.append(answer[: len(rows)].copy())  # the function may use its array again
+        return np.concatenate(answers)
+
+
+def object_player(agent: Any, methods: list[str], name: str, rules: Rules, options: LoadOptions) -> LoadedPlayer:
     """It moves by the first of `methods`. With `values` among them it is a value player."""
     ways = [*methods, *[FORWARD] * callable(agent)]
     advice = f"\nTo play it by another of {', '.join(ways)}, name that with method= or --method." * (len(ways) > 1)
-    mover = None if methods == ["values"] else _ObjectPlayer(name, rules, agent, methods, advice)
+    if methods != ["choose"]:
+        options.applied.add("batch_size")
+    size = options.batch_size
+    mover = None if methods == ["values"] else _ObjectPlayer(name, rules, agent, methods, advice, size)
     if mover and "values" not in methods:
         return mover
-    player = ValuePlayer(agent.values, rules, name=name)
+    player = ValuePlayer(_InBatches(agent.values, size), rules, name=name)
     player._mover, player._advice = mover, advice
     return player
 
@@ -78,13 +106,13 @@ class _ObjectPlayer(LoadedPlayer):
 
     thread_safe = False
 
-    def __init__(self, name: str, rules: Rules, agent: Any, methods: list[str], advice: str) -> None:
+    def __init__(self, name: str, rules: Rules, agent: Any, methods: list[str], advice: str, size: int | None) -> None:
         super().__init__(name, rules)
-        self._agent, self._methods, self._advice = agent, methods, advice
+        self._agent, self._methods, self._advice, self._size = agent, methods, advice, size
 
     def _act(self, states: States) -> np.ndarray:
         if "act" in self._methods:
-            actions = answer_of(self.name, self._agent.act, states, self._advice)
+            actions = answer_of(self.name, _InBatches(self._agent.act, self._size), states, self._advice)
             return checked_actions(self.name, actions, states, self._advice)
         if "choose" in self._methods:
             return np.array([self._choose(record) for record in states._games], np.int64)
@@ -108,7 +136,7 @@ class _ObjectPlayer(LoadedPlayer):
     def _scores(self, states: States) -> np.ndarray:
         if "action_values" not in self._methods:
             return super()._scores(states)
-        answer = answer_of(self.name, self._agent.action_values, states, self._advice)
+        answer = answer_of(self.name, _InBatches(self._agent.action_values, self._size), states, self._advice)
         values = checked_numbers(self.name, answer, states, self.rules.num_actions, "action")
         legal = states.action_masks().view(bool)
         require_rows(self.name, np.isfinite(values) | ~legal, states, "a value that is not finite for a legal action")
@@ -122,13 +150,13 @@ def function_player(function: Any, name: str, rules: Rules, options: LoadOptions
     else:
         call = function if takes_masks(parameters_of(function)) else WithoutMasks(function)
         model = Model(call, default_observation=DEFAULT_OBSERVATION, advice=_FUNCTION_ADVICE)
-    player = _ModelPlayer(name, rules, model, _observation_for(model, name, rules, options))
+    player = _ModelPlayer(name, rules, model, options)
     return player._sampling() if options.sample else player
 
 
 def model_player(model: Model, name: str, rules: Rules, options: LoadOptions) -> LoadedPlayer:
     """Another library's model. It is tried on a few positions, so that one that cannot play is refused at once."""
-    player = _ModelPlayer(name, rules, model, _observation_for(model, name, rules, options))
+    player = _ModelPlayer(name, rules, model, options)
     try:
         player._answer(_trial_positions(rules)[:_TRIED])
     except PlayerError as error:
@@ -180,9 +208,11 @@ class _ModelPlayer(LoadedPlayer):
     observation: str | Observation
     _gives_probabilities = False
 
-    def __init__(self, name: str, rules: Rules, model: Model, observation: str | Observation) -> None:
+    def __init__(self, name: str, rules: Rules, model: Model, options: LoadOptions) -> None:
         super().__init__(name, rules)
-        self._model, self.observation = model, observation
+        observation = _observation_for(model, name, rules, options)
+        self._model, self.observation, self._size = model, observation, options.batch_size
+        options.applied.add("batch_size")
         self.thread_safe, self.notes = model.thread_safe and isinstance(observation, str), model.notes
         self.training_steps, self.training_run = model.training_steps, model.training_run
         self._advice = (
@@ -199,7 +229,7 @@ class _ModelPlayer(LoadedPlayer):
 
     def _answer(self, states: States) -> np.ndarray:
         """Legal actions [n], or the model's scores [n, actions]."""
-        answer = answer_of(self.name, self._call, states, self._advice)
+        answer = answer_of(self.name, _InBatches(self._call, self._size), states, self._advice)
         count, actions = len(states), self.rules.num_actions
         squeezed = count == 1 and answer.ndim < 2
         if answer.dtype.kind in "iu" and (answer.shape in ((count,), (count, 1)) or (squeezed and answer.size == 1)):

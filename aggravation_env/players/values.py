@@ -64,6 +64,7 @@ class ValuePlayer(LoadedPlayer):
     """
 
     _mover: LoadedPlayer | None = None  # the user's own way of choosing, if its object has one beside `values`
+    _is_against_seat = False  # it moves for a coalition
     _advice = ""  # added to the error if `values` raises
 
     def __init__(
@@ -125,7 +126,7 @@ class ValuePlayer(LoadedPlayer):
     def _successor_values(self, states: States, depth: int) -> SuccessorValues:
         parent, action, children = states.successors()
         values, best = self._values(children, depth), np.empty(len(states), np.int64)
-        pick_best(tables_for(self.rules), states._games, parent, values, best)
+        pick_best(tables_for(self.rules), states._games, parent, values, self._is_against_seat, best)
         return SuccessorValues(parent, action, children, values, best)
 
     def _roll_values(self, states: States, depth: int) -> np.ndarray:
@@ -176,7 +177,7 @@ class ValuePlayer(LoadedPlayer):
         """float32 [n, 6, sides]: the chances in `states` after each die from 1 to 6 is used as well as it can be."""
         return self._roll_values(self._own(states), self.depth)
 
-    def luck(self, states: States, side: Any) -> np.ndarray:
+    def luck(self, states: States, side: Any = None) -> np.ndarray:
         """float64 [n]: how much better each die is than the average of the six. Its mean over the dice is zero.
 
         It comes from `roll_values`. Only `race` takes other moves for the dice: those that save the most rolls,
@@ -184,19 +185,22 @@ class ValuePlayer(LoadedPlayer):
 
         Args:
             states: Unfinished positions with the die cast.
-            side: For whom: one side, or [n].
+            side: For whom: one side, or [n]. Without it, the answer is [n, sides].
 
         Raises:
             InputError: A die is not cast, a game is finished, or a side does not exist.
         """
         if not self._own(states)._games["roll"].all():
             require_unfinished(states)._require_rolled()
-        return self._luck(states, one_for_each("side", side, len(states), 0, self.rules.sides - 1))
+        if side is None:
+            return self._luck(states, np.broadcast_to(np.arange(self.rules.sides), (len(states), self.rules.sides)))
+        return self._luck(states, one_for_each("side", side, len(states), 0, self.rules.sides - 1)[:, None])[:, 0]
 
     def _luck(self, states: States, sides: np.ndarray) -> np.ndarray:
+        """For each position, the luck of each side in its row of `sides`."""
         rows = np.arange(len(states))
-        values = self._roll_values(states, self.depth)[rows, :, sides].astype(np.float64)
-        return values[rows, states.roll - 1] - values.mean(axis=1)
+        values = self._roll_values(states, self.depth)[rows[:, None], :, sides].astype(np.float64)
+        return values[rows, :, states.roll - 1] - values.mean(axis=2)
 
     def regrets(self, states: States, actions: Any) -> np.ndarray:
         """float64 [n]: the chance of winning that each mover in `states` gives up by playing its entry of `actions`.

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 Report = Callable[[float, str], None]  # the share that is done, and a note
 _SECONDS_BETWEEN_LINES = 15
 _SECONDS_TO_ESTIMATE = 1
@@ -56,4 +58,7 @@ class Reportable:
 
     def to_dict(self: Any) -> dict[str, Any]:
         """The result as `--json` prints it."""
-        return dataclasses.asdict(self)
+        return {
+            key: value.tolist() if isinstance(value, np.ndarray) else value
+            for key, value in dataclasses.asdict(self).items()
+        }

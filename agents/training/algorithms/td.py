@@ -4,7 +4,8 @@ Plain TD(lambda) moves a position's value towards that of the next. Here it move
 six dice, plus the later errors of the same kind. That is the lambda-return less the luck of each roll.
 
 Against opponents, their own moves are backed up in place of the best ones. Each output then learns its side's chance
-in the games in which the learner plays that side, so the outputs no longer add up to 1.
+in the games in which the learner plays that side, so the outputs no longer add up to 1. A coalition learns the
+chance of the one side that it does not play, and makes the moves that leave that side the least.
 """
 
 from __future__ import annotations
@@ -15,11 +16,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from aggravation_agents import Algorithm, AlgorithmSettings, OpponentSettings, Update, make_soap
-from aggravation_env import GameBatch, Seating, States, ValuePlayer
+from aggravation_env import GameBatch, Seating, States, SuccessorValues, ValuePlayer
 
 Optimizer = Annotated[Literal["adam", "soap"], BeforeValidator(lambda given: str(given).strip().lower())]
 
@@ -36,7 +37,11 @@ class ValueSettings(AlgorithmSettings):
 
 
 class TDSettings(ValueSettings, OpponentSettings):
-    pass
+    coalition: Annotated[bool | None, AfterValidator(lambda given: given or None)] = None  # stored only if it is set
+    """Play all sides but one, to make the opponents lose there."""
+
+    def is_coalition(self) -> bool:
+        return bool(self.coalition)
 
 
 class Roll(NamedTuple):
@@ -46,7 +51,8 @@ class Roll(NamedTuple):
     backed_up: np.ndarray  # [game, side]: the value after the best move, or after an opponent's own
     reached: np.ndarray  # [game, side]: the value after the move that was played
     on_course: np.ndarray  # [game]: that was the best move, and the game goes on
-    learns: Any = None  # [game, side]: the learner plays that side. None in self-play
+    learns: Any = None  # [game, side]: that side's chance is learned. None in self-play, where all are
+    won: Any = None  # for a coalition, and each game that has ended: whether it has won
 
 
 def lambda_returns(rolls: list[Roll], trace: float) -> np.ndarray:
@@ -55,6 +61,15 @@ def lambda_returns(rolls: list[Roll], trace: float) -> np.ndarray:
     for step in reversed(range(len(rolls) - 1)):
         returns[step] += trace * rolls[step].on_course[:, None] * (returns[step + 1] - rolls[step].reached)
     return returns
+
+
+def worst_for(sides: np.ndarray, found: SuccessorValues) -> np.ndarray:
+    """For each position, the successor that is worst for its entry of `sides`. Ties go to the highest action."""
+    values = found.values[np.arange(len(found.parent)), sides[found.parent]]
+    lowest = np.minimum.reduceat(values, np.searchsorted(found.parent, np.arange(len(sides))))
+    worst, rows = found.best.copy(), np.flatnonzero(values == lowest[found.parent])
+    worst[found.parent[rows]] = rows
+    return worst
 
 
 def in_turn_order(positions: States, returns: np.ndarray) -> torch.Tensor:
@@ -108,7 +123,7 @@ class TD(Algorithm):
         for rows in map(torch.from_numpy, self.minibatches(len(positions))):
             predicted[:, rows] = self.learn(positions[rows.numpy()], targets[:, rows])
         compared = won_or_lost(targets, predicted) if self.opponents else (targets, predicted)
-        return Update(len(positions), metrics_of(*compared))
+        return Update(len(positions), metrics_of(*compared), self.won)
 
     def learn(self, positions: States, targets: torch.Tensor, *arguments: Any) -> torch.Tensor:
         """One gradient step. Returns the log chances from before it. The network also gets the `arguments`."""
@@ -128,7 +143,7 @@ class TD(Algorithm):
     def rollout(self) -> tuple[States, np.ndarray]:
         """The positions that play meets, by roll and then by game, and their returns [position, side].
 
-        A side that an opponent plays has NaN.
+        A side whose chance is not learned has NaN.
         """
         player, chances = self.player(), self.rng.random((self.settings.rollout, self.settings.games))
 
@@ -143,6 +158,7 @@ class TD(Algorithm):
         positions, returns = States.concatenate(roll.states for roll in in_order), returns.reshape(-1, self.rules.sides)
         if self.opponents:
             returns = np.where(np.concatenate([roll.learns for roll in in_order]), returns, np.nan)
+        self.won = np.concatenate([roll.won for roll in in_order]) if self.settings.is_coalition() else None
         return positions, returns.astype(np.float32)
 
     def roll(self, player: ValuePlayer, batch: GameBatch, chance: np.ndarray, seating: Seating | None = None) -> Roll:
@@ -150,20 +166,26 @@ class TD(Algorithm):
         settings, states, rows = self.settings, batch.states, np.arange(len(batch))
         found = player.successor_values(states.with_every_roll() if settings.average_dice else states)
         cast = 6 * rows + states.roll - 1 if settings.average_dice else rows
-        usual, explores, learns = found.best, chance < settings.exploration, None
+        usual, explores, learns, victim = found.best, chance < settings.exploration, None, None
         if seating:
             yours = seating.yours
             learns, is_own = yours.reshape(len(batch), -1, batch.rules.sides).all(axis=1), yours[rows, states.player]
+            if settings.is_coalition():
+                learns, victim = ~learns, learns.argmin(axis=1)
+                usual = worst_for(victim.repeat(len(usual) // len(batch)), found)
             theirs = np.flatnonzero(found.action == seating.act(settings.average_dice)[found.parent])
             usual[found.parent[theirs]], explores = theirs, explores & is_own  # where it is to move, PASS is forced
         best_values = found.values.take(usual, axis=0).reshape(len(batch), -1, batch.rules.sides)
         played, exploring = usual[cast], np.flatnonzero(explores)
         first, stop = np.searchsorted(found.parent, [cast[exploring], cast[exploring] + 1])
         played[exploring] = first + (chance[exploring] / settings.exploration * (stop - first)).astype(np.int64)
-        going_on = batch.step(found.action[played]) < 0
+        winners = batch.step(found.action[played])
         backed_up = np.einsum("gds->gs", best_values) / best_values.shape[1]
-        on_course = going_on & (played == usual[cast])
-        return Roll(states.before_roll(), backed_up, found.values.take(played, axis=0), on_course, learns)
+        on_course, won = (
+            (winners < 0) & (played == usual[cast]),
+            None if victim is None else (winners != victim)[winners >= 0],
+        )
+        return Roll(states.before_roll(), backed_up, found.values.take(played, axis=0), on_course, learns, won)
 
     def state_dict(self) -> dict[str, np.ndarray]:
         parts = [batch.state_dict() for batch in self.batches]

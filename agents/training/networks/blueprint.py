@@ -21,6 +21,7 @@ from torch import nn
 from aggravation_env import InputError, Observation, Rules, States, observation_size
 from aggravation_env.formats.checkpoint import (
     CUSTOM,
+    IS_COALITION,
     IS_REPLY,
     LAYERS,
     MAX_BYTES,
@@ -67,6 +68,7 @@ class Blueprint:
     is_plain: bool = False  # a user's value network that the game's compiled layers can stand in for
     varied_rules: Varied = dataclasses.field(default_factory=dict)  # if any, the module is also given the rules
     is_reply: bool = False  # a value network that learns against opponents
+    is_coalition: bool = False  # and does so in all seats but theirs
     played_by: str | None = None  # the name of an algorithm that supplies the player
 
     @functools.cached_property
@@ -127,7 +129,7 @@ class Blueprint:
         if self.varied_rules:
             network["varied_rules"] = {option: list(values) for option, values in self.varied_rules.items()}
         special = {OWN_OBSERVATION: self.own_observation, IS_REPLY: self.is_reply, PLAYED_BY: self.played_by}
-        network |= {key: value for key, value in special.items() if value}
+        network |= {key: value for key, value in (special | {IS_COALITION: self.is_coalition}).items() if value}
         if self.make:
             tensors[PROBE] = self.probe(self.with_weights(tensors))
         else:

@@ -14,10 +14,14 @@ from torch import Tensor, nn
 
 from aggravation_env import Board, InputError, Network, Rules, observation_layout, observation_size
 from aggravation_env.formats.checkpoint import (
+    LAYERS,
     LEAK,
     SHARED,
+    VALUE,
+    Checkpoint,
     count_layers,
     is_of_option,
+    layer_tensors,
     part_name,
     parts_for,
     pooled_inputs,
@@ -209,6 +213,29 @@ def regrouped(tensors: Tensors, rule_sets: Iterable[Rules]) -> Tensors:
         found[part_name(SHARED, layer)] = sum((parts[part] for part in always), nothing)
         found |= {part_name(part, layer): parts[part] for part in sometimes}
     return found
+
+
+def as_log_odds(start: Checkpoint, tensors: Tensors, fresh: Tensors, rules: Rules) -> Tensors:
+    """A self-play network's `tensors`, changed so that each output is near its side's log odds, as a reply needs it.
+
+    Self-play fixes only the differences between the outputs, so their mean is taken off. With two sides that is exact.
+    A pooled network takes one more layer for it from the `fresh` weights, in which a unit for each sign has the result.
+    """
+    scale, shift = rules.sides / (rules.sides - 1), -math.log(rules.sides - 1)
+    if start.network["form"] == LAYERS:
+        *hidden, (weight, bias) = start.layers()
+        return layer_tensors(
+            VALUE, [*hidden, (scale * (weight - weight.mean(0)), scale * (bias - bias.mean()) + shift)]
+        )
+    count = count_layers(tensors)
+    last, added = part_name(SHARED, count - 1), part_name(SHARED, count)
+    own = tensors[last][0, :-1]
+    if count_layers(fresh) != count + 1 or len(fresh[last]) < 2 or fresh[last].shape[1] != 4 * len(own) + 1:
+        raise InputError("a reply needs one more context layer than a pooled network from self-play, such as 32 wide")
+    context, output = fresh[last].copy(), np.zeros_like(fresh[added])
+    context[:2] = np.outer([1, -1], np.concatenate([own, -own, np.zeros(2 * len(own) + 1)]))
+    output[0, :2], output[0, -1] = np.array([1, -1]) * scale / (1 + LEAK), shift * rules.sides / rules.players
+    return tensors | {last: context, added: output}
 
 
 class Pooled(nn.Module):

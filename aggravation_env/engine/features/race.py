@@ -33,7 +33,9 @@ _RACE = np.dtype(
         ("after", "f4", 6),  # by die: the rolls that the mover's marbles need after its move
         ("loss", "f4", 6),  # those that the move costs a rival
         ("loser", "u1", 6),  # and that rival's side, or else the mover's
-        ("chance", "f4", 6),  # and the judged side's chance after it
+        ("strengths", "f4", (6, MAX_PLAYERS)),  # each side's strength after it
+        ("total", "f8", 6),  # their sum
+        ("chance", "f4", 6),  # and one side's share of that
     ],
     align=True,
 )
@@ -78,7 +80,7 @@ def race_luck(
     known_moves: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """The luck of each roll for the side in `sides`: its chance after this die, less the mean over all six.
+    """The luck of each roll for each side in its row of `sides`: its chance after this die, less the mean over all six.
 
     Each die is used for the move that is best alone on the board, or for a hit on a rival if that gains more. This is
     nearer to good play than the move of the highest `race_values`, so it explains more of a result. For speed, no move
@@ -87,7 +89,7 @@ def race_luck(
     tables, race = tables_array[0], races[0]
     for row in range(len(games)):
         game = games[row]
-        owner, judged = int64(game.owner), sides[row]
+        owner = int64(game.owner)
         side = int64(tables.side[owner])
         following = side + 1 if side + 1 < tables.sides else 0
         known = known_moves[uint64(set_index(tables, game, owner))]
@@ -99,12 +101,14 @@ def race_luck(
             race.loss[die], race.loser[die] = 0, side
         _find_hits(tables, game, race)
         after_six = side if rolls_again(tables, int64(6), known[5] < _NO_MOVE) else following
-        _value_dice(tables, game, race, judged, following, (0, 5))
-        _value_dice(tables, game, race, judged, after_six, (5, 6))
-        total = 0.0
-        for die in range(6):
-            total += race.chance[die]
-        out[row] = race.chance[uint64(game.roll - 1)] - total / 6
+        _value_dice(tables, game, race, following, (0, 5))
+        _value_dice(tables, game, race, after_six, (5, 6))
+        for column in range(sides.shape[1]):
+            judged, total = uint64(sides[row, column]), 0.0
+            for die in range(6):
+                race.chance[die] = race.strengths[die, judged] / race.total[die]
+                total += race.chance[die]
+            out[row, column] = race.chance[uint64(game.roll - 1)] - total / 6
 
 
 @helper
@@ -188,18 +192,26 @@ def _find_hits(tables: Tables, game: GameRecord, race: Any) -> None:
 
 
 @helper
-def _value_dice(tables: Tables, game: GameRecord, race: Any, judged: int, to_roll: int, dice: tuple[int, int]) -> None:
-    """Fill in the chance of the side `judged` after each die of the range `dice`, with `to_roll` to roll next."""
+def _value_dice(tables: Tables, game: GameRecord, race: Any, to_roll: int, dice: tuple[int, int]) -> None:
+    """Fill in the sides' strengths after each die of the range `dice`, with `to_roll` to roll next."""
     side = int64(tables.side[game.owner])
     partners = race.left[side] - race.own[game.owner]
-    rivals = _total_strength(tables, race, to_roll) - _strength(tables, race, side, to_roll, race.left[side])
-    watching = _strength(tables, race, judged, to_roll, race.left[judged])
+    before = 0.0
+    for other in range(tables.sides):
+        strength = _strength(tables, race, other, to_roll, race.left[other])
+        before += strength
+        for die in range(dice[0], dice[1]):
+            race.strengths[die, other] = strength
+    rivals = before - race.strengths[dice[0], side]
     for die in range(dice[0], dice[1]):
         left, loser = partners + race.after[die], int64(race.loser[die])
         mover = _strength(tables, race, side, to_roll, left)
-        total, mine = rivals + mover, mover if judged == side else watching
+        race.total[die], race.strengths[die, side] = rivals + mover, mover
         if loser != side:
             hit = _strength(tables, race, loser, to_roll, race.left[loser] + race.loss[die])
-            total += hit - _strength(tables, race, loser, to_roll, race.left[loser])
-            mine = hit if judged == loser else mine
-        race.chance[die] = mine / total if left > 0.01 else 1.0 * (judged == side)
+            race.total[die] += hit - race.strengths[die, loser]
+            race.strengths[die, loser] = hit
+        if left <= 0.01:  # the move wins
+            race.total[die] = 1
+            for other in range(tables.sides):
+                race.strengths[die, other] = other == side
