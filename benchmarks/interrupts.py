@@ -16,6 +16,8 @@ COMMANDS = [
     ("evaluate expert --games 1e8 --ray", (3, 15)),
     ("evaluate racer --exact --players 2 --marbles 2", (4, 20)),
     ("tournament champion@2 champion@3", (6,)),
+    ("payoffs champion@2 expert", (6,)),
+    ("exploit expert --coalition", (14,)),
     ("solve --arms 6", (3, 12)),
     ("train quick", (2, 5, 14)),
     ("train strong", (14,)),

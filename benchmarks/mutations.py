@@ -12,7 +12,7 @@ ROOT = Path(__file__).parent.parent
 PPO, TD, LEARNER = "training/algorithms/ppo.py", "training/algorithms/td.py", "training/learner.py"
 MUTATIONS = {
     "the lambda-return's sign is flipped": (TD, "returns[step] += trace", "returns[step] -= trace"),
-    "the trace runs on into the next game": (TD, "on_course = going_on & (", "on_course = ("),
+    "the trace runs on into the next game": (TD, "(winners < 0) & (", "("),
     "the trace runs on after exploring": (TD, " & (played == usual[cast])", ""),
     "the dice are not averaged": (TD, 'np.einsum("gds->gs", best_values) / best_values.shape[1]', "best_values[:, 0]"),
     "targets do not begin with the side to roll": (TD, " + positions.player)", " + 0 * positions.player)"),
@@ -42,6 +42,9 @@ MUTATIONS = {
     "TD explores for an opponent": (TD, "explores & is_own", "explores"),
     "TD learns the opponents' sides too": (TD, "returns, np.nan)", "returns, returns)"),
     "a reply is played by a softmax": ("training/networks/blueprint.py", "IS_REPLY: self.is_reply", "IS_REPLY: False"),
+    "a coalition takes the move that is best for its victim": (TD, "np.minimum.reduceat", "np.maximum.reduceat"),
+    "a coalition learns its own sides": (TD, "victim = ~learns, learns", "victim = learns, learns"),
+    "a coalition is against side 0": (TD, "learns.argmin(axis=1)", "0 * learns.argmin(axis=1)"),
     "minibatches are not shuffled": ("training/algorithm.py", "self.rng.permutation(count)", "np.arange(count)"),
 }
 

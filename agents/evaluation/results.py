@@ -40,7 +40,7 @@ class Share:
 class Rate:
     """How often one player's side has won."""
 
-    player: str
+    player: str = dataclasses.field(compare=False)  # the result that holds it has the names too
     games: int
     wins: int
     win_rate: float

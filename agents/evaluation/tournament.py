@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 
 import choix
 import numpy as np
+from scipy import special
 
 from aggravation_env import (
     InputError,
@@ -50,7 +51,7 @@ from ..text import to_csv
 from .matches import MAX_GAMES, playing
 from .results import Rate, rate_of, sharpest
 from .scoring import Chunk, Match, chunks, lineup_of, luck_judge, require_no_coalition
-from .statistics import Interval, LuckSums, Sums
+from .statistics import ERROR_RATE, Estimate, Interval, LuckSums, Sums
 
 MAX_ENTRANTS = 100
 ANCHOR = "random"  # it always enters, and has the rating 0
@@ -118,7 +119,7 @@ class TournamentResult(Reportable):
         seed: The seed that was asked for.
         ratings: Best first: each `player` with its `rating` on the Elo scale, where random has 0, the 95%
             `interval`, and for a checkpoint its training `steps`. All but the last have their `lead` over the next,
-            with its `lead_interval`.
+            with its `lead_interval`. Those hold together: it is 95% sure that none of them misses.
         cross_table: Each `player` against copies of each `opponent`: `games`, `wins`, `win_rate`, `interval`,
             `adjusted_win_rate` and `adjusted_interval`. The ratings rest on the adjusted rates, if there are any.
         settings: The `settings` of each player.
@@ -356,7 +357,8 @@ def _result(plan: RoundRobin, outcomes: Outcomes, reused: int) -> TournamentResu
     ratings, anchor = Ratings({pair: rates[pair] for pair in outcomes}, plan.rules.sides), names.index(ANCHOR)
     ranking, rated = ratings.best_first(), []
     for number, behind in itertools.zip_longest(ranking, ranking[1:]):
-        lead = (None, None) if behind is None else ratings.lead(number, behind)
+        # The results pick the neighbours, so an interval for one pair alone would miss too often.
+        lead = (None, None) if behind is None else ratings.lead(number, behind, len(names) - 1)
         rated.append(Rating(names[number], *ratings.lead(number, anchor), plan.entrants[number].steps, *lead))
     settings = tuple(entrant.player.settings for entrant in plan.entrants)
     about = settings, plan.luck_name, (_UNADJUSTED,) * (plan.format < FORMAT)
@@ -376,19 +378,22 @@ class Ratings:
         np.add.at(beats, (lone, copied), wins)
         np.add.at(beats, (copied, lone), losses)
         self._strengths = choix.ilsr_pairwise_dense(beats / beats.max(), max_iter=1000, tol=1e-6)
-        chances = 1 / (1 + np.exp(self._strengths[copied] - self._strengths[lone]))
+        chances = special.expit(self._strengths[lone] - self._strengths[copied])
         signs = np.eye(count)[lone] - np.eye(count)[copied]  # [match, player]
         curvature = (signs.T * (wins + losses) * chances * (1 - chances)) @ signs
         slopes = np.linalg.solve(curvature + 1, signs.T * ((sides - 1) * (1 - chances) + chances))  # + 1 fixes the mean
-        self._margins = slopes * np.ptp(intervals, axis=1) / 2
+        # As log odds, since a rating grows without bound as a rate nears 0 or 1.
+        ends = special.logit(np.clip(intervals, ERROR_RATE / 2 / games, 1 - ERROR_RATE / 2 / games))
+        self._margins = slopes * rates * (1 - rates) * np.ptp(ends, axis=1) / 2
 
     def best_first(self) -> list[int]:
         return np.argsort(-self._strengths, kind="stable").tolist()
 
-    def lead(self, player: int, other: int) -> tuple[float, Interval]:
-        """One's rating less the other's, and the 95% interval of that."""
+    def lead(self, player: int, other: int, among: int = 1) -> Estimate:
+        """One's rating less the other's. The 95% interval is widened so that `among` of them hold together."""
         lead = _ELO * float(self._strengths[player] - self._strengths[other])
         margin = _ELO * float(np.linalg.norm(self._margins[player] - self._margins[other]))
+        margin *= float(special.ndtri(ERROR_RATE / 2 / among) / special.ndtri(ERROR_RATE / 2))
         return lead, (lead - margin, lead + margin)
 
 

@@ -11,9 +11,19 @@ import torch
 from ray._private import ray_constants
 from ray.cluster_utils import Cluster
 
-from aggravation_agents import evaluate, export, load_player, local_ray, tournament
+from aggravation_agents import (
+    cross_play,
+    evaluate,
+    exploit,
+    export,
+    learning_curve,
+    load_player,
+    local_ray,
+    payoffs,
+    tournament,
+)
 from aggravation_agents.workers import loopback_only, ray_workers
-from aggravation_env import PlayerError, Rules
+from aggravation_env import Coalition, PlayerError, Rules
 from aggravation_env.formats.checkpoint import load_checkpoint
 from support import TINY_RUN, settings, stored_tensors
 
@@ -52,6 +62,22 @@ class TestOnACluster:
             assert evaluate(model, **match, ray=address) == evaluate(model, **match)
         with pytest.raises(PlayerError, match=r"Game\.from_position"):
             evaluate(lambda observations, masks: 1 / 0, rules=SHORT, games=4, ray=address)
+
+    def test_the_whole_table_on_a_cluster(self, address, tiny_run, tmp_path):
+        players, teams = ["racer", "random"], Rules(teams=2, marbles=1)
+        brief = {"evaluation.games": 2, "evaluation.playoff_games": 2, "td.games": 16}
+        for work in [
+            lambda ray: payoffs(players, teams, 8, ray=ray).to_dict(),
+            lambda ray: cross_play(players, Coalition("race"), teams, 8, ray=ray).to_dict(),
+            lambda ray: learning_curve(tiny_run, games=4, ray=ray),
+            lambda ray: (
+                exploit(
+                    tiny_run, out=tmp_path / str(bool(ray)), steps=512, games=4, settings=brief, threads=1, ray=ray
+                ).champion
+            ),
+        ]:
+            assert work(address) == work(False)
+        assert stored_tensors(tmp_path / "True") == stored_tensors(tmp_path / "False")
 
     def test_seeds_trained_on_a_cluster_equal_the_local_ones(self, cli, address, tmp_path, tiny_run):
         arguments = ["train", "two-player", *settings(*TINY_RUN), "--seeds", "0,1", "--out", "sweep", "--json"]

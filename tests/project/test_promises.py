@@ -210,7 +210,7 @@ def test_no_stored_match_of_the_earlier_champion_is_reused(tmp_path):
     shutil.copy(FORMATS / "tournament-champion-2.json", tmp_path / "matches.json")
     players, rules = ["champion", "racer"], Rules(players=2, shortcuts=False)
     result = tournament(players, rules, 20, out=tmp_path)
-    assert (result, result.reused) == (tournament(players, rules, 20), 1)
+    assert (result, result.reused) == (tournament(players, rules, 20, luck=None), 1)
     assert tournament(players, rules, 20, out=tmp_path).reused == 3
 
 
@@ -281,12 +281,29 @@ def test_a_sweep_of_format_1_opens(cli, tmp_path, command):
     assert summary == json.loads((FORMATS / "sweep-1.json").read_text())
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_tournament_of_each_format_goes_on(tmp_path, version):
     shutil.copy(FORMATS / f"tournament-{version}.json", tmp_path / "matches.json")
     players, rules = ["racer", "hunter"], Rules(players=2)
     result = tournament(players, rules, 100, out=tmp_path)
-    assert (result, result.reused) == (tournament(players, rules, 100), 3)
+    fresh = tournament(players, rules, 100, luck="auto" if version == 3 else None)
+    assert (result.reused, result.luck, bool(result.notes)) == (3, fresh.luck, version < 3)
+    for stored, played in zip(result.cross_table, fresh.cross_table, strict=True):
+        assert (stored.wins, stored.adjusted_win_rate) == pytest.approx(
+            (played.wins, played.adjusted_win_rate), abs=1e-4
+        )
+    assert version == 3 or result == fresh
+
+
+def test_a_tournament_that_began_without_adjustment_goes_on_so_and_says_it(cli):
+    stored = json.loads((FORMATS / "tournament-2.json").read_text())
+    Path("t").mkdir()
+    Path("t/matches.json").write_text(json.dumps(stored | {key: stored[key][:1] for key in ("pairs", "deals_by_wins")}))
+    outcome = cli("tournament", "racer", "hunter", "--players=2", "--games=100", "--out=t")
+    assert "goes on without" in outcome.out and "1 of 3" in outcome.out
+    ended = json.loads(Path("t/matches.json").read_text())
+    assert ended.keys() == stored.keys() and ended["format"] == 2
+    assert sorted(ended["deals_by_wins"]) == sorted(stored["deals_by_wins"])
 
 
 def test_a_record_and_a_solution_of_format_1():

@@ -181,10 +181,8 @@ class TD(Algorithm):
         played[exploring] = first + (chance[exploring] / settings.exploration * (stop - first)).astype(np.int64)
         winners = batch.step(found.action[played])
         backed_up = np.einsum("gds->gs", best_values) / best_values.shape[1]
-        on_course, won = (
-            (winners < 0) & (played == usual[cast]),
-            None if victim is None else (winners != victim)[winners >= 0],
-        )
+        on_course = (winners < 0) & (played == usual[cast])
+        won = None if victim is None else (winners != victim)[winners >= 0]
         return Roll(states.before_roll(), backed_up, found.values.take(played, axis=0), on_course, learns, won)
 
     def state_dict(self) -> dict[str, np.ndarray]:

@@ -75,6 +75,32 @@ def test_counts_agree_with_the_records(tmp_path):
         evaluate("hunter", games=4, record=tmp_path / "games")
 
 
+@pytest.mark.parametrize("rules", [Rules(players=3, arms=4, marbles=2), Rules(teams=2, marbles=2)], ids=repr)
+@pytest.mark.parametrize("luck", ["race", "champion"])
+def test_each_seat_gets_the_result_that_it_would_get_if_it_were_judged(rules, luck):
+    names, match = ["expert", "furthest", "racer", "hunter"][: rules.players], {"games": 240, "luck": luck}
+    result = evaluate(names[0], names[1:], rules, **match)
+    assert [one.player for one in result.by_player] == names
+    for seat, found in enumerate(result.by_player):
+        judged = evaluate(names[seat], names[seat + 1 :] + names[:seat], rules, **match)
+        for field in ("games", "wins", "interval", "adjusted_win_rate", "adjusted_interval"):
+            assert getattr(found, field) == pytest.approx(getattr(judged, field))
+
+
+def test_a_mixed_table_prints_each_player(cli):
+    assert re.search(
+        r"\nfurthest +8 ", cli("evaluate", "racer", "--opponents", "random,expert+furthest+expert", "--games", 8).out
+    )
+
+
+@pytest.mark.parametrize("games", [1, 4, 12, 20])
+def test_a_tiny_match_claims_no_efficiency_and_keeps_its_rate_in_its_interval(games):
+    for seed in range(30):
+        result = evaluate("furthest", "expert", Rules(marbles=2), games, seed, luck="race")
+        assert result.plain_games_per_game is None
+        assert result.adjusted_interval[0] <= result.adjusted_win_rate <= result.adjusted_interval[1]
+
+
 def test_results_depend_on_the_seed_but_not_on_threads(tiny_run):
     player = load_player(tiny_run, sample=True)
     one, three, other = (

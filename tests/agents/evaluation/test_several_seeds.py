@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import shutil
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from sb3_contrib import MaskablePPO
 from scipy import stats
 from stable_baselines3.common.callbacks import CheckpointCallback
 
-from aggravation_agents import benchmark, evaluate, export, load_player, make_sb3_env, train
+from aggravation_agents import benchmark, compare, evaluate, export, learning_curve, load_player, make_sb3_env, train
 from aggravation_env import InputError, Rules
 from support import DATA, first_legal, stop_at, tiny
 
@@ -52,7 +53,62 @@ def test_a_sweep_or_a_list_evaluates_as_seeds(cli, seeds, tmp_path):
     assert len(cli("tournament", "grid", "--games", 2, "--json").json()["ratings"]) == 5
     assert cli("evaluate", "grid", *BRIEF).refused("differ in their settings", "grid/a, grid/b")
     assert cli("evaluate", "grid/a", runs[0], *BRIEF).refused("given twice")
-    assert cli("evaluate", "grid/a", "--against", "expert").refused("not of seeds")
+    assert cli("evaluate", "grid/a", "--against", "grid/b").refused("two or more independent seeds", "grid/b")
+
+
+def test_methods_are_compared_over_their_seeds(cli, seeds):
+    runs, match = [seeds / f"seed-{seed}" for seed in (0, 2, 10)], {"games": 400, "seed": 5, "luck": "race"}
+    untrained = [run / "checkpoints" / "step-000000000000.safetensors" for run in runs]
+    result = compare(seeds, untrained, "random", **match)
+    assert (result.player, result.against) == tuple(evaluate(one, "random", **match) for one in (seeds, untrained))
+    first, second = ([run.adjusted_win_rate for run in one.by_seed] for one in (result.player, result.against))
+    assert (result.difference, result.games) == (pytest.approx(np.mean(first) - np.mean(second)), 400)
+    assert result.chance_better == pytest.approx(stats.mannwhitneyu(first, second).statistic / 9)
+    own, other = (
+        np.clip(stats.t.interval(0.95, 2, np.mean(x), stats.sem(x)), 0, 1) - np.mean(x) for x in (first, second)
+    )
+    assert result.interval == pytest.approx(result.difference + np.hypot(own, other[::-1]) * [-1, 1])
+    outcome = cli("evaluate", seeds, "--against", "champion", "--games", 400, "--luck", "race")
+    assert "Verdict: worse" in outcome.out and "over the seeds" in outcome.out and "chance of 0.0%" in outcome.out
+    with pytest.raises(InputError, match="checkpoints of one run"):
+        compare([runs[0], untrained[0]], seeds)
+
+
+def test_a_learning_curve_has_each_checkpoint_on_the_same_dice(cli, seeds, tmp_path):
+    match = {"games": 60, "seed": 3, "luck": "race"}
+    curve = learning_curve(seeds / "seed-0", "racer", **match)
+    assert [point.steps for point in curve] == [0, 2048, 4096]
+    for point, file in zip(curve, sorted((seeds / "seed-0" / "checkpoints").iterdir()), strict=True):
+        assert vars(point) == vars(evaluate(file, "racer", **match)) | {
+            "run": str(seeds / "seed-0"),
+            "steps": point.steps,
+        }
+
+    for name, run in {"a/seed-0": "seed-0", "a/seed-2": "seed-2", "b/seed-0": "seed-0", "b/seed-3": "cut"}.items():
+        shutil.copytree(seeds / run, tmp_path / "$grid_" / name)
+    shutil.copy(DATA / "formats" / "sweep-1.json", "$grid_/sweep.json")
+    points = learning_curve("$grid_", "racer", **match)
+    assert [(point.run[-1], point.steps) for point in points] == [*zip("aaabb", [0, 2048, 4096, 0, 2048], strict=True)]
+    expected = evaluate(sorted(Path("$grid_/a").glob("*/checkpoints/*2048*")), "racer", **match)
+    assert (points[1].by_seed, points[1].adjusted_interval) == (expected.by_seed, expected.adjusted_interval)
+
+    command = "learning-curve", "$grid_/b", *BRIEF, "--coalition", "race"
+    assert [one["opponents"] for one in cli(*command, "--json").json()["points"][1:3]] == [
+        ["racer"],
+        ["coalition(race)"],
+    ]
+    assert "over the seeds" in cli(*command, "--plot", "curve.svg").out
+    assert "$grid_/b against coalition(race)" in Path("curve.svg").read_text()
+    assert cli("learning-curve", seeds / "seed-0" / "best.safetensors").refused("has no checkpoints")
+    assert cli(*command, "--plot", "notes.txt").refused("ends in .png")
+
+
+def test_a_learning_curve_takes_the_code_of_a_users_network(tmp_path):
+    def small(rules, size):
+        return torch.nn.Sequential(torch.nn.Linear(size, 4), torch.nn.Tanh(), torch.nn.Linear(4, rules.sides))
+
+    run = train(tiny("td", steps=1), network=small, out=tmp_path)
+    assert len(learning_curve(run.folder, games=2, network=small)) == 2
 
 
 def test_copies_are_refused_whatever_holds_them(cli, seeds):

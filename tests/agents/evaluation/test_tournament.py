@@ -14,7 +14,8 @@ from PIL import Image
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import VecNormalize
 
-from aggravation_agents import make_sb3_env, tournament
+from aggravation_agents import evaluate, make_sb3_env, tournament
+from aggravation_agents.seeds import Purpose, derive_seed
 from aggravation_env import OpponentPool, Rules, load_player, make_player, observation_size
 from aggravation_env.util import reporting
 from support import DATA
@@ -63,6 +64,38 @@ def test_ratings_and_a_fair_schedule():
     assert len({(pairing.player, pairing.opponent) for pairing in result.cross_table}) == 6
     assert {pairing.games for pairing in result.cross_table} == {3000}
     assert result == tournament(["expert", "furthest"], SHORT, games=3000, threads=1)
+
+
+@pytest.mark.parametrize("rules", [Rules(players=2, marbles=2), SHORT], ids=repr)
+def test_the_luck_is_taken_out_as_in_a_match(rules, monkeypatch):
+    monkeypatch.setattr(
+        sys.modules[tournament.__module__], "derive_seed", lambda *_: derive_seed(0, Purpose.EVALUATION)
+    )
+    adjusted, plain = (tournament(["expert", "furthest"], rules, 2400, luck=luck) for luck in ("race", None))
+    for pairing in adjusted.cross_table[0], adjusted.cross_table[2]:
+        match = evaluate(pairing.player, pairing.opponent, rules, 2400, luck="race")
+        assert (pairing.wins, *pairing.adjusted_interval) == pytest.approx((match.wins, *match.adjusted_interval))
+        assert pairing.adjusted_win_rate == pytest.approx(match.adjusted_win_rate)
+    assert plain.cross_table[0].adjusted_win_rate is plain.luck is None
+    first, second, last = adjusted.ratings
+    assert first.lead == pytest.approx(first.rating - second.rating) != plain.ratings[0].lead
+    assert first.lead_interval[0] > 0 and np.ptp(first.lead_interval) < 0.8 * np.ptp(plain.ratings[0].lead_interval)
+    assert last.lead is last.lead_interval is None
+
+
+def test_a_folder_keeps_its_luck_estimate_and_its_columns(cli):
+    command = "tournament", "racer", "--players=2", "--marbles=1", "--games=4", "--out=t"
+    assert cli(*command).code == 0
+    assert cli(*command, "--luck=none").refused("played with --luck race")
+    headers = [Path("t", name).read_text().splitlines()[0] for name in ("ratings.csv", "cross_table.csv")]
+    assert headers == [
+        "player,rating,steps,low,high,lead,lead_low,lead_high",
+        "player,opponent,games,wins,win_rate,low,high,adjusted_win_rate,adjusted_low,adjusted_high",
+    ]
+    stored = json.loads(Path("t/matches.json").read_text())
+    for damaged in ([], [None], [[1]], [["x", 1]], [[1, None]]):
+        Path("t/matches.json").write_text(json.dumps(stored | {"less_luck": damaged}))
+        assert cli(*command).refused("Cannot go on")
 
 
 def test_an_interrupted_tournament_goes_on(tmp_path):
@@ -166,7 +199,7 @@ def test_stored_matches_of_code_are_played_again_and_kept(tmp_path, unrated, ide
         stored["identities"][0] = identity
     (tmp_path / "matches.json").write_text(json.dumps(stored))
     result = tournament([Last(), "hunter"], TWO, 100, out=tmp_path)
-    assert (result, result.reused) == (tournament([Last(), "hunter"], TWO, 100), 1)
+    assert (result, result.reused) == (tournament([Last(), "hunter"], TWO, 100, luck=None), 1)
     assert json.loads((tmp_path / "earlier-1" / "matches.json").read_text()) == stored
 
 

@@ -16,7 +16,7 @@ from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer
 from aggravation_agents import load_player, solve, train
 from aggravation_agents.training.algorithms.ppo import Buffer, Policy, Step, along_each_seat
 from aggravation_agents.training.algorithms.td import Roll, lambda_returns
-from aggravation_env import Board, GameBatch, Rules, States, exact_win_rate, make_player
+from aggravation_env import Board, GameBatch, Rules, Seating, States, exact_win_rate, make_player
 from support import hits, sampled_states, tiny, tiny_learner
 
 SOLVED = Rules(players=2, marbles=1)
@@ -348,3 +348,29 @@ def test_an_update_frees_the_observations_of_the_one_before_without_the_garbage_
         assert earlier() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("rules", [Rules(players=3, marbles=2), Rules(players=6, teams=3, marbles=2)], ids=repr)
+def test_a_coalition_backs_up_its_victims_move_or_else_the_worst(rules):
+    algorithm = tiny_learner("td", rules=rules, td__opponents="furthest", td__coalition=True).algorithm
+    batch, values, victim = (
+        GameBatch(rules, 8, 0, skip_passes=False),
+        make_player("race", rules),
+        make_player("furthest", rules),
+    )
+    seating = Seating(batch, algorithm.opponents)
+    for _ in range(20):
+        batch.step(batch.random_actions())
+    for _ in range(25):
+        states, theirs = batch.states, ~seating.yours
+        assert (theirs.sum(axis=1) == rules.players // rules.sides).all()
+        roll = algorithm.roll(values, batch, np.ones(8), seating)
+        for game, side in enumerate(theirs.argmax(axis=1)):
+            rolled = states[game].with_every_roll()
+            parent, _, children = rolled.successors()
+            worst = [values.values(children)[parent == die, side].min() for die in range(6)]
+            own = values.values(rolled.after(victim.act(rolled)))[:, side]
+            assert np.flatnonzero(roll.learns[game]).tolist() == [side]
+            assert roll.backed_up[game, side] == pytest.approx(
+                np.mean(own if theirs[game, states.player[game]] else worst)
+            )

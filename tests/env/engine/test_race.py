@@ -44,6 +44,13 @@ def test_luck_has_mean_zero_where_the_moves_are_only_guessed(rules):
     assert np.abs(luck.sum(axis=1)).max() < 1e-9 < luck.std()
 
 
+@pytest.mark.parametrize("name", ["race", "champion"])
+@pytest.mark.parametrize("rules", [Rules(), Rules(players=6, teams=3, marbles=2)], ids=repr)
+def test_the_luck_of_all_sides_is_that_of_each(name, rules):
+    player, states = make_player(name, rules), many_decisions(rules)[::8]
+    assert np.array_equal(player.luck(states).T, [player.luck(states, side) for side in range(rules.sides)])
+
+
 def test_those_moves_explain_more_than_the_moves_of_the_highest_value():
     by_values = ValuePlayer(make_player("race").values, Rules(), thread_safe=True)
     quick, general = (evaluate("careful", "expert", games=4000, luck=luck) for luck in ("race", by_values))
