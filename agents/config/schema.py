@@ -11,7 +11,7 @@ import pkgutil
 import re
 import warnings
 from collections.abc import Iterator
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, field_serializer, field_validator
 
@@ -62,6 +62,7 @@ class Evaluation(Section):
     playoff_games: int = Field(default=0, ge=0, le=10**8)  # 0 means as many as `final_games`
     report: Judges = []  # and so does `Seats.report`
     regret: bool = False
+    pick: Annotated[Literal["best", "last"], BeforeValidator(word)] = "best"
 
 
 class Config(Section):
@@ -193,6 +194,8 @@ class Config(Section):
         evaluation = self.evaluation.model_copy(update={"opponent": seats.judge, "report": seats.report})
         judged = self.model_copy(update={"evaluation": evaluation})
         common = judged.model_dump(mode="json", exclude=None if self.task else {"task"})
+        if evaluation.pick == "best":  # as in the configs that were stored without that key
+            del common["evaluation"]["pick"]
         if self.board_follows_players:
             del common["rules"]["arms"]
         return {**common, self.algorithm_class.name: section}

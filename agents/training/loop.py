@@ -155,6 +155,8 @@ class Trainer:
             raise
         row |= {"loss": statistics.fmean(losses) if losses else None}
         state.history.append(row | {"seconds": round(time.monotonic() - self._began, 1), "time": round(time.time())})
+        if self._config.evaluation.pick == "last":
+            state.finalists = {}
         state.offer(checkpoint)
         self._logs.add_checkpoint(state.history[-1])
         self._save()

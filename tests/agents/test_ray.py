@@ -65,7 +65,7 @@ class TestOnACluster:
 
     def test_the_whole_table_on_a_cluster(self, address, tiny_run, tmp_path):
         players, teams = ["racer", "random"], Rules(teams=2, marbles=1)
-        brief = {"evaluation.games": 2, "evaluation.playoff_games": 2, "td.games": 16}
+        brief = {"evaluation.games": 2, "td.games": 16}
         for work in [
             lambda ray: payoffs(players, teams, 8, ray=ray).to_dict(),
             lambda ray: cross_play(players, Coalition("race"), teams, 8, ray=ray).to_dict(),
