@@ -140,9 +140,10 @@ def matches_of(
     seeds: Sequence[LoadedPlayer], table: Any, seed: int, luck: ValuePlayer | None, keep_records: bool = False
 ) -> list[Match]:
     """The matches that `evaluate` plays. Seeds that shared their dice would share their luck too, so none do."""
+    lineups = (lineup_of(one, table, one.rules) for one in seeds)
     return [
-        Match(lineup_of(one, table, one.rules), derive_seed(own, Purpose.EVALUATION), luck, keep_records, True, own)
-        for own, one in enumerate(seeds, start=seed)
+        Match(lineup, derive_seed(own, Purpose.EVALUATION), luck, keep_records, lineup.has_unlike_rivals, own)
+        for own, lineup in enumerate(lineups, start=seed)
     ]
 
 

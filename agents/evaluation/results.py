@@ -135,7 +135,7 @@ class Tally:
 
     def __init__(self, match: Match) -> None:
         self._match, self._judged = match, LuckSums()
-        self._by_side = [LuckSums() for _ in range(match.lineup.rules.sides * match.every_side)]
+        self._by_side = [LuckSums() for _ in range(match.lineup.rules.sides)]
         self._by_seat = [Sums() for _ in range(match.lineup.rotations)]
         self._by_beginner = [Sums() for _ in match.lineup.players]
         self._counts = np.zeros(len(COUNTS), np.int64)
@@ -143,7 +143,7 @@ class Tally:
     def add(self, chunk: Chunk) -> None:
         chunk.add_to(self._judged, chunk.won, chunk.luck)
         for side, sums in enumerate(self._by_side):
-            chunk.add_to(sums, chunk.winner == side, chunk.lucks[:, side])
+            chunk.add_to(sums, chunk.winner == side, chunk.lucks[:, side if self._match.every_side else 0])
         self._counts += chunk.counts
         # A deal has at most one game in each of these parts, so their games are independent.
         for parts, part_of in ((self._by_seat, chunk.seat), (self._by_beginner, chunk.beginner)):

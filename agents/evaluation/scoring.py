@@ -53,6 +53,11 @@ class Lineup(NamedTuple):
     rotations: int  # games on the same dice: the players move on by one seat from each to the next
     judges_coalition: bool = False
 
+    @property
+    def has_unlike_rivals(self) -> bool:
+        sides = self.rules.sides
+        return len({self.players[side::sides] for side in range(1, sides)}) > 1
+
 
 def lineup_of(player: LoadedPlayer, opponents: Any, rules: Rules) -> Lineup:
     """Seat `player` with one opponent for all other sides, one for each other side, or one for each other seat.
@@ -82,7 +87,7 @@ class Match:
     seed: int  # already derived for its purpose
     luck: ValuePlayer | None = None
     keep_records: bool = False
-    every_side: bool = False  # judge the luck of all sides, which takes a little longer
+    every_side: bool = False  # judge all sides' luck, and not only the first's. That takes a sixth longer
     given_seed: int = 0  # what `seed` was derived from. It is only reported
 
     @property
