@@ -256,9 +256,8 @@ def _mean_regret(match: Match, exact: ValuePlayer, games: int) -> float:
     sums = np.zeros(2)
 
     def watch(rolls: Rolls) -> None:
-        own = ((rolls.states.player == rolls.seat) != match.lineup.judges_coalition) & (
-            rolls.states.action_masks().sum(axis=1) > 1
-        )
+        is_judged = (rolls.states.player == rolls.seat) != match.lineup.judges_coalition
+        own = is_judged & (rolls.states.action_masks().sum(axis=1) > 1)
         sums[:] += exact.regrets(rolls.states[own], rolls.actions[own]).sum(), own.sum()
 
     for numbers in chunks(games):

@@ -27,7 +27,7 @@ from .run_folder import CONFIG, RunFolder
 
 T = TypeVar("T")
 MAY_CHANGE = ("steps", "threads", "device")
-MAY_BE_TOLD = {"observation", "method", "output"}  # of an opponent that had none
+MAY_BE_TOLD = {"observation", "method", "output", "batch_size"}  # of an opponent that had none
 
 
 class OtherSettingsError(InputError):

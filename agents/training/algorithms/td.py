@@ -98,6 +98,7 @@ def won_or_lost(targets: torch.Tensor, log_chances: torch.Tensor) -> tuple[torch
 
 class TD(Algorithm):
     name, learns, Settings, observation = "td", "value", TDSettings, "values"
+    won: Any = None  # of the last rollout's games, for a coalition. Others are judged in games on the side
 
     def start(self) -> None:
         self.optimizer = self.make_optimizer()
