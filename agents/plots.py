@@ -83,7 +83,8 @@ def plot_payoffs(table: Any, path: Path) -> None:
     """Each player's rate, over all its seats, against each line-up of the seats to its left."""
     seats = list(range(table.rules.players))
     from_seats = [table.rates[..., seat].transpose(*seats[seat + 1 :], *seats[: seat + 1]) for seat in seats]
-    rows = [" + ".join(others) for others in itertools.product(table.players, repeat=len(seats) - 1)]
+    names = [[name + " (partner)" * (not seat % table.rules.sides) for name in table.players] for seat in seats[1:]]
+    rows = [" + ".join(others) for others in itertools.product(*names)]
     rates = np.mean(from_seats, axis=0).reshape(len(rows), -1)
     _plot_table(rates, rows, table.players, 1 / table.rules.sides, "the players to its left", "win rate of", path)
 
@@ -97,13 +98,13 @@ def _plot_table(
 ) -> None:
     """Rates above the `middle` are blue, and those below it red."""
     width = 2.5 + 0.6 * len(columns) + 0.07 * min(80, max(map(len, rows)))
-    figure, reach = _figure(width, 2.5 + 0.25 * len(rows)), max(0.02, np.abs(rates - middle).max()) * 1.6
+    figure, reach = _figure(width, 2.5 + 0.25 * len(rows)), max(0.05, np.abs(rates - middle).max()) * 1.6
     axes = figure.subplots()
     axes.imshow(rates, cmap="RdBu", vmin=middle - reach, vmax=middle + reach, aspect="auto")
     axes.set_xticks(range(len(columns)), [name[-30:] for name in columns], rotation=45, ha="left", parse_math=False)
     axes.set_yticks(range(len(rows)), [name[-80:] for name in rows], parse_math=False)
     axes.xaxis.tick_top()
-    axes.set(title=top, ylabel=side)
+    axes.set(title=top, ylabel=side, xlabel=f"blue is above {middle:.1%}, red below")
     for (row, column), rate in np.ndenumerate(rates) if rates.size <= _MOST_NUMBERS else ():
         axes.text(column, row, f"{rate:.1%}", ha="center", va="center", size=9)
     _save(figure, path)
@@ -158,7 +159,7 @@ def _add_curve(axes: Any, label: str, points: list[list[Any]]) -> None:
     steps, values, low, high = np.array(points, float).T
     (line,) = axes.plot(steps, values, "o-", markersize=4, label=f" {label}")  # a leading _ would hide the label
     axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2)
-    for text in axes.legend(loc="lower right").get_texts():
+    for text in axes.legend(loc="best").get_texts():
         text.set_parse_math(False)
 
 

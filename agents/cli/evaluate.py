@@ -117,6 +117,8 @@ def evaluate(
         return
     print(printable(", ".join([name, repr(rules), *_shared_settings(seeds), *([] if exact else [f"seed {seed}"])])))
     print_notes(loaded.values())
+    if seeds[0].members[0].is_coalition:
+        print("As a coalition it takes all sides but its opponent's, and wins if any of them does.")
     print()
     if exact:
         _print_exact(reports[0], rules)

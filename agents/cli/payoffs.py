@@ -57,7 +57,7 @@ def payoffs(
             "+".join(table.players[one] for one in line_up),
             *map(rate, table.rates[line_up], table.intervals[line_up].tolist()),
         ]
-        for line_up in itertools.product(range(len(loaded)), repeat=rules.players)
+        for line_up in itertools.product(range(len(table.players)), repeat=rules.players)
     )
     print_table(["line-up", *(f"seat {seat}" for seat in range(rules.players))], rows)
     print(printable(f"Cells are win rates, with their 95% intervals. Luck estimate: {table.luck or 'none'}."))

@@ -95,7 +95,9 @@ def cross_play(
     partners = seeds_in(given)
     rules, count = partners[0].rules, whole_number("The number of partners", len(partners), 2, MAX_PARTNERS)
     if not rules.teams:
-        raise InputError(f"{rules!r} has no partners. Give rules with teams, as with --teams 2.")
+        raise InputError(
+            f"{rules!r} has no partners. Give rules with teams, as with --teams 2, and players trained for them."
+        )
     if len(table) not in (1, rules.sides - 1):
         raise InputError(f"Give one opponent for all other teams, or one for each of them, and not {len(table)}.")
     # A match turns the table, so two partners are the same team in either order. One beside two others is not.

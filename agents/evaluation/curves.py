@@ -5,12 +5,14 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from aggravation_env import InputError, LoadedPlayer, Rules
-from aggravation_env.formats.runs import HISTORY, checkpoints_of, runs_of_sweep
+from aggravation_env.formats.checkpoint import load_checkpoint
+from aggravation_env.formats.runs import BEST, HISTORY, checkpoints_of, runs_of_sweep, unfinished_run
 from aggravation_env.util.checks import listed, shown, whole_number
 from aggravation_env.util.files import PathLike, user_path
 
@@ -124,7 +126,14 @@ def _points_in(given: Any) -> Iterator[tuple[str, int, list[Path]]]:
             raise InputError(
                 f"{empty[0]} has no {HISTORY}. Name a run folder or a sweep folder of `aggravation train`."
             )
+        for run in seeds:
+            _warn_if_unfinished(run)
         yield from ((str(curve), steps, files) for steps, files in side_by_side(list(seeds.values())))
+
+
+def _warn_if_unfinished(run: Path) -> None:
+    if (best := run / BEST).is_file() and (unfinished := unfinished_run(best, load_checkpoint(best))):
+        warnings.warn(f"The curve of {run} ends early. {unfinished.note}", stacklevel=2)
 
 
 def _require_seeds(seeds: list[LoadedPlayer]) -> None:

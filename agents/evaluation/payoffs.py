@@ -21,6 +21,7 @@ from ..seeds import Purpose, derive_seed
 from .matches import MAX_GAMES, playing
 from .results import rate_of, sharpest
 from .scoring import Chunk, Lineup, Match, luck_judge, require_no_coalition
+from .several_seeds import is_sweep
 from .statistics import LuckSums
 
 MAX_LINE_UPS = 10_000
@@ -75,7 +76,8 @@ def payoffs(
     Line-ups that differ only by a turn of the table are played once, if that turn keeps the gaps between the seats.
 
     Args:
-        players: A list of anything that `load_player` takes. Each may take any number of seats.
+        players: A list of anything that `load_player` takes. Each may take any number of seats. A sweep folder
+            enters each of its runs.
         rules: The rules; by default those of `rules_for`.
         games: How many games for each line-up.
         seed: Fixes the dice and all random choices.
@@ -90,7 +92,8 @@ def payoffs(
         PlayerError: A user's player failed or chose an illegal action.
     """
     games, seed, picture = whole_number("games", games, 1, MAX_GAMES), whole_number("seed", seed, 0), picture_path(plot)
-    if not (loaded := load_players(listed(players), rules)):
+    given = load_players(listed(players), rules)
+    if not (loaded := [one for entry in given for one in (entry.members if is_sweep(entry) else [entry])]):
         raise InputError("The list of players is empty. Name those that may take the seats.")
     require_no_coalition(loaded, "a table of payoffs")
     rules = loaded[0].rules

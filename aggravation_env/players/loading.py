@@ -29,7 +29,7 @@ from ..formats.checkpoint import (
 )
 from ..formats.fingerprints import fingerprint, same_fingerprint
 from ..formats.model import FORWARD, METHODS, LoadOptions, Model, foreign_kind
-from ..formats.runs import checkpoint_in, runs_of_sweep, unfinished_run, warn_if_hidden
+from ..formats.runs import LATEST, checkpoint_in, runs_of_sweep, unfinished_run, warn_if_hidden
 from ..observations import OBSERVATION_NAMES, Observation, checked_observation
 from ..rules import Rules, require_rules, rules_or_default
 from ..states import States
@@ -305,6 +305,10 @@ class Resolver:
             player = self._from_checkpoint(checkpoint := load_checkpoint(path), name)
             if unfinished := unfinished_run(path, checkpoint):
                 player.unfinished, player.notes = unfinished, (*player.notes, unfinished.note)
+                if checkpoint.steps < unfinished.steps:
+                    player.notes += (
+                        f"It plays its best checkpoint so far, of step {checkpoint.steps:,}, and not {LATEST}.",
+                    )
         player.source = path
         return player
 
@@ -327,7 +331,7 @@ class Resolver:
                 'In an environment, use "self" for its earlier versions.'
             )
         if isinstance(player, type):
-            raise InputError(f"{player.__name__} is a class. Pass an instance: {player.__name__}().")
+            raise InputError(f"{player.__name__} is a class. Pass an instance: {player.__name__}(...).")
         loaded = self._from_users_code(player, name)
         loaded.thread_safe |= getattr(player, "thread_safe", False) is True
         return loaded

@@ -87,7 +87,8 @@ def test_a_learning_curve_has_each_checkpoint_on_the_same_dice(cli, seeds, tmp_p
     for name, run in {"a/seed-0": "seed-0", "a/seed-2": "seed-2", "b/seed-0": "seed-0", "b/seed-3": "cut"}.items():
         shutil.copytree(seeds / run, tmp_path / "$grid_" / name)
     shutil.copy(DATA / "formats" / "sweep-1.json", "$grid_/sweep.json")
-    points = learning_curve("$grid_", "racer", **match)
+    with pytest.warns(UserWarning, match="seed-3 ends early.* 2,048 of 4,096"):
+        points = learning_curve("$grid_", "racer", **match)
     assert [(point.run[-1], point.steps) for point in points] == [*zip("aaabb", [0, 2048, 4096, 0, 2048], strict=True)]
     expected = evaluate(sorted(Path("$grid_/a").glob("*/checkpoints/*2048*")), "racer", **match)
     assert (points[1].by_seed, points[1].adjusted_interval) == (expected.by_seed, expected.adjusted_interval)
@@ -101,6 +102,13 @@ def test_a_learning_curve_has_each_checkpoint_on_the_same_dice(cli, seeds, tmp_p
     assert "$grid_/b against coalition(race)" in Path("curve.svg").read_text()
     assert cli("learning-curve", seeds / "seed-0" / "best.safetensors").refused("has no checkpoints")
     assert cli(*command, "--plot", "notes.txt").refused("ends in .png")
+
+
+def test_a_run_that_was_cut_off_says_which_checkpoint_plays(seeds, tmp_path):
+    run = shutil.copytree(seeds / "cut", tmp_path / "run")
+    shutil.copy(run / "checkpoints" / "step-000000000000.safetensors", run / "best.safetensors")
+    assert "of step 0," in load_player(run).notes[-1]
+    assert len(load_player(run / "latest.safetensors").notes) == 1
 
 
 def test_a_learning_curve_takes_the_code_of_a_users_network(tmp_path):

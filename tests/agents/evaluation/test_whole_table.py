@@ -100,6 +100,7 @@ def test_cross_play_of_a_sweep_is_over_its_seeds(cli):
         train(tiny(seed=seed, rules=TEAMS, steps=1), out=f"sweep/seed-{seed}")
     result = cli("cross-play", "sweep", "--games=400", "--json").json()
     assert result["over_seeds"] and result["players"] == [f"sweep/seed-{seed}" for seed in range(3)]
+    assert cli("payoffs", "sweep", "--games=1", "--json").json()["players"] == result["players"]
     margin = 4.303 * np.diag(result["rates"]).std(ddof=1) / 3**0.5
     assert result["with_itself_interval"][1] == pytest.approx(result["with_itself"] + margin, abs=1e-3)
     assert "only the dice" in cli("cross-play", "sweep/seed-0", "sweep/seed-1", "--games=4", "--plot=pairs.png").out
