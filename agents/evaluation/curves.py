@@ -48,7 +48,7 @@ def learning_curve(
     threads: int | None = None,
     ray: bool | str = False,
     progress: bool = False,
-    **loading: Any,
+    **options: Any,
 ) -> list[CurvePoint]:
     """Evaluate every checkpoint of a run, all on the same dice.
 
@@ -64,7 +64,7 @@ def learning_curve(
         threads: How many threads to use; by default one for each core. They never change a result.
         ray: True to run on a local Ray, or the address of a cluster.
         progress: Show a progress bar on stderr.
-        **loading: Options of `load_players`, such as `network`, for the checkpoints and the opponents.
+        **options: Options of `load_players`, such as `network`, for the checkpoints and the opponents.
 
     Returns:
         A `CurvePoint` for each checkpoint, by curve and then by steps.
@@ -73,7 +73,7 @@ def learning_curve(
         InputError: An argument is not as described, a folder has no checkpoints, or a player does not fit the rules.
         PlayerError: A user's player failed or chose an illegal action.
     """
-    return curves_against(run, [opponents], rules, games, seed, luck, plot, threads, ray, progress, loading)
+    return curves_against(run, [opponents], rules, games, seed, luck, plot, threads, ray, progress, options)
 
 
 def curves_against(

@@ -232,7 +232,7 @@ def test_the_intervals_of_cross_play_hold(count, spread):
 def test_ratings_and_leads_hold_the_true_strengths(sides, deals):
     truth, generator, held = np.array([0, 280, 290, 300, 450.0]), np.random.default_rng(0), []
     strength = 10 ** (truth / 400)
-    for _ in range(200):
+    for _ in range(1000 if deals == 1000 else 200):
         matches = {}
         for lone, copied in (itertools.combinations if sides == 2 else itertools.permutations)(range(5), 2):
             chance = strength[lone] / (strength[lone] + (sides - 1) * strength[copied])
