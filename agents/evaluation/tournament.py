@@ -107,6 +107,7 @@ class Rating:
 class Pairing(Rate):
     """One player against a table of copies of the other."""
 
+    player: str  # unlike that of a `Rate`, it counts when two are compared
     opponent: str
 
 

@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import itertools
 import json
 import shutil
@@ -62,6 +63,7 @@ def test_ratings_and_a_fair_schedule():
     assert (result.ratings[2].rating, result.ratings[2].interval) == (0, (0, 0))
     assert result.ratings[0].interval[0] > result.ratings[1].interval[1]
     assert len({(pairing.player, pairing.opponent) for pairing in result.cross_table}) == 6
+    assert dataclasses.replace(result.cross_table[0], player="another") != result.cross_table[0]
     assert {pairing.games for pairing in result.cross_table} == {3000}
     assert result == tournament(["expert", "furthest"], SHORT, games=3000, threads=1)
 
