@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+from collections.abc import Iterable
 
 from aggravation_env import GameBatch, InputError, LoadedPlayer, Rules, States, load_player, make_player, player_names
 from aggravation_env.formats.checkpoint import V1, V1_FILES
@@ -45,6 +46,12 @@ def is_built_in(player: LoadedPlayer) -> bool:
         return type(player) is type(make_player(name, player.rules))
     except InputError:  # the built-in one cannot play these rules
         return False
+
+
+def require_no_coalition(players: Iterable[LoadedPlayer], where: str) -> None:
+    for player in players:
+        if any(member.is_coalition for member in player.members):
+            raise InputError(f"{player.name} plays as a coalition, and cannot be in {where}. Use evaluate for it.")
 
 
 def champion_was_v1(name: str, rules: Rules) -> bool:

@@ -18,7 +18,7 @@ from .options import (
     with_loading_flags,
     with_rule_flags,
 )
-from .output import only_results_on_stdout, points, print_json, print_notes, print_table, rate
+from .output import luck_estimate, only_results_on_stdout, points, print_json, print_notes, print_table, rate
 
 
 @with_rule_flags
@@ -59,7 +59,7 @@ def cross_play(
         ["player", *(f"beside {number}" for number in numbers)],
         ([f"{number} {name}", *map(rate, rates, ends)] for number, name, rates, ends in rows),
     )
-    print(printable(f"Cells are win rates, with their 95% intervals. Luck estimate: {first['luck'] or 'none'}."))
+    print("Cells are win rates, with their 95% intervals.", luck_estimate(first["luck"]))
     print(f"\nBeside itself: {rate(result.with_itself, result.with_itself_interval)}")
     print(f"Beside a stranger: {rate(result.with_stranger, result.with_stranger_interval)}")
     print(f"The gap is {points(result.gap, result.gap_interval)}.")

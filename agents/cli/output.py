@@ -65,8 +65,12 @@ def rate_cells(result: dict[str, Any]) -> list[str]:
     return [f"{result['games']:,}", rate(result["win_rate"], result["interval"]), adjusted]
 
 
+def luck_estimate(name: str | None) -> str:
+    return f"Luck estimate: {printable(name or 'none')}."
+
+
 def print_legend(result: dict[str, Any]) -> None:
-    print(f"An equal share is {result['equal_share']:.1%}. Luck estimate: {printable(result['luck'] or 'none')}.")
+    print(f"An equal share is {result['equal_share']:.1%}.", luck_estimate(result["luck"]))
 
 
 def print_win_rates(results: Sequence[dict[str, Any]]) -> None:

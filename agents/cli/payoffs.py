@@ -1,10 +1,10 @@
 """`aggravation payoffs`."""
 
+import itertools
 from typing import Annotated, Any
 
 from typer import Argument
 
-from ..text import printable
 from .options import (
     PLAYER_HELP,
     Json,
@@ -18,7 +18,7 @@ from .options import (
     with_loading_flags,
     with_rule_flags,
 )
-from .output import only_results_on_stdout, print_json, print_notes, print_table, rate
+from .output import luck_estimate, only_results_on_stdout, print_json, print_notes, print_table, rate
 
 
 @with_rule_flags
@@ -38,8 +38,6 @@ def payoffs(
     rule_options: dict[str, Any],
 ) -> None:
     """Measure each seat's win rate for every line-up of some players."""
-    import itertools
-
     import aggravation_agents as agents
     from aggravation_env import load_players, rules_for
 
@@ -60,5 +58,5 @@ def payoffs(
         for line_up in itertools.product(range(len(table.players)), repeat=rules.players)
     )
     print_table(["line-up", *(f"seat {seat}" for seat in range(rules.players))], rows)
-    print(printable(f"Cells are win rates, with their 95% intervals. Luck estimate: {table.luck or 'none'}."))
+    print("Cells are win rates, with their 95% intervals.", luck_estimate(table.luck))
     print_notes(loaded)

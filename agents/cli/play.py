@@ -35,7 +35,7 @@ def play(
     from aggravation_env import InputError, fill_seats, load_players, make_player, rules_for
     from aggravation_env.util.imports import require_extra
 
-    from ..evaluation.scoring import require_no_coalition
+    from ..identity import require_no_coalition
     from ..viewer import analysis
     from ..viewer.human_game import HumanGame
 

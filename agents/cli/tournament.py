@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from ..text import printable
 from .options import (
     PLAYER_HELP,
     Json,
@@ -19,7 +18,7 @@ from .options import (
     with_loading_flags,
     with_rule_flags,
 )
-from .output import only_results_on_stdout, print_json, print_notes, print_table
+from .output import luck_estimate, only_results_on_stdout, print_json, print_notes, print_table
 
 
 @with_rule_flags
@@ -55,9 +54,7 @@ def tournament(
         return
     print(f"{rules!r}, seed {seed}, {plan.games:,} games a pairing: the row against copies of the column.\n")
     _print_cross_table(result)
-    print(
-        printable(f"Cells are win rates in percent, with their 95% intervals. Luck estimate: {result.luck or 'none'}.")
-    )
+    print("Cells are win rates in percent, with their 95% intervals.", luck_estimate(result.luck))
     print(
         *result.notes,
         f"The results are in {out}. {result.reused:,} of {result.matches:,} matches were reused from there.",

@@ -31,11 +31,11 @@ from aggravation_env.util.files import parse_json
 from aggravation_env.util.reporting import Reportable, progress_bar
 from aggravation_env.util.threads import thread_count
 
-from ..identity import is_built_in
+from ..identity import is_built_in, require_no_coalition
 from ..seeds import Purpose, derive_seed
 from .matches import MAX_GAMES, results_of
 from .results import sharpest
-from .scoring import Match, lineup_of, require_no_coalition, require_values
+from .scoring import Match, lineup_of, require_values
 from .several_seeds import key_of, of_one_run, require_each_once, seeds_in
 from .statistics import ERROR_RATE, Interval, mean_margin
 

@@ -12,10 +12,11 @@ from aggravation_env.util.checks import listed, whole_number
 from aggravation_env.util.files import PathLike
 from aggravation_env.util.reporting import Reportable
 
+from ..identity import require_no_coalition
 from ..plots import picture_path, plot_cross_play
 from .matches import MAX_GAMES, load_match, matches_of, results_of
 from .results import MatchResult, sharpest
-from .scoring import Match, luck_judge, require_no_coalition
+from .scoring import Match, luck_judge
 from .several_seeds import key_of, require_each_once, seeds_in, warn_of_unfinished, why_not_seeds
 from .statistics import Estimate, Interval, mean_margin, weighted_sum
 
@@ -134,15 +135,16 @@ def summary(match_of: np.ndarray, estimates: list[Estimate], over_seeds: bool) -
     """
     count, rates, found = len(match_of), np.array([rate for rate, _ in estimates]), dict[str, Any]()
     for name, (own, other) in {"with_itself": (1, 0), "with_stranger": (0, 1), "gap": (1, -1)}.items():
-
-        def weights(kept: np.ndarray, own: int = own, other: int = other) -> np.ndarray:
-            of_cells = np.where(np.eye(len(kept)), own, other / (len(kept) - 1)) / len(kept)
-            return np.bincount(match_of[np.ix_(kept, kept)].ravel(), of_cells.ravel(), len(rates))
-
-        mean, (low, high) = weighted_sum(weights(np.arange(count)), estimates)
+        mean, (low, high) = weighted_sum(_weights(match_of, np.arange(count), own, other), estimates)
         if over_seeds:
-            without = [weights(np.delete(np.arange(count), one)) @ rates for one in range(count)]
+            without = [_weights(match_of, np.delete(np.arange(count), one), own, other) @ rates for one in range(count)]
             margin = (count - 1) * mean_margin(without)
             low, high = min(low, mean - margin), max(high, mean + margin)
         found |= {name: mean, f"{name}_interval": (max(low, min(other, 0)), min(high, 1))}
     return found
+
+
+def _weights(match_of: np.ndarray, kept: np.ndarray, own: int, other: int) -> np.ndarray:
+    """Each match's weight in: `own` times the `kept` players' mean beside themselves, plus `other` times the rest's."""
+    of_cells = np.where(np.eye(len(kept)), own, other / (len(kept) - 1)) / len(kept)
+    return np.bincount(match_of[np.ix_(kept, kept)].ravel(), of_cells.ravel(), match_of.max() + 1)

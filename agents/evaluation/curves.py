@@ -96,15 +96,12 @@ def curves_against(
     if not files:
         raise InputError("The list of runs is empty. Name a run folder or a sweep folder.")
     loaded, seated = load_match(files, tables, rules, **loading)
-    players, judge = (
-        dict(zip(files, loaded, strict=True)),
-        luck_judge(luck, loaded[0].rules, games * len(files) * len(tables)),
-    )
-    planned = [
-        (table, folder, steps, [players[file] for file in files]) for table in seated for folder, steps, files in points
-    ]
-    for *_, seeds in planned:
+    players = dict(zip(files, loaded, strict=True))
+    at_points = [(folder, steps, [players[file] for file in files]) for folder, steps, files in points]
+    judge = luck_judge(luck, loaded[0].rules, games * len(files) * len(tables))
+    for *_, seeds in at_points:
         _require_seeds(seeds)
+    planned = [(table, *point) for table in seated for point in at_points]
     matches = [match for table, *_, seeds in planned for match in matches_of(seeds, table, seed, judge)]
     results, curve = iter(results_of(matches, games, threads, ray, progress)), []
     for _, folder, steps, seeds in planned:

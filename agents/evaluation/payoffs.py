@@ -16,12 +16,13 @@ from aggravation_env.util.checks import listed, whole_number
 from aggravation_env.util.files import PathLike
 from aggravation_env.util.reporting import Reportable
 
+from ..identity import require_no_coalition
 from ..plots import picture_path, plot_payoffs
 from ..seeds import Purpose, derive_seed
 from .matches import MAX_GAMES, playing
 from .results import rate_of, sharpest
-from .scoring import Chunk, Lineup, Match, luck_judge, require_no_coalition
-from .several_seeds import is_sweep
+from .scoring import Chunk, Lineup, Match, luck_judge
+from .several_seeds import runs_in
 from .statistics import LuckSums
 
 MAX_LINE_UPS = 10_000
@@ -92,8 +93,7 @@ def payoffs(
         PlayerError: A user's player failed or chose an illegal action.
     """
     games, seed, picture = whole_number("games", games, 1, MAX_GAMES), whole_number("seed", seed, 0), picture_path(plot)
-    given = load_players(listed(players), rules)
-    if not (loaded := [one for entry in given for one in (entry.members if is_sweep(entry) else [entry])]):
+    if not (loaded := runs_in(load_players(listed(players), rules))):
         raise InputError("The list of players is empty. Name those that may take the seats.")
     require_no_coalition(loaded, "a table of payoffs")
     rules = loaded[0].rules

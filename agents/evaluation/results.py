@@ -181,14 +181,14 @@ def _share(wins: Sums) -> Share:
 def over_seeds(name: str, results: Sequence[MatchResult], no_mean: str | None = None) -> MatchResult:
     """One result for several players, from matches of equal length against the same opponents."""
 
-    def side_by_side(field: str) -> Iterator[tuple[Any, ...]]:
+    def of_each_seed(field: str) -> Iterator[tuple[Any, ...]]:
         return zip(*(getattr(result, field) for result in results), strict=True)
 
     combined: dict[str, Any] = {field: fmean(getattr(result, field) for result in results) for field in COUNTS}
     combined |= vars(_mean_rate(name, results)) | {"player": name, "plain_games_per_game": None}
-    combined["opponents"] = tuple(_common(names, name) for names in side_by_side("opponents"))
-    combined["by_player"] = tuple(_mean_rate(name, rates) for rates in side_by_side("by_player"))
-    combined |= {field: tuple(map(_mean_share, side_by_side(field))) for field in ("by_seat", "by_beginner")}
+    combined["opponents"] = tuple(_common(names, name) for names in of_each_seed("opponents"))
+    combined["by_player"] = tuple(_mean_rate(name, rates) for rates in of_each_seed("by_player"))
+    combined |= {field: tuple(map(_mean_share, of_each_seed(field))) for field in ("by_seat", "by_beginner")}
     if no_mean:
         combined |= dict.fromkeys(["win_rate", "interval", "adjusted_win_rate", "adjusted_interval"])
         combined |= {"by_seat": (), "by_beginner": (), "by_player": (), "no_mean": no_mean}

@@ -7,7 +7,7 @@ match, and is the unit of work for threads and for Ray.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,12 +73,6 @@ def lineup_of(player: LoadedPlayer, opponents: Any, rules: Rules) -> Lineup:
     return Lineup(rules, (others[0], *fill_seats(player, rules, partner=others[0])), rules.sides, True)
 
 
-def require_no_coalition(players: Iterable[LoadedPlayer], where: str) -> None:
-    for player in players:
-        if any(member.is_coalition for member in player.members):
-            raise InputError(f"{player.name} plays as a coalition, and cannot be in {where}. Use evaluate for it.")
-
-
 @dataclasses.dataclass(frozen=True)
 class Match:
     """All that fixes a match's games, and what to note about them."""
@@ -114,15 +108,14 @@ class Chunk(NamedTuple):
     counts: np.ndarray  # the totals of `COUNTS`
     kept: list[tuple[list[str], np.ndarray]]  # with `keep_records`: the players' names, and rows of die and action
 
-    def by_deal(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The total of `scores` and the number of games, for each deal."""
-        deals = np.cumsum(self.seat == 0) - 1
-        return np.bincount(deals, scores), np.bincount(deals)
+    def by_deal(self, scores: np.ndarray, rows: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """The total of `scores` and the number of games, for each deal. Only the games `rows` count."""
+        deals = (np.cumsum(self.seat == 0) - 1)[rows]
+        return np.bincount(deals, scores[rows]), np.bincount(deals)
 
     def add_to(self, sums: LuckSums, won: np.ndarray, luck: np.ndarray, rows: Any = slice(None)) -> None:
-        """Add each deal's totals of `won` and `luck`, which have an entry for each game, over the games `rows`."""
-        deals = (np.cumsum(self.seat == 0) - 1)[rows]
-        sums.add(np.bincount(deals, won[rows]), np.bincount(deals), np.bincount(deals, luck[rows]))
+        """Add each deal's totals of `won` and `luck`, which have an entry for each game."""
+        sums.add(*self.by_deal(won, rows), self.by_deal(luck, rows)[0])
 
     def records(self, rules: Rules) -> Iterator[Record]:
         for (names, rolls), beginner in zip(self.kept, (self.seat + self.beginner) % rules.players, strict=True):

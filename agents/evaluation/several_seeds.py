@@ -43,11 +43,16 @@ def names_of(players: Sequence[LoadedPlayer]) -> str:
     return ", ".join(player.name for player in players)
 
 
+def runs_in(players: Sequence[LoadedPlayer]) -> list[LoadedPlayer]:
+    """The players, with each sweep's runs in its place."""
+    return [run for one in players for run in (one.members if is_sweep(one) else [one])]
+
+
 def seeds_in(players: Sequence[LoadedPlayer]) -> list[LoadedPlayer]:
-    """The players, with each sweep's runs in its place. Copies of one player are refused."""
+    """As `runs_in`, but copies of one player are refused."""
     if not players:
         raise InputError("The list of players is empty. Give one player for each seed.")
-    seeds = [seed for one in players for seed in (one.members if is_sweep(one) else [one])]
+    seeds = runs_in(players)
     if len(seeds) > 1:
         # Two paths may lead to one file. A module holds several players, which the end of `module:name` tells apart.
         files = [(seed.source.resolve(), seed.name.partition(":")[2]) if seed.source else id(seed) for seed in seeds]

@@ -44,13 +44,13 @@ from aggravation_env.util.files import PathLike, parse_json, read_text, require_
 from aggravation_env.util.reporting import Reportable
 
 from ..folders import claimed, is_unused
-from ..identity import champion_was_v1, digest_of, is_built_in
+from ..identity import champion_was_v1, digest_of, is_built_in, require_no_coalition
 from ..plots import plot_ratings, plot_strength
 from ..seeds import Purpose, derive_seed
 from ..text import to_csv
 from .matches import MAX_GAMES, playing
 from .results import Rate, rate_of, sharpest
-from .scoring import Chunk, Match, chunks, lineup_of, luck_judge, require_no_coalition
+from .scoring import Chunk, Match, chunks, lineup_of, luck_judge
 from .statistics import ERROR_RATE, Estimate, Interval, LuckSums, Sums
 
 MAX_ENTRANTS = 100
@@ -448,11 +448,11 @@ def _read(path: Path, plan: RoundRobin) -> tuple[RoundRobin, list[Any], Outcomes
         played = np.array(state["deals_by_wins"], np.int64).reshape(-1, plan.rules.sides + 1)
         if state["format"] == 1:  # it knew players by their files alone, and played in the order of the schedule
             state |= {"identities": [player["digest"] for player in state["players"]], "pairs": schedule[: len(played)]}
-        sums = np.array(state["less_luck"] if plan.luck else [[0, 0]] * len(played), float).reshape(len(played), 2)
-        found = map(Outcome, played.tolist(), sums.tolist() if plan.luck else itertools.repeat(None))
+        sums = np.array(state["less_luck"], float).reshape(len(played), 2) if plan.luck else None
+        found = map(Outcome, played.tolist(), itertools.repeat(None) if sums is None else sums.tolist())
         outcomes = dict(zip(map(tuple, state["pairs"]), found, strict=True))
         fits = outcomes.keys() <= set(schedule) and len(state["identities"]) == len(plan.entrants)
-        fits &= bool(np.isfinite(sums).all())
+        fits &= sums is None or bool(np.isfinite(sums).all())
         if not fits or (played < 0).any() or (played.sum(axis=1) * plan.rules.sides != plan.games).any():
             raise InputError("it is damaged")
         return plan, list(state["identities"]), {pair: outcomes[pair] for pair in schedule if pair in outcomes}

@@ -177,6 +177,11 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
     def _searching(self, depth: int) -> LoadedPlayer:
         raise InputError(f"{self.name} cannot search. A depth is for players that value positions, such as champion.")
 
+    def _name_at(self, depth: int) -> str:
+        """Its name if it searched that deep."""
+        stem = self.name.removesuffix(f"@{self.depth}") if self.depth else self.name
+        return f"{stem}@{depth}" if depth else stem
+
     def _require_rules(self, rules: Rules) -> None:
         if rules != self.rules:
             raise InputError(

@@ -48,5 +48,4 @@ class LoadedCoalition(LoadedPlayer):
         return self._player._act(states)
 
     def _searching(self, depth: int) -> LoadedPlayer:
-        name = self.name.removesuffix(f"@{self.depth}") + (f"@{depth}" if depth else "")
-        return LoadedCoalition(self._player._searching(depth), name)
+        return LoadedCoalition(self._player._searching(depth), self._name_at(depth))

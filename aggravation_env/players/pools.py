@@ -79,8 +79,7 @@ class LoadedSweep(LoadedPool):
         self.name, self.source, self.observation, self.depth = name, source, runs[0].observation, runs[0].depth
 
     def _searching(self, depth: int) -> LoadedPlayer:
-        name = self.name.removesuffix(f"@{self.depth}") + (f"@{depth}" if depth else "")
-        return LoadedSweep([run._searching(depth) for run in self.members], name, self.source)
+        return LoadedSweep([run._searching(depth) for run in self.members], self._name_at(depth), self.source)
 
 
 class Learner(LoadedPlayer):

@@ -85,9 +85,8 @@ class ValuePlayer(LoadedPlayer):
         self._set_depth(depth)
 
     def _set_depth(self, depth: int) -> None:
-        stem = self.name.removesuffix(f"@{self.depth}") if self.depth else self.name
-        self.depth = whole_number("depth", depth, 0, MAX_DEPTH)
-        self.name = f"{stem}@{self.depth}" if self.depth else stem
+        depth = whole_number("depth", depth, 0, MAX_DEPTH)
+        self.name, self.depth = self._name_at(depth), depth
 
     def _searching(self, depth: int) -> Self:
         player = copy.copy(self)

@@ -128,8 +128,13 @@ class Blueprint:
         network: dict[str, Any] = {"form": self.form, "name": self.name, "seed": self.seed}
         if self.varied_rules:
             network["varied_rules"] = {option: list(values) for option, values in self.varied_rules.items()}
-        special = {OWN_OBSERVATION: self.own_observation, IS_REPLY: self.is_reply, PLAYED_BY: self.played_by}
-        network |= {key: value for key, value in (special | {IS_COALITION: self.is_coalition}).items() if value}
+        special = {
+            OWN_OBSERVATION: self.own_observation,
+            IS_REPLY: self.is_reply,
+            PLAYED_BY: self.played_by,
+            IS_COALITION: self.is_coalition,
+        }
+        network |= {key: value for key, value in special.items() if value}
         if self.make:
             tensors[PROBE] = self.probe(self.with_weights(tensors))
         else:
