@@ -2,7 +2,8 @@
 
 Begin with `Game` for one game, `States` for search and learning on arrays of positions, `GameBatch` for
 self-play, `EnvOptions` for what the environments take, and `load_player` for what a player is. The names in
-`__all__` are public. Every other module is the inside, and may change.
+`__all__` are public, and so are those of `aggravation_env.jax`, which is imported at its first use. Every
+other module is the inside, and may change.
 
 Attributes:
     PASS: The action, -1, for a roll that cannot be used. It is in no mask, and environments play it for you.
@@ -11,7 +12,10 @@ Attributes:
     TASK_IDS: The Gymnasium ids of the benchmark's five tasks. `get_task` describes each.
 """
 
+from typing import TYPE_CHECKING
+
 import gymnasium
+import lazy_loader
 import pettingzoo
 
 from . import aggravation_v0
@@ -108,6 +112,9 @@ __all__ = [
     "solve",
     "translate_holes",
 ]
+
+if not TYPE_CHECKING:  # to a type checker, it would make every misspelt name exist
+    __getattr__ = lazy_loader.attach(__name__, ["jax"])[0]
 
 gymnasium.register(
     "Aggravation-v1",
