@@ -3,6 +3,9 @@ CONFIG ?= quick
 PIP = -m pip install --quiet
 INSTALL ?= .venv/bin/python $(PIP)
 site_packages = $$($(1)/bin/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")
+# Such an environment holds only what differs from .venv, and takes the rest from there.
+venv_on_top = .venv/bin/python -m venv --clear --without-pip $(1) \
+	&& echo "import site; site.addsitedir('$(call site_packages,.venv)')" > "$(call site_packages,$(1))/shared.pth"
 
 # Without this index, Linux gets torch with gigabytes of CUDA. Set it empty to take that build.
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
@@ -40,7 +43,7 @@ docs: .venv/.dev
 	.venv/bin/python docs/make_api.py
 
 bench: .venv-peers/.ready
-	.venv-peers/bin/python benchmarks/peers.py
+	for script in peers jax_games engine open_core; do .venv-peers/bin/python benchmarks/$$script.py || exit; done
 
 .venv/.train .venv/.dev: .venv/.%: pyproject.toml constraints.txt
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
@@ -48,10 +51,8 @@ bench: .venv-peers/.ready
 	$(INSTALL) -c constraints.txt -e '.[$*]'
 	touch $@
 
-# It holds only what differs from .venv, and takes the rest from there.
 .venv-rl/.ready: .venv/.dev tests/rl/requirements.txt
-	.venv/bin/python -m venv --clear --without-pip .venv-rl
-	echo "import site; site.addsitedir('$(call site_packages,.venv)')" > "$(call site_packages,.venv-rl)/shared.pth"
+	$(call venv_on_top,.venv-rl)
 	.venv-rl/bin/python $(PIP) -r tests/rl/requirements.txt
 	touch $@
 
@@ -62,7 +63,7 @@ bench: .venv-peers/.ready
 	.venv-lowest/bin/python $(PIP) -c .venv-lowest/lowest.txt -e '.[dev]'
 	touch $@
 
-.venv-peers/.ready: pyproject.toml benchmarks/requirements.txt
-	test -x .venv-peers/bin/python || $(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python $(PIP) -r benchmarks/requirements.txt -e .
+.venv-peers/.ready: .venv/.dev benchmarks/requirements.txt
+	$(call venv_on_top,.venv-peers)
+	.venv-peers/bin/python $(PIP) -c constraints.txt -r benchmarks/requirements.txt $(if $(shell command -v nvidia-smi),'jax[cuda12]')
 	touch $@

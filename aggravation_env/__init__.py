@@ -26,7 +26,7 @@ from .envs.aec import AggravationAEC
 from .envs.options import EnvOptions
 from .envs.parallel import AggravationParallel
 from .envs.single import AggravationEnv
-from .envs.vector import AggravationVectorEnv
+from .envs.vector import AggravationVectorEnv, VectorStep
 from .game import Game, Move
 from .matches import PlayedGames, Rolls, play_games
 from .observations import OBSERVATION_NAMES, Observation, ObservationPart, observation_layout, observation_size
@@ -90,6 +90,7 @@ __all__ = [
     "Turn",
     "ValueNetwork",
     "ValuePlayer",
+    "VectorStep",
     "aggravation_v0",
     "board_drawing",
     "draw_image",

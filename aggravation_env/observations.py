@@ -260,7 +260,7 @@ def observations_of(
     threads: int = 1,
 ) -> np.ndarray:
     """A built-in observation of each of the GAME records, as a row. `out` is the array to fill, or where to get one."""
-    write, tables, size = _writing(rules, name)
+    write, tables, size = writer_for(rules, name)
     if not isinstance(out, np.ndarray):
         if 4 * size * len(games) > MAX_BYTES:
             raise InputError(f"At most {max_games(rules, name):,} games can be given this observation at once.")
@@ -273,7 +273,7 @@ def observations_of(
 
 
 @functools.lru_cache(maxsize=8)
-def _writing(rules: Rules, name: str) -> tuple[Any, np.ndarray, int]:
+def writer_for(rules: Rules, name: str) -> tuple[Any, np.ndarray, int]:
     """The kernel, its tables and the observation's size, in one look-up."""
     return OBSERVATIONS[name].writer.many, OBSERVATIONS[name].tables(rules), _size(rules, name)
 

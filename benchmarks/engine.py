@@ -11,7 +11,7 @@ from aggravation_env.engine.layout import NOBODY
 from aggravation_env.engine.moves import has_choice, only_action, play, random_action, start_next_game
 from aggravation_env.engine.tables import tables_for
 from aggravation_env.util.threads import in_slices
-from timing import rates, summary
+from timing import rates, ratio, summary
 from workloads import batch_steps, gymnasium_steps
 
 
@@ -68,8 +68,10 @@ if __name__ == "__main__":
         },
         "rgb_array frames/s": frames(),
     }
-    for name, values in rates(contestants).items():
-        print(f"{name}: {summary(values)}")
+    found = rates(contestants)
+    for name, values in found.items():
+        on_one = found.get(name.removesuffix(", two threads")) if name.endswith(", two threads") else None
+        print(f"{name}: {summary(values)}" + (f", {ratio(values, on_one)} times one thread" if on_one else ""))
     tracemalloc.start()
     million = GameBatch(size=1_000_000, seed=0)
     print(

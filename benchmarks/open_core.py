@@ -14,7 +14,16 @@ import numpy as np
 from aggravation_agents import evaluate
 from aggravation_env import Rules, States, aggravation_v0, make_player
 from timing import ROUNDS, rate, ratio, summary, two_versions
-from workloads import aec_steps, batch_steps, gymnasium_steps, mixed_batch, moves_to_try, one_game, single_steps
+from workloads import (
+    aec_steps,
+    batch_steps,
+    gymnasium_steps,
+    mixed_batch,
+    moves_to_try,
+    one_game,
+    sb3_steps,
+    single_steps,
+)
 
 BUILT_IN_SEARCH, USERS_SEARCH = "built-in search to depth 3, positions", "a user's search, positions"
 
@@ -68,6 +77,7 @@ def contestants():
         'vector environment of 1,024, "holes", steps': gymnasium_steps(1024, "holes"),
         'vector environment of 1, "moves", steps': gymnasium_steps(1, "moves"),
         'Gymnasium environment, "moves", steps': single_steps(),
+        **{f'make_sb3_env of {size}, "moves", steps': sb3_steps(size) for size in (16, 512)},
         "evaluate expert against random, games": matches("expert", "random", 1920),
         "evaluate a checkpoint against expert, games": matches(policy, "expert", 1920),
     }

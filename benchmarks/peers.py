@@ -10,15 +10,15 @@ import statistics
 
 CORES = os.sched_getaffinity(0)
 os.sched_setaffinity(0, {min(CORES)})  # before JAX starts its threads, which inherit this
+os.environ["JAX_PLATFORMS"] = "cpu"
 
-import jax
 import ludopy
 import numpy as np
 import pettingzoo
-import pgx
 import pyspiel
 
 from aggravation_env import Rules, aggravation_v0, observation_size
+from jax_games import our_steps, pgx_steps
 from timing import rates, summary
 from workloads import aec_steps, batch_steps, moves_to_try, one_game
 
@@ -53,26 +53,6 @@ def ludo():
         return steps
 
     return play, 17
-
-
-def jax_batch(name):
-    env = pgx.make(name)
-    step = jax.vmap(pgx.experimental.auto_reset(env.step, env.init))
-
-    @jax.jit
-    def advance(state, key):
-        key, choice, dice = jax.random.split(key, 3)
-        actions = jax.random.categorical(choice, jax.numpy.where(state.legal_action_mask, 0.0, -jax.numpy.inf))
-        return step(state, actions, jax.random.split(dice, BATCH)), key
-
-    held = [jax.jit(jax.vmap(env.init))(jax.random.split(jax.random.PRNGKey(0), BATCH)), jax.random.PRNGKey(1)]
-
-    def play():
-        held[:] = advance(*held)
-        held[0].observation.block_until_ready()
-        return BATCH
-
-    return play, held[0].observation[0].size
 
 
 def aec(env):
@@ -116,14 +96,13 @@ def only_writing(size):
 
 
 if __name__ == "__main__":
-    import pgx.experimental
-
     contestants = {
         "OpenSpiel maedn": open_spiel("maedn", players=4),
         "OpenSpiel backgammon": open_spiel("backgammon"),
         "ludopy": ludo(),
-        "pgx backgammon": jax_batch("backgammon"),
-        "pgx connect_four": jax_batch("connect_four"),
+        "pgx backgammon": pgx_steps("backgammon", BATCH),
+        "pgx connect_four": pgx_steps("connect_four", BATCH),
+        'JAX, "board"': our_steps(BATCH),
         "PettingZoo connect_four_v3": aec(pettingzoo.make("aec", "classic/connect_four_v3")),
         'GameBatch, "board"': batch("board"),
         'GameBatch, "moves"': batch("moves"),

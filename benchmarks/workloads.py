@@ -4,6 +4,7 @@ import random
 
 import gymnasium
 
+from aggravation_agents import make_sb3_env
 from aggravation_env import Game, GameBatch, Rules, observe
 
 FOUR = Rules()
@@ -84,3 +85,9 @@ def moves_to_try():
     """Positions from all stages of a game, each with one of its legal moves."""
     batch = mixed_batch(64)
     return [(game, move) for game in map(batch.game, range(64)) for move in game.legal_moves()]
+
+
+def sb3_steps(size):
+    env = make_sb3_env(size, seed=0)
+    env.reset()
+    return lambda: len(env.step(env.action_masks().argmax(1))[0])

@@ -27,7 +27,11 @@ def rolls_to_get_home(board):
     left = np.zeros(len(board.holes))
     for _ in range(100):
         for hole in board.holes:
-            left[hole] = 0 if board.is_home(hole) else 1 + np.mean([left[options].min() for options in targets[hole]])
+            left[hole] = (
+                (board.center - 1 - hole) / 2
+                if board.is_home(hole)
+                else 1 + np.mean([left[options].min() for options in targets[hole]])
+            )
     return jnp.asarray(left)
 
 

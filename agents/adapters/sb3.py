@@ -56,6 +56,7 @@ class AggravationVecEnv(OwnsArrays, VecEnv):
         self.metadata = {key: native.metadata[key] for key in ("render_modes", "render_fps")}
         self._episodes = _Episodes(self.num_envs, name, monitor_dir)
         self._actions: Any = None
+        self._has_dicts = isinstance(self.observation_space, gymnasium.spaces.Dict)
         seeds = self.seed(seed)
         self.action_space.seed(None if seed is None else seeds[0])
 
@@ -76,7 +77,7 @@ class AggravationVecEnv(OwnsArrays, VecEnv):
         for group, first in zip(*np.unique(groups, return_index=True), strict=True):
             options = {**(self._options[first] or {}), "reset_mask": groups == group}
             observations, info = self.native.reset(seed=seeds, options=options)
-        self.reset_infos, self._has_begun = _infos(info, {}), True
+        self.reset_infos, self._has_begun = self._infos(info["action_mask"], info["seat"], {}), True
         self._reset_seeds()
         self._reset_options()
         self._episodes.begin()
@@ -91,18 +92,39 @@ class AggravationVecEnv(OwnsArrays, VecEnv):
 
     @exclusive
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[_Info]]:
-        observations, rewards, terminated, truncated, info = self.native.step(self._actions)
-        self._episodes.add_step(rewards)
-        done, infos = terminated | truncated, _infos(info, {_CUT_SHORT: False})
-        for row in np.flatnonzero(done).tolist():
+        step = self.native.play(self._actions)
+        self._episodes.add_step(step.rewards)
+        infos = self._infos(step.action_masks, step.seats, {_CUT_SHORT: False})
+        for index, row in enumerate(step.replaced.tolist()):
             del infos[row][_CUT_SHORT]
-            self.reset_infos[row] = infos[row]
-            infos[row] = _last_info(info["final_info"], row) | {
+            self.reset_infos[row], mask = infos[row], step.last_action_masks[index]
+            infos[row] = {
+                "action_mask": mask,
+                "seat": step.last_seats.item(index),
+                "illegal_action": False,
+                "winners": step.winners[row].copy(),
+                "is_success": step.is_success.item(row),
                 "episode": self._episodes.finish(row),
-                "terminal_observation": _row_of(info["final_obs"], row),
-                _CUT_SHORT: not terminated[row],
+                "terminal_observation": self._shown(step.last_observations[index], mask),
+                _CUT_SHORT: not step.terminated.item(row),
             }
-        return observations, rewards.astype(np.float32), done, infos
+        for row in step.illegal_action.nonzero()[0].tolist():
+            infos[row]["illegal_action"] = True
+        done = step.terminated | step.truncated
+        return self._shown(step.observations, step.action_masks), step.rewards.astype(np.float32), done, infos
+
+    def _shown(self, observations: np.ndarray, masks: np.ndarray) -> Any:
+        return {"observation": observations, "action_mask": masks.copy()} if self._has_dicts else observations
+
+    def _infos(self, masks: np.ndarray, seats: np.ndarray, more: _Info) -> list[_Info]:
+        """An info for each game under way. They are much of a step's cost, so what they share is made once."""
+        nobody = np.zeros(self.native.rules.players, bool)
+        usual = {"illegal_action": False, "winners": nobody, "is_success": False, **more}
+        of_seat = [{"action_mask": None, "seat": seat, **usual} for seat in range(len(nobody))]
+        infos = [of_seat[seat].copy() for seat in seats.tolist()]
+        for info, mask in zip(infos, masks, strict=True):
+            info["action_mask"] = mask
+        return infos
 
     def action_masks(self) -> np.ndarray:
         return self.native.action_masks()
@@ -159,36 +181,6 @@ class AggravationVecEnv(OwnsArrays, VecEnv):
         self.native.close()
 
 
-def _infos(info: _Info, more: _Info) -> list[_Info]:
-    """An info for each game under way. They are much of a step's cost, so what they share is made once."""
-    nobody_has_won = {"winners": info["winners"][0], "is_success": False}
-    common = {"action_mask": None, "seat": None, "illegal_action": False, **nobody_has_won, **more}
-    infos = list(map(dict.copy, [common] * len(info["seat"])))
-    for one, mask, seat in zip(infos, info["action_mask"], info["seat"].tolist(), strict=True):
-        one["action_mask"], one["seat"] = mask, seat
-    for row in np.flatnonzero(info["illegal_action"]).tolist():
-        infos[row]["illegal_action"] = True
-    return infos
-
-
-def _last_info(final: _Info, row: int) -> _Info:
-    """The info of a game that has ended, from the native environment's "final_info"."""
-    return {
-        "action_mask": _row_of(final["action_mask"], row),
-        "seat": int(final["seat"][row]),
-        "illegal_action": bool(final["illegal_action"][row]),
-        "winners": _row_of(final["winners"], row),
-        "is_success": bool(final["is_success"][row]),
-    }
-
-
-def _row_of(batch: Any, row: int) -> Any:
-    """A copy of one game's row. A view would keep the whole batch in memory."""
-    if isinstance(batch, dict):
-        return {key: _row_of(part, row) for key, part in batch.items()}
-    return batch[row].copy()
-
-
 class _Episodes(OwnsArrays):
     """What a `Monitor` around each game would keep, and one log for them all."""
 
@@ -210,12 +202,13 @@ class _Episodes(OwnsArrays):
 
     def finish(self, row: int) -> dict[str, float]:
         """Record the episode that a game has ended, and return it as its info holds it under "episode"."""
-        episode = {"r": float(self._returns[row]), "l": int(self._lengths[row]), "t": time.time() - self._t_start}
+        total, length, seconds = self._returns.item(row), self._lengths.item(row), time.time() - self._t_start
         self._returns[row] = self._lengths[row] = 0
         self._rows.append(row)
-        for key, value in episode.items():
-            self._finished[key].append(value)
-        rounded = {key: round(value, 6) for key, value in episode.items()}
+        self._finished["r"].append(total)
+        self._finished["l"].append(length)
+        self._finished["t"].append(seconds)
+        rounded = {"r": round(total, 6), "l": length, "t": round(seconds, 6)}
         if self._log:
             self._log.write_row(rounded)
         return rounded

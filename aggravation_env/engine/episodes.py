@@ -34,8 +34,8 @@ SETTINGS = np.dtype(
     align=True,
 )
 
-# The rows of `events`, which say what a step did to each game. Each side has a row from FIRST_WINNER on.
-TERMINATED, TRUNCATED, ILLEGAL, FIRST_WINNER = range(4)
+# The rows of `events`, which say what a step did to each game. Each player has a row from FIRST_WINNER on.
+TERMINATED, TRUNCATED, ILLEGAL, SUCCESS, FIRST_WINNER = range(5)
 
 # UNSEATED: just begun. OPENING: on the way to the learner's first move. READY: waits for the learner.
 # PLAYING: on the way to its next move. OVER: ended, and replaced at the next step. Stored runs hold these numbers.
@@ -109,7 +109,9 @@ def run_episodes(
                 )
                 events[TERMINATED, row], events[TRUNCATED, row] = terminated, truncated
                 if winner != NOBODY:
-                    events[FIRST_WINNER + winner, row] = True
+                    events[SUCCESS, row] = winner == side
+                    for player in range(tables.players):
+                        events[FIRST_WINNER + player, row] = tables.side[player] == winner
                 if ended and settings.same_step:
                     final_games[row] = game
                     write_mask(_mask_bits(game), final_masks[row])

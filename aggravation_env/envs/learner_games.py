@@ -30,7 +30,7 @@ from ..engine.numba_private import machine_code
 from ..engine.positions import positions_of
 from ..engine.tables import seat_spacings, tables_for
 from ..game import Game
-from ..observations import SpareMemory, masks_of, max_games
+from ..observations import SpareMemory, masks_of, max_games, observation_shape, writer_for
 from ..own_reward import OwnReward, games_in
 from ..players.loading import fill_seats
 from ..players.pools import Choosers
@@ -61,13 +61,13 @@ class Step(NamedTuple):
     observations: np.ndarray
     masks: np.ndarray
     rewards: np.ndarray
-    events: np.ndarray  # bool [event, game]: TERMINATED, TRUNCATED, ILLEGAL, and from FIRST_WINNER each side's win
+    events: np.ndarray  # bool [event, game]: TERMINATED, TRUNCATED, ILLEGAL, SUCCESS, and each player's win
 
 
 class LearnerGames(OwnsArrays):
     """`size` games, each waiting for its learner or over. The environment holds their `_lock` in each of its calls.
 
-    With `same_step`, a game that ends is replaced at once. Its last mask is then in `final_masks`.
+    With `same_step`, a game that ends is replaced at once. `ends` then tells how it stood.
     """
 
     def __init__(
@@ -106,19 +106,29 @@ class LearnerGames(OwnsArrays):
         self._games = np.zeros(self.size, GAME)
         self._masks = np.zeros((self.size, self.rules.num_actions), bool)
         self._final_games = np.zeros(self.size if same_step else 0, GAME)
-        self.final_masks = np.zeros((len(self._final_games), self.rules.num_actions), np.int8)
-        # The info's "winners" for each winning side. The last row, which NOBODY indexes, is all false.
-        sides = self.rules.sides
-        self.winners_by_side = np.arange(self.rules.players) % sides == np.arange(sides + 1)[:, None]
+        self._final_masks = np.zeros((len(self._final_games), self.rules.num_actions), np.int8)
+        no_observations = np.empty((0, *observation_shape(self.rules, options.observation)), np.float32)
+        self._no_ends = no_observations, self._final_masks[:0], np.empty(0, np.int64)
         self._memory, self._lock, self._copies = SpareMemory(), GamesLock(), 0
         self.started, self._warns_of_forfeit = False, options.illegal_action == FORFEIT
+
+    # Looking these up by the rules at each step would take a tenth off the speed of a single game.
+
+    @functools.cached_property
+    def _writer(self) -> tuple[Any, np.ndarray, int] | None:
+        name = self.options.observation
+        return writer_for(self.rules, name) if self.size == 1 and isinstance(name, str) else None
+
+    @functools.cached_property
+    def _tables(self) -> np.ndarray:
+        return tables_for(self.rules)
 
     def reset(self, rows: np.ndarray, keys: np.ndarray, seeded: np.ndarray, states: States | None) -> Step:
         """Begin new games in `rows`, and play them to the learner's first move. If a user's code fails, none changes.
 
         Where `seeded`, as all must be at first, a game has the dice of `keys`. Elsewhere it follows from the last one.
         """
-        tables, games = tables_for(self.rules), self._games.take(rows)
+        tables, games = self._tables, self._games.take(rows)
         if self.started:
             start_games(tables, games, True)
         games["key"] = np.where(seeded, keys, games["key"])
@@ -158,9 +168,9 @@ class LearnerGames(OwnsArrays):
 
         Returns the step, and what its rolls have earned if there is a reward function.
         """
-        rewards, events = np.zeros(self.size), np.zeros((FIRST_WINNER + self.rules.sides, self.size), bool)
-        inputs = tables_for(self.rules), self._settings, self.opponents.lineups, self.opponents.lineup_of, self._games
-        outputs = masks, rewards, events, self._final_games, self.final_masks
+        rewards, events = np.zeros(self.size), np.zeros((FIRST_WINNER + self.rules.players, self.size), bool)
+        inputs = self._tables, self._settings, self.opponents.lineups, self.opponents.lineup_of, self._games
+        outputs = masks, rewards, events, self._final_games, self._final_masks
         reward = self._reward
         earned: Any = 0.0
         log: Any = reward.new_log() if reward else None
@@ -194,11 +204,19 @@ class LearnerGames(OwnsArrays):
         return Step(observations, masks, rewards, events), earned
 
     def observations(self) -> np.ndarray:
+        if self._writer:
+            write, tables, size = self._writer
+            write(tables, self._games, SEAT, out := np.empty((1, size), np.float32))
+            return out
         return observed(self.rules, self._games, self.options.observation, SEAT, self._memory, self._threads)
 
-    def final_observations(self, rows: np.ndarray) -> np.ndarray:
-        """The last observations of the games in `rows` that the last step ended and replaced."""
-        return observed(self.rules, self._final_games.take(rows), self.options.observation, SEAT)
+    def ends(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The last observations, masks and seats of the games in `rows` that the last step ended and replaced."""
+        if not len(rows):
+            return self._no_ends
+        games = self._final_games.take(rows)
+        observations = observed(self.rules, games, self.options.observation, SEAT)
+        return observations, self._final_masks.take(rows, axis=0), games["seat"].astype(np.int64)
 
     def action_masks(self, rows: int | slice = slice(None)) -> np.ndarray:
         self.require_started()
@@ -206,9 +224,6 @@ class LearnerGames(OwnsArrays):
 
     def seats(self) -> np.ndarray:
         return self._games["seat"].astype(np.int64)
-
-    def seat(self, row: int) -> int:
-        return int(self._games["seat"][row])
 
     def ended(self) -> np.ndarray:
         return self._games["phase"] == OVER
@@ -231,6 +246,10 @@ class LearnerGames(OwnsArrays):
     def states(self) -> States:
         self.require_started()
         return States._around(self.rules, positions_of(self._games))
+
+    def records(self) -> np.ndarray:
+        """A copy of the games, dice included, which is quicker to make than `states`."""
+        return copy_of(self._games)
 
     def state_dict(self) -> dict[str, np.ndarray]:
         self.require_started()
@@ -256,7 +275,8 @@ class LearnerGames(OwnsArrays):
 
     @exclusive
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_games": copy_of(self._games)}  # pickle reads them only after the lock is released
+        kept = {name: value for name, value in vars(self).items() if name not in ("_tables", "_writer")}
+        return kept | {"_games": copy_of(self._games)}  # pickle reads them only after the lock is released
 
 
 class Opponents(OwnsArrays):

@@ -8,8 +8,8 @@ import gymnasium
 import numpy as np
 
 from ..engine.dice import keys_for
-from ..engine.episodes import ILLEGAL, TERMINATED, TRUNCATED
-from ..engine.layout import NOBODY, PASS
+from ..engine.episodes import FIRST_WINNER, ILLEGAL, SUCCESS, TERMINATED, TRUNCATED
+from ..engine.layout import PASS
 from ..game import Game
 from ..render import Screen
 from ..util.checks import flag, whole_number
@@ -106,6 +106,7 @@ class AggravationEnv(OwnsArrays, JsonSpec, gymnasium.Env):
         step = self._games.reset(np.zeros(1, np.int64), keys_for(seed), np.array([seed is not None]), states)
         super().reset(seed=None if seed is None else int(seed))
         self._over, self._was_won_at_reset = False, bool(self._games.without_move()[0])
+        self._seat = int(self._games.seats()[0])
         if self.render_mode:
             self._screen.show(self._games.game(0))
         return self._observation(step), self._info(step)
@@ -126,13 +127,13 @@ class AggravationEnv(OwnsArrays, JsonSpec, gymnasium.Env):
         action = whole_number("An action", action, PASS if self._was_won_at_reset else 0, self.rules.num_actions - 1)
         before = self._games.game(0) if self.render_mode else None
         step = self._games.step(np.array([action], np.int64))
-        terminated, truncated = bool(step.events[TERMINATED, 0]), bool(step.events[TRUNCATED, 0])
+        terminated, truncated = step.events.item(TERMINATED), step.events.item(TRUNCATED)
         self._over = terminated or truncated
         info = self._info(step)
         if before:
             moved = not (info["illegal_action"] or self._was_won_at_reset)
             self._screen.show(self._games.game(0), before._move(action) if moved else None)
-        return self._observation(step), float(step.rewards[0]), terminated, truncated, info
+        return self._observation(step), step.rewards.item(), terminated, truncated, info
 
     def _observation(self, step: Step) -> Any:
         if self._mask_in_observation:
@@ -140,13 +141,12 @@ class AggravationEnv(OwnsArrays, JsonSpec, gymnasium.Env):
         return step.observations[0]
 
     def _info(self, step: Step) -> dict[str, Any]:
-        seat, winners = self._games.seat(0), self._games.game(0).winners if self._over else ()
         return {
             "action_mask": step.masks[0],
-            "seat": seat,
-            "illegal_action": bool(step.events[ILLEGAL, 0]),
-            "winners": self._games.winners_by_side[winners[0] if winners else NOBODY].copy(),
-            "is_success": seat in winners,
+            "seat": self._seat,
+            "illegal_action": step.events.item(ILLEGAL),
+            "winners": step.events[FIRST_WINNER:, 0],
+            "is_success": step.events.item(SUCCESS),
         }
 
     @exclusive

@@ -10,8 +10,8 @@ import difflib
 import enum
 import functools
 import warnings
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -20,8 +20,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from ..engine.dice import keys_of
-from ..engine.episodes import FIRST_WINNER, IDLE_ACTION, ILLEGAL, TERMINATED, TRUNCATED
-from ..engine.layout import NOBODY, PASS
+from ..engine.episodes import FIRST_WINNER, IDLE_ACTION, ILLEGAL, OVER, SUCCESS, TERMINATED, TRUNCATED
+from ..engine.layout import GAME, NOBODY, PASS
 from ..game import Game
 from ..render import Screen
 from ..states import States
@@ -29,7 +29,7 @@ from ..util.checks import InputError, action_array, flag, one_of, shown, whole_n
 from ..util.pickling import OwnsArrays
 from ..util.seeds import Seeds, game_seeds, is_seed_list
 from ..util.threads import exclusive
-from .learner_games import LearnerGames, Step
+from .learner_games import LearnerGames
 from .options import RENDER_FPS, RENDER_MODES, RESET_OPTIONS, EnvOptions, JsonSpec, option_names, starting_states
 from .single import AggravationEnv
 from .spaces import batched, observation_space
@@ -48,6 +48,41 @@ _LIST_MODES = ("ansi_list", "rgb_array_list")  # in these, `render` gives all fr
 _SINGLE_OPTIONS = frozenset(option_names(AggravationEnv))
 _NO_STEP_LIMIT = _UNKNOWN_SEED = -1  # as in Gymnasium
 _MAX_STEPS = 2**31 - 1
+_NO_ROWS = np.empty(0, np.int64)
+
+
+class VectorStep(NamedTuple):
+    """What one `AggravationVectorEnv.play` did. Where a game was `replaced`, the first three fields show the new one.
+
+    Attributes:
+        observations: float32 [n, size]. It is an array even with `mask_in_observation`.
+        action_masks: int8 [n, actions].
+        seats: int64 [n]: each learner's player number.
+        rewards: float64 [n].
+        terminated: bool [n].
+        truncated: bool [n].
+        illegal_action: bool [n].
+        winners: bool [n, players]: who has won with this step.
+        is_success: bool [n]: whether the learner has.
+        replaced: int64 [k]: the games that ended and began anew in this step, as they do in the mode "same_step".
+        last_observations: float32 [k, size]: the last of each episode that was replaced.
+        last_action_masks: int8 [k, actions]: its last mask.
+        last_seats: int64 [k]: the seat that its learner had.
+    """
+
+    observations: np.ndarray
+    action_masks: np.ndarray
+    seats: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    illegal_action: np.ndarray
+    winners: np.ndarray
+    is_success: np.ndarray
+    replaced: np.ndarray
+    last_observations: np.ndarray
+    last_action_masks: np.ndarray
+    last_seats: np.ndarray
 
 
 class AggravationVectorEnv(OwnsArrays, JsonSpec, VectorEnv):
@@ -118,7 +153,7 @@ class AggravationVectorEnv(OwnsArrays, JsonSpec, VectorEnv):
         self.observation_space = batched(self.single_observation_space, self.num_envs)
         self.action_space = spaces.MultiDiscrete(np.full(self.num_envs, self.rules.num_actions))
         self._screens = _Screens(self._games, self.render_mode)
-        self._seats, self._everywhere = np.zeros(self.num_envs, np.int64), np.ones(self.num_envs, bool)
+        self._everywhere = np.ones(self.num_envs, bool)
 
     @property
     def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
@@ -177,9 +212,9 @@ class AggravationVectorEnv(OwnsArrays, JsonSpec, VectorEnv):
             InputError: They do not fit this environment. No game changes.
         """
         self._games.load_state_dict(arrays)
-        self._seats, self._seeds[:] = self._games.seats(), _UNKNOWN_SEED
+        self._seeds[:] = _UNKNOWN_SEED
         self._screens.show(rows := np.arange(self.num_envs), rows)
-        return self._observations(self._games.observations())
+        return self._shown(self._games.observations(), self._games.action_masks().view(np.int8))
 
     @exclusive
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -209,8 +244,8 @@ class AggravationVectorEnv(OwnsArrays, JsonSpec, VectorEnv):
         if seeded[0]:
             super().reset(seed=self._seeds[0])
         self._screens.show(rows, rows)
-        self._seats = self._games.seats()
-        return self._observations(step.observations), self._info(step.masks, self._seats, step.events, where)
+        outcome = step.events[ILLEGAL], step.events[FIRST_WINNER:].T, step.events[SUCCESS]
+        return self._shown(step.observations, step.masks), _info(step.masks, self._games.seats(), *outcome, where)
 
     def _games_to_reset(self, options: dict[str, Any] | None) -> np.ndarray:
         mask = options.get("reset_mask") if options else None
@@ -236,22 +271,39 @@ class AggravationVectorEnv(OwnsArrays, JsonSpec, VectorEnv):
             InputError: An action is not in the action space, or is illegal under `illegal_action="raise"`.
             PlayerError: An opponent failed. After either error, no game has changed.
         """
+        step = self.play(actions)
+        outcome = step.illegal_action, step.winners, step.is_success
+        if not len(step.replaced):
+            info = _info(step.action_masks, step.seats, *outcome, self._everywhere)
+        else:  # those games have given way to new ones, in which nothing has happened yet
+            ended = step.terminated | step.truncated
+            so_far = step.illegal_action & ~ended, np.zeros(step.winners.shape, bool), np.zeros(self.num_envs, bool)
+            info = _info(step.action_masks, step.seats, *so_far, self._everywhere)
+            masks, seats = step.action_masks.copy(), step.seats.copy()
+            masks[step.replaced], seats[step.replaced] = step.last_action_masks, step.last_seats
+            observations = np.zeros((self.num_envs, *step.last_observations.shape[1:]), np.float32)
+            observations[step.replaced] = step.last_observations
+            final = {"final_obs": self._shown(observations, masks), "final_info": _info(masks, seats, *outcome, ended)}
+            info |= _present(final, ended)
+        return self._shown(step.observations, step.action_masks), step.rewards, step.terminated, step.truncated, info
+
+    @exclusive
+    def play(self, actions: Any) -> VectorStep:
+        """As `step` with these `actions`, but quicker: it returns plain arrays, and builds no info."""
         checked = self._checked(actions)
         if self.autoreset_mode == AutoresetMode.DISABLED and self._games.ended().any():
             raise RuntimeError('A game is over and autoreset is off. Call reset(options={"reset_mask": done}).')
-        before = (self.states, self._games.ended()) if self.render_mode else None
-        step = self._games.step(checked)
-        last_seats, self._seats = self._seats, self._games.seats()
-        terminated, truncated, illegal = step.events[TERMINATED], step.events[TRUNCATED], step.events[ILLEGAL]
-        ended, same_step = terminated | truncated, self.autoreset_mode == AutoresetMode.SAME_STEP
-        if same_step and ended.any():  # those games have given way to new ones, in which nothing has happened yet
-            info = self._info(step.masks, self._seats, step.events & ~ended, self._everywhere)
-            info |= self._final_info(step, last_seats, ended)
-        else:
-            info = self._info(step.masks, self._seats, step.events, self._everywhere)
-        if before:
-            self._screens.show_step(before[0], checked, illegal, begun=ended if same_step else before[1])
-        return self._observations(step.observations), step.rewards, terminated, truncated, info
+        before = self._games.records() if self.render_mode else None
+        observations, masks, rewards, events = self._games.step(checked)
+        same_step = self.autoreset_mode == AutoresetMode.SAME_STEP
+        replaced = (events[TERMINATED] | events[TRUNCATED]).nonzero()[0] if same_step else _NO_ROWS
+        if before is not None:
+            begun = replaced if same_step else np.flatnonzero(before["phase"] == OVER)
+            self._screens.show_step(before, checked, events[ILLEGAL], begun)
+        outcome = events[TERMINATED], events[TRUNCATED], events[ILLEGAL], events[FIRST_WINNER:].T, events[SUCCESS]
+        return VectorStep(
+            observations, masks, self._games.seats(), rewards, *outcome, replaced, *self._games.ends(replaced)
+        )
 
     def _checked(self, actions: Any) -> np.ndarray:
         """`actions` as an array within the action space. A game that ignores its action may have `PASS`."""
@@ -264,29 +316,8 @@ class AggravationVectorEnv(OwnsArrays, JsonSpec, VectorEnv):
         given = action_array(actions, *shape, PASS)
         return action_array(np.where(idle & (given == PASS), IDLE_ACTION, given), *shape)
 
-    def _observations(self, plain: np.ndarray) -> Any:
-        if self._mask_in_observation:
-            return {"observation": plain, "action_mask": self._games.action_masks().view(np.int8)}
-        return plain
-
-    def _info(self, masks: np.ndarray, seats: np.ndarray, events: np.ndarray, where: np.ndarray) -> _Info:
-        """The info of the games `where`, from the `events` of a `Step`."""
-        winners, is_success = np.zeros((self.num_envs, self.rules.players), bool), np.zeros(self.num_envs, bool)
-        if np.count_nonzero(won := events[FIRST_WINNER:]):
-            sides, rows = np.divmod(np.flatnonzero(won), self.num_envs)
-            winners[rows] = self._games.winners_by_side[sides]
-            is_success[rows] = seats[rows] % self.rules.sides == sides
-        info = {"action_mask": masks, "seat": seats.copy(), "illegal_action": events[ILLEGAL]}
-        return _present(info | {"winners": winners, "is_success": is_success}, where)
-
-    def _final_info(self, step: Step, seats: np.ndarray, ended: np.ndarray) -> _Info:
-        """The last observation and info of each episode that `step` has `ended` and replaced."""
-        rows, masks = np.flatnonzero(ended), step.masks.copy()
-        observations: Any = np.zeros(step.observations.shape, np.float32)
-        masks[rows], observations[rows] = self._games.final_masks[rows], self._games.final_observations(rows)
-        if self._mask_in_observation:
-            observations = {"observation": observations, "action_mask": masks.copy()}
-        return _present({"final_obs": observations, "final_info": self._info(masks, seats, step.events, ended)}, ended)
+    def _shown(self, observations: np.ndarray, masks: np.ndarray) -> Any:
+        return {"observation": observations, "action_mask": masks.copy()} if self._mask_in_observation else observations
 
     @exclusive
     def render(self) -> tuple[Any, ...]:
@@ -349,6 +380,20 @@ def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
     return _MODES[one_of("autoreset_mode", mode, _MODES)]
 
 
+def _info(
+    masks: np.ndarray, seats: np.ndarray, illegal: np.ndarray, winners: np.ndarray, won: np.ndarray, where: np.ndarray
+) -> _Info:
+    """The info of the games `where`."""
+    info = {
+        "action_mask": masks,
+        "seat": seats,
+        "illegal_action": illegal,
+        "winners": winners.copy(),
+        "is_success": won,
+    }
+    return _present(info, where)
+
+
 def _present(info: _Info, where: np.ndarray) -> _Info:
     """Gymnasium's vector form of an info: beside each key, `_key` says which games have it."""
     return {**info, **{f"_{key}": where.copy() for key in info}}
@@ -363,29 +408,31 @@ class _Screens(OwnsArrays):
         self._frames: dict[int, list[Any]] = {}
         # A frame marks the learner's last move: its action, and the position in which that was played.
         self._actions = np.full(games.size, PASS)
-        self._before: States | None = None
+        self._before = np.empty(0, GAME)
 
-    def show_step(self, before: States, actions: np.ndarray, illegal: np.ndarray, begun: np.ndarray) -> None:
-        self._before, self._actions = before, np.where(illegal | (before.winner != NOBODY), PASS, actions)
-        self.show(np.flatnonzero(begun), np.arange(self._games.size))
+    def show_step(self, before: np.ndarray, actions: np.ndarray, illegal: np.ndarray, begun: np.ndarray) -> None:
+        self._before, self._actions = before, actions
+        actions[illegal] = PASS
+        self.show(begun, range(self._games.size))
 
-    def show(self, begun: np.ndarray, changed: np.ndarray) -> None:
+    def show(self, begun: np.ndarray, changed: Iterable[int]) -> None:
         """Note that the games `changed` have a new position, and that those `begun` are new games."""
         self._actions[begun] = PASS
         if self._mode in _LIST_MODES:
             self._frames |= {row: [] for row in begun.tolist()}
-            for row in changed.tolist():
+            for row in map(int, changed):
                 self._frames.setdefault(row, []).append(self._frame(row))
         elif self._mode == "human":
-            for row in changed.tolist():
+            for row in changed:
                 self._frame(row)
 
     def render(self, row: int) -> Any:
         return self._frames.pop(row, []) if self._mode in _LIST_MODES else self._frame(row)
 
     def _frame(self, row: int) -> Any:
-        action = int(self._actions[row])
-        self._screen.last_move = self._before.game(row, 0)._move(action) if self._before and action != PASS else None
+        action, self._screen.last_move = int(self._actions[row]), None
+        if action != PASS and self._before["winner"][row] == NOBODY:
+            self._screen.last_move = Game._from_record(self._games.rules, self._before[row])._move(action)
         return self._screen.render(self._games.game(row))
 
     def close(self) -> None:

@@ -44,6 +44,7 @@ class State:
             opposite. Against opponents it is [1], the learner's alone.
         terminated: bool: whether the game has been won or forfeited.
         truncated: bool: always false. pgx's wrappers read it.
+        is_over: bool: as `terminated`, but false once `auto_reset` has put a new game in its place.
         seat: int32: the player whose view this is: against opponents the learner, and else `current_player`.
         rules: The rules. They are part of the pytree's structure, and no array.
     """
@@ -57,6 +58,7 @@ class State:
     rewards: Array
     terminated: Array
     truncated: Array
+    is_over: Array
     seat: Array
     rules: Rules
 
@@ -188,10 +190,11 @@ class Env:
         if self.opponents or not resets:  # else the end is known already, and one cast serves old games and new
             turns = self._go_on(turns, keys, bits[:2])
         rewards, terminated = self._result(state, turns.positions, forfeits)
-        if resets:
-            new_games = self._new_games(bits[2:])._replace(rounds=turns.rounds)
-            turns = self._go_on(select(terminated, new_games, turns), keys, bits[:2])
-        return self._state(turns, rewards, terminated)
+        if not resets:
+            return self._state(turns, rewards, terminated)
+        new_games = self._new_games(bits[2:])._replace(rounds=turns.rounds)
+        turns = self._go_on(select(terminated, new_games, turns), keys, bits[:2])
+        return self._state(turns, rewards, jnp.zeros_like(terminated)).replace(terminated=terminated)
 
     def _after(self, state: State, actions: Array) -> State:
         turns, forfeits = self._play(state, actions)
@@ -199,9 +202,9 @@ class Env:
 
     def _with_roll(self, state: State, roll: Array) -> State:
         positions = _positions(state)
-        is_cast = (roll >= ROLLS[0]) & (roll <= ROLLS[-1]) & ~_is_over(state) & ~self._is_won(positions)
+        is_cast = (roll >= ROLLS[0]) & (roll <= ROLLS[-1]) & ~state.is_over & ~self._is_won(positions)
         turns = self._as_they_lie(positions._replace(roll=jnp.where(is_cast, roll, 0)), state.seat)
-        return self._state(turns, jnp.where(_is_over(state)[:, None], state.rewards, 0), _is_over(state))
+        return self._state(turns, jnp.where(state.is_over[:, None], state.rewards, 0), state.is_over)
 
     @_compiled_method
     def _at(self, positions: Positions) -> State:
@@ -221,7 +224,7 @@ class Env:
         in_range = (actions >= 0) & (actions < self.num_actions)  # JAX would clamp an index, and play another move
         allowed = in_range & state.legal_action_mask[jnp.arange(len(actions)), actions]
         allowed |= (actions == PASS) & ~state.can_move
-        goes_on = ~_is_over(state) & ~self._is_won(positions)
+        goes_on = ~state.is_over & ~self._is_won(positions)
         positions = positions._replace(roll=jnp.where(allowed, positions.roll, 0))  # a forfeit hands no die on
         positions = use_rolls(self.rules, positions, actions, allowed & state.can_move)
         return Turns.of(positions, state.seat, goes_on & allowed), goes_on & ~allowed
@@ -240,8 +243,8 @@ class Env:
     def _result(self, before: State, positions: Positions, forfeits: Array) -> tuple[Array, Array]:
         """The rewards and `terminated` of a step from `before` to `positions`."""
         side = jnp.where(forfeits, before.current_player % self.rules.sides, winner_of(self.rules, positions.marbles))
-        rewards = self._rewards(jnp.where(_is_over(before), NOBODY, side), jnp.where(forfeits, -1, 1), before.seat)
-        return rewards, (side != NOBODY) | _is_over(before)
+        rewards = self._rewards(jnp.where(before.is_over, NOBODY, side), jnp.where(forfeits, -1, 1), before.seat)
+        return rewards, (side != NOBODY) | before.is_over
 
     def _rewards(self, side: Array, result: Any, seat: Array) -> Array:
         """`side`, unless it is NOBODY, gets `result`, and the other sides share the opposite."""
@@ -249,10 +252,9 @@ class Env:
         rewards = jnp.float32(result) * jnp.where(players % self.rules.sides == side, 1, -1 / (self.rules.sides - 1))
         return jnp.where(side == NOBODY, 0, rewards).T.astype(jnp.float32)
 
-    def _state(self, turns: Turns, rewards: Array, terminated: Array) -> State:
+    def _state(self, turns: Turns, rewards: Array, is_over: Array) -> State:
         positions, legal = turns.positions, turns.legal
-        is_over = (terminated & (positions.roll == 0)) | self._is_won(positions)
-        allowed = jnp.where(is_over, -1, jnp.where(legal == 0, 1 << IDLE_ACTION, legal))
+        allowed = jnp.where(is_over | self._is_won(positions), -1, jnp.where(legal == 0, 1 << IDLE_ACTION, legal))
         seat = turns.seat if self.opponents else positions.player
         return State(
             marbles=jnp.moveaxis(positions.marbles, -1, 0),
@@ -262,8 +264,9 @@ class Env:
             can_move=legal != 0,
             observation=WRITERS[self.observation](self.rules, positions, seat),
             rewards=rewards,
-            terminated=terminated,
-            truncated=jnp.zeros_like(terminated),
+            terminated=is_over,
+            truncated=jnp.zeros_like(is_over),
+            is_over=is_over,
             seat=seat,
             rules=self.rules,
         )
@@ -337,11 +340,6 @@ def expert_action(state: State) -> Array:
 
 def _positions(state: State) -> Positions:
     return Positions(jnp.moveaxis(state.marbles, 0, -1), state.current_player, state.roll)
-
-
-def _is_over(state: State) -> Array:
-    """After an automatic reset a state is `terminated` too, but holds a new game with its die."""
-    return state.terminated & (state.roll == 0)
 
 
 def _a_state(state: Any) -> State:

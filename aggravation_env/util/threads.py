@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import functools
 import os
+import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from .checks import whole_number
@@ -70,9 +70,54 @@ def thread_count(threads: int | None) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _Slice:
+    """A slice of some work, which another thread begins at once.
+
+    A `ThreadPoolExecutor` takes several times as long to hand it over, and a batch of 10,000 games would gain little.
+    """
+
+    _error: BaseException | None = None
+
+    def __init__(self, tasks: Tasks, work: Callable[[slice], Any], rows: slice) -> None:
+        self._running = threading.Lock()
+        self._running.acquire()
+        self._call: Any = functools.partial(tasks.run, work, rows)
+        idle = _idle_threads(os.getpid())
+        try:
+            inbox = idle.pop()
+        except IndexError:
+            inbox = queue.SimpleQueue()
+            threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+        inbox.put(functools.partial(self._run, lambda: idle.append(inbox)))
+
+    def _run(self, become_idle: Callable[[], None]) -> None:
+        try:
+            self._result = self._call()
+        except BaseException as error:
+            self._error = error
+        self._call = None  # so that the caller alone holds its arrays
+        become_idle()
+        self._running.release()
+
+    def wait(self) -> None:
+        with self._running:
+            pass
+
+    def result(self) -> Any:
+        self.wait()
+        if self._error:
+            raise self._error
+        return self._result
+
+
 @functools.cache
-def _pool(_process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MAX_THREADS)  # a forked child has no threads, so each process has its own
+def _idle_threads(_process: int) -> list[queue.SimpleQueue]:
+    return []  # a forked child has no threads, so each process has its own
+
+
+def _serve(inbox: queue.SimpleQueue) -> None:
+    while True:
+        inbox.get()()
 
 
 def even_slices(size: int, parts: int) -> list[slice]:
@@ -87,10 +132,11 @@ def in_slices(work: Callable[[slice], T], size: int, threads: int) -> list[T]:
         return [work(slice(0, size))]
     first, *rest = even_slices(size, threads)
     tasks = Tasks()
-    others = [_pool(os.getpid()).submit(tasks.run, work, rows) for rows in rest]
+    others = [_Slice(tasks, work, rows) for rows in rest]
     try:
         return [work(first), *(other.result() for other in others)]
     except BaseException:
         tasks.wanted = False
-        wait(others)
+        for other in others:
+            other.wait()
         raise

@@ -214,3 +214,22 @@ def test_only_a_finished_game_may_pass():
         with pytest.raises(InputError, match=f"game {under_way} has {action}"):
             env.step(np.where(ended, PASS, action))
     assert all(np.array_equal(before[key], array) for key, array in env.state_dict().items())
+
+
+@pytest.mark.filterwarnings("ignore:An illegal action")
+@pytest.mark.parametrize("mode", ["next_step", "same_step"])
+def test_play_gives_what_step_gives_as_plain_arrays(mode):
+    one, other = (gymnasium.make_vec(V1, 16, autoreset_mode=mode, marbles=1, teams=2, max_cycles=12) for _ in range(2))
+    one.reset(seed=0), other.reset(seed=0)
+    replaced = won = 0
+    for count in range(60):
+        actions = np.where(np.arange(16) == count, 3, first_legal(one.action_masks()))
+        step, (*expected, info) = one.play(actions), other.step(actions)
+        assert same([step.observations, step.rewards, step.terminated, step.truncated], expected)
+        assert same([step.action_masks, step.seats], [info["action_mask"], info["seat"]])
+        last, rows = info.get("final_info", info), np.flatnonzero(info.get("_final_obs", []))
+        assert all(same(getattr(step, key), last[key]) for key in ("illegal_action", "winners", "is_success"))
+        wanted = rows, info.get("final_obs", step.observations)[rows], last["action_mask"][rows], last["seat"][rows]
+        assert same(step[-4:], wanted)
+        replaced, won = replaced + len(rows), won + step.is_success.sum()
+    assert won and bool(replaced) == (mode == "same_step")
