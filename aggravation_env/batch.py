@@ -206,7 +206,10 @@ class GameBatch(OwnsArrays):
     def _legal_actions(self, actions: Any) -> np.ndarray:
         lowest = PASS if self._stepping.asked_about == ROLLS else 0
         checked = action_array(actions, len(self), self.rules.num_actions, lowest)
-        if (row := first_illegal(self._games, checked)) >= 0:
+        # Each thread checks the games that it plays. Moving them between the cores' caches can take longer than a step.
+        found = in_slices(lambda rows: first_illegal(self._games[rows], checked[rows]), len(self), self._threads)
+        if max(found) >= 0:
+            row = first_illegal(self._games, checked)
             raise illegal_action_error(
                 Game._from_record(self.rules, self._games[row]), int(checked[row]), f" in game {row}"
             )

@@ -5,6 +5,8 @@ Each call is one compiled step of all games, with a random legal action, an obse
 
 import os
 
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX starts its threads, which inherit this
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,9 +19,13 @@ from timing import rates, ratio, summary
 
 
 def one_draw(key, masks):
-    """One random number for each game."""
-    up_to = masks.astype(jnp.float32) @ np.tri(masks.shape[1], dtype=np.float32).T
-    return (up_to <= jax.random.uniform(key, (len(masks), 1)) * up_to[:, -1:]).sum(axis=1)
+    """One random number for each game, where a mask fits into the bits of a word. It is the quickest way for all."""
+    count = masks.shape[1]
+    if count > 31:
+        return categorical(key, masks)
+    legal = (masks << np.arange(count, dtype=np.int32)).sum(axis=1)
+    up_to = jax.lax.population_count(legal & (2 << np.arange(count, dtype=np.int32)[:, None]) - 1)
+    return (up_to <= jax.random.uniform(key, (len(masks),)) * up_to[-1]).sum(axis=0)
 
 
 def categorical(key, masks):
@@ -57,7 +63,6 @@ def our_steps(size, choose=one_draw, **options):
 
 
 if __name__ == "__main__":
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX starts its threads, which inherit this
     on_cpu = jax.default_backend() == "cpu"
     size = 1024 if on_cpu else 65_536
     print(f"{size:,} games on {jax.devices()[0].device_kind}{', since JAX has found no GPU' * on_cpu}")

@@ -8,8 +8,7 @@ import os
 import random
 import statistics
 
-CORES = os.sched_getaffinity(0)
-os.sched_setaffinity(0, {min(CORES)})  # before JAX starts its threads, which inherit this
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 os.environ["JAX_PLATFORMS"] = "cpu"
 
 import ludopy

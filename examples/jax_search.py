@@ -1,7 +1,7 @@
 """Tree search with chance nodes, by mctx, on many games at once. Usage: python examples/jax_search.py [GAMES]
 
 It needs the `[jax]` extra and mctx. `env.after` plays a move, and `env.with_roll` is each outcome of the die. The
-leaves are valued by the race alone, so all that the player knows of hits and dangers comes from the search.
+leaves are valued by the race alone. A trained network would go in the place of `value` and `logits`.
 """
 
 import sys
@@ -20,7 +20,7 @@ env = make(Rules(players=2), "holes")
 
 
 def rolls_to_get_home(board):
-    """For a lone marble on each hole, by value iteration."""
+    """For a lone marble on each hole, by value iteration. Stopping short in Home costs a little: it blocks others."""
     targets = [
         [[path[-1] for _, path in board.paths(hole, roll)] or [hole] for roll in range(1, 7)] for hole in board.holes
     ]

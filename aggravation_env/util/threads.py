@@ -70,73 +70,61 @@ def thread_count(threads: int | None) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class _Slice:
-    """A slice of some work, which another thread begins at once.
+@functools.lru_cache(maxsize=64)
+def even_slices(size: int, parts: int) -> tuple[slice, ...]:
+    """`range(size)` cut into `parts`, or into fewer if some would be empty."""
+    parts = min(parts, size)
+    return tuple(slice(size * part // parts, size * (part + 1) // parts) for part in range(parts))
 
-    A `ThreadPoolExecutor` takes several times as long to hand it over, and a batch of 10,000 games would gain little.
+
+def in_slices(work: Callable[[slice], T], size: int, threads: int) -> list[T]:
+    """Call `work` on even slices of `range(size)`, side by side. Returns its results in order.
+
+    It hands them over by a bare queue and a lock. With a `ThreadPoolExecutor`, a batch of 10,000 games gains little.
     """
-
-    _error: BaseException | None = None
-
-    def __init__(self, tasks: Tasks, work: Callable[[slice], Any], rows: slice) -> None:
-        self._running = threading.Lock()
-        self._running.acquire()
-        self._call: Any = functools.partial(tasks.run, work, rows)
-        idle = _idle_threads(os.getpid())
-        try:
-            inbox = idle.pop()
-        except IndexError:
-            inbox = queue.SimpleQueue()
-            threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
-        inbox.put(functools.partial(self._run, lambda: idle.append(inbox)))
-
-    def _run(self, become_idle: Callable[[], None]) -> None:
-        try:
-            self._result = self._call()
-        except BaseException as error:
-            self._error = error
-        self._call = None  # so that the caller alone holds its arrays
-        become_idle()
-        self._running.release()
-
-    def wait(self) -> None:
-        with self._running:
-            pass
-
-    def result(self) -> Any:
-        self.wait()
-        if self._error:
-            raise self._error
-        return self._result
+    if threads <= 1 or size <= 1:
+        return [work(slice(0, size))]
+    first, *rest = even_slices(size, threads)
+    tasks, idle, others = Tasks(), _idle_threads(os.getpid()), []
+    try:
+        for rows in rest:
+            try:
+                inbox = idle.pop()
+            except IndexError:
+                threading.Thread(target=_serve, args=(inbox := queue.SimpleQueue(), idle), daemon=True).start()
+            running, outcome = threading.Lock(), list[Any]([None, None])
+            running.acquire()
+            inbox.put((tasks, work, rows, running, outcome))
+            others.append((running, outcome))
+        results = [work(first)]
+        for running, outcome in others:
+            with running:
+                result, error = outcome
+            if error:
+                raise error
+            results.append(result)
+        return results
+    except BaseException:
+        tasks.wanted = False
+        for running, _ in others:
+            with running:
+                pass
+        raise
 
 
 @functools.cache
 def _idle_threads(_process: int) -> list[queue.SimpleQueue]:
-    return []  # a forked child has no threads, so each process has its own
+    """Their inboxes. A forked child has no threads, so each process has its own."""
+    return []
 
 
-def _serve(inbox: queue.SimpleQueue) -> None:
+def _serve(inbox: queue.SimpleQueue, idle: list[queue.SimpleQueue]) -> None:
     while True:
-        inbox.get()()
-
-
-def even_slices(size: int, parts: int) -> list[slice]:
-    """`range(size)` cut into `parts`, or into fewer if some would be empty."""
-    parts = min(parts, size)
-    return [slice(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
-
-
-def in_slices(work: Callable[[slice], T], size: int, threads: int) -> list[T]:
-    """Call `work` on even slices of `range(size)`, side by side. Returns its results in order."""
-    if min(threads, size) <= 1:
-        return [work(slice(0, size))]
-    first, *rest = even_slices(size, threads)
-    tasks = Tasks()
-    others = [_Slice(tasks, work, rows) for rows in rest]
-    try:
-        return [work(first), *(other.result() for other in others)]
-    except BaseException:
-        tasks.wanted = False
-        for other in others:
-            other.wait()
-        raise
+        tasks, work, rows, running, outcome = inbox.get()
+        try:
+            outcome[0] = tasks.run(work, rows)
+        except BaseException as error:
+            outcome[1] = error
+        del work, outcome  # so that the caller alone holds its arrays
+        idle.append(inbox)
+        running.release()

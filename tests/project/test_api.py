@@ -68,6 +68,6 @@ def test_the_examples_import_only_public_names():
     sources = [path.read_text() for path in (ROOT / "examples").glob("*.py")]
     imports = [node for text in sources for node in ast.walk(ast.parse(text)) if isinstance(node, ast.ImportFrom)]
     ours = [(node.module, name.name) for node in imports for name in node.names if "aggravation" in node.module]
-    public = {(package.__name__, name) for package in (aggravation_env, aggravation_agents) for name in package.__all__}
+    public = {(package.__name__, name) for package in make_api["PACKAGES"] for name in package.__all__}
     assert ours
     assert set(ours) <= public

@@ -11,6 +11,7 @@ from support import run_example
 SHORT_RUNS = {
     "afterstate_td": (150_000, 45),
     "mcts": (40, 30),
+    "jax_search": (100, 35),
     "self_play_ppo": (512, 42),
     "imitate_champion": (10_000, 45),
 }

@@ -13,7 +13,9 @@ from aggravation_env import InputError, aggravation_v0
 from support import V1, example_interval, needs_gymnasium
 
 
-@pytest.mark.parametrize(("example", "steps"), [("sb3_ppo", 20_000), ("plain_ppo", 20_000), ("torchrl_ppo", 2000)])
+@pytest.mark.parametrize(
+    ("example", "steps"), [("sb3_ppo", 20_000), ("plain_ppo", 20_000), ("torchrl_ppo", 2000), ("jax_ppo", 200_000)]
+)
 def test_the_example_learns(example, steps):
     if example == "torchrl_ppo":
         needs_gymnasium("1.1")  # TorchRL refuses 1.0
