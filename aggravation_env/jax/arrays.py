@@ -94,5 +94,5 @@ def pick(weights: Array, bits: Array) -> Array:
 
 def pick_bit(choices: Array, width: int, bits: Array) -> Array:
     """Turn 32 random bits into the place of one of the bits that are set in `choices`."""
-    up_to = jax.lax.population_count(choices & (2 << numbered(width - 1)) - 1)
+    up_to = jax.lax.population_count(choices & ((2 << numbered(width - 1)) - 1))
     return total(up_to <= below(jax.lax.population_count(choices), bits))

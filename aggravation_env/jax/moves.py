@@ -53,7 +53,7 @@ def winner_of(rules: Rules, marbles: Array) -> Array:
     finished, winner = _finished(rules, marbles), jnp.int32(NOBODY)
     for side in range(rules.sides):
         team = sum(1 << player for player in members(rules, side))
-        winner = jnp.where(finished & team == team, side, winner)
+        winner = jnp.where((finished & team) == team, side, winner)
     return winner
 
 
@@ -78,13 +78,13 @@ def _in_words(rules: Rules, is_open: np.ndarray) -> np.ndarray:
     words = np.zeros((1 + _place_of(rules, ROLLS[-1])[0], *is_open.shape[1:-1]), np.int64)
     for roll in ROLLS:
         word, first = _place_of(rules, roll)
-        words[word] |= is_open[roll] @ (1 << first + np.arange(rules.arms + 1))
+        words[word] |= is_open[roll] @ (1 << (first + np.arange(rules.arms + 1)))
     return words.astype(np.int32)
 
 
 def _routes_with(rules: Rules, words: list[Array], roll: Any) -> Array:
     word, first = _place_of(rules, roll)
-    return jnp.where(word == 0, words[0], words[-1]) >> first & (2 << rules.arms) - 1
+    return jnp.where(word == 0, words[0], words[-1]) >> first & ((1 << (rules.arms + 1)) - 1)
 
 
 @functools.lru_cache(maxsize=64)
@@ -100,9 +100,9 @@ def _safe_stars(rules: Rules) -> tuple[np.ndarray, np.ndarray]:
     targets, board = tables_for(rules)[0]["target"][..., : rules.arms + 1], Board(rules)
     star_bits = np.zeros((rules.players, targets.shape[1]), np.int32)
     for player, star in itertools.product(range(rules.players), board.stars):
-        star_bits[player, star] = 1 << (board.stars.index(star) + rules.seats[player]) % rules.arms
+        star_bits[player, star] = 1 << ((board.stars.index(star) + rules.seats[player]) % rules.arms)
     landed_on = star_bits[:, targets].swapaxes(0, 1)[..., None, :]
-    return star_bits, _in_words(rules, landed_on & numbered(1 << rules.arms) == 0)
+    return star_bits, _in_words(rules, (landed_on & numbered(1 << rules.arms)) == 0)
 
 
 def open_routes(rules: Rules, marbles: Array) -> list[Array]:
@@ -121,7 +121,7 @@ def legal_actions(rules: Rules, positions: Positions, routes: list[Array]) -> Ar
     """One bit for each legal action."""
     owner = owner_for(rules, positions.marbles, positions.player)
     of_slots = _routes_with(rules, [row_of(word, owner) for word in routes], positions.roll)
-    return total(jnp.where(positions.roll == 0, 0, of_slots) << numbered(rules.marbles) * (rules.arms + 1))
+    return total(jnp.where(positions.roll == 0, 0, of_slots) << (numbered(rules.marbles) * (rules.arms + 1)))
 
 
 def target_of(rules: Rules, roll: Array, source: Array, route: Any) -> Array:

@@ -29,9 +29,8 @@ def _holes(rules: Rules, positions: Positions, observer: Array) -> Array:
 def _board(rules: Rules, positions: Positions, observer: Array) -> Array:
     viewpoint, mover, seat_spacing = _point_of_view(rules, positions, observer)
     start = {name: part.slice.start for name, part in observation_layout(rules, "board").items()}
-    rows = start["board"] + len(Board(rules).holes) * further_on(
-        rules, numbered(rules.players), rules.players - viewpoint
-    )
+    places = further_on(rules, numbered(rules.players), rules.players - viewpoint)
+    rows = start["board"] + len(Board(rules).holes) * places
     shares = np.arange(rules.marbles + 1, dtype=np.float32) / np.float32(rules.marbles)
     in_base = look_up(shares, total(positions.marbles == BASE, axis=1))
     mover += start["mover"]

@@ -24,8 +24,9 @@ from .moves import Positions, further_on, is_home, next_decisions, owner_for, se
 # by default, so a score is the sum of a large and a small float32, which is exact to about 1e-13. What is left are
 # moves whose scores are truly equal, where the engine's last bit can prefer the lower action.
 Precise = tuple[Array, Array]
-_TIE, _WINS = 1e-11, 1e3
-_PART, _SMALLEST_PART = 8, 64  # of a batch: how many games the opponents play at once
+_TIE = 1e-11  # scores that are nearer are equal
+_WINS = 1e3  # the score of a player's last move, beyond all others
+_PARTS, _SMALLEST_PART = 8, 64  # the opponents play an eighth of a batch at once
 
 
 def random_actions(rules: Rules, positions: Positions, legal: Array, bits: Array) -> Array:
@@ -92,14 +93,14 @@ def _look_up_precisely(table: np.ndarray, *indices: Array) -> Precise:
 
 def _sum(one: Array, other: Array) -> Precise:
     """The rounded sum, and what the rounding lost."""
-    total = one + other
-    of_other = total - one
-    return total, (one - (total - of_other)) + (other - of_other)
+    rounded = one + other
+    of_other = rounded - one
+    return rounded, (one - (rounded - of_other)) + (other - of_other)
 
 
 def _add(one: Any, other: Any) -> Precise:
-    total, lost = _sum(one[0], other[0])
-    return _sum(total, lost + one[1] + other[1])
+    rounded, lost = _sum(one[0], other[0])
+    return _sum(rounded, lost + one[1] + other[1])
 
 
 def _negative(number: Precise) -> Precise:
@@ -138,7 +139,7 @@ def play_opponents(rules: Rules, opponents: str, turns: Turns, keys: Array) -> T
     Most games need a few rounds, and the last of a thousand needs a hundred. So each round plays only a part of the
     batch, taken from the games that still wait. A game's draws depend on its key alone.
     """
-    part = min(len(keys), max(len(keys) // _PART, _SMALLEST_PART))
+    part = min(len(keys), max(len(keys) // _PARTS, _SMALLEST_PART))
 
     def one_round(turns: Turns, keys: Array) -> Turns:
         bits = random_bits(jax.vmap(jax.random.fold_in)(keys, turns.rounds), 3)
