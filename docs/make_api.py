@@ -37,7 +37,7 @@ def members_of(cls: type) -> dict[str, Any]:
         if base is not cls and (base in public or not base.__module__.startswith("aggravation_")):
             break
         for name, member in vars(base).items():
-            is_code = inspect.isfunction(inspect.unwrap(member)) or isinstance(
+            is_code = inspect.isfunction(member) or isinstance(
                 member, property | functools.cached_property | classmethod
             )
             if is_code and (name == "__call__" or not name.startswith("_")):
@@ -76,7 +76,7 @@ def _markdown(thing: Any) -> str:
 
 def _entry(level: int, name: str, thing: Any) -> str:
     heading, listed = f"{'#' * level} {name}\n\n", parameters(thing)
-    if listed or inspect.isroutine(inspect.unwrap(thing)):
+    if listed or inspect.isroutine(thing):
         call = textwrap.fill(f"{name}{inspect.Signature(listed)}", 116, subsequent_indent="    ")
         heading += f"```text\n{call}\n```\n\n"
     bases = [base.__name__ for base in getattr(thing, "__mro__", ())[1:] if base.__name__ in aggravation_env.__all__]

@@ -289,7 +289,7 @@ class AggravationVectorEnv(OwnsArrays, JsonSpec, VectorEnv):
 
     @exclusive
     def play(self, actions: Any) -> VectorStep:
-        """As `step` with these `actions`, but quicker: it returns plain arrays, and builds no info."""
+        """As `step` with these `actions`, but quicker: it returns a `VectorStep`, and no wrapper sees it."""
         checked = self._checked(actions)
         if self.autoreset_mode == AutoresetMode.DISABLED and self._games.ended().any():
             raise RuntimeError('A game is over and autoreset is off. Call reset(options={"reset_mask": done}).')

@@ -9,8 +9,9 @@ its users.
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -19,23 +20,32 @@ import numpy as np
 from jax import Array
 
 
+@contextlib.contextmanager
+def usual_promotion() -> Iterator[None]:
+    """Let arrays broadcast and mix their types as by default, whatever the user has set."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
+
+
 def for_one_game(of_batch: Callable[..., Any]) -> Callable[..., Any]:
     """Make a function of one game from one whose arrays all begin with the games. `vmap` gives it whole batches."""
 
     @jax.custom_batching.custom_vmap
     def of_games(*arguments: Any) -> Any:
-        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):  # whatever the user has set
+        with usual_promotion():
             return of_batch(*arguments)
 
     @of_games.def_vmap
     def of_more_games(size: int, is_mapped: Any, *arguments: Any) -> tuple[Any, Any]:
-        def merged(array: Array, mapped: bool) -> Array:
-            whole = array if mapped else jnp.broadcast_to(array, (size, *array.shape))
-            return jax.lax.collapse(whole, 0, 2)
+        def whole(array: Array, mapped: bool) -> Array:
+            return array if mapped else jnp.broadcast_to(array, (size, *array.shape))
 
-        found = of_games(*jax.tree.map(merged, arguments, tuple(is_mapped)))
-        split = jax.tree.map(lambda array: array.reshape(size, len(array) // max(size, 1), *array.shape[1:]), found)
-        return split, jax.tree.map(lambda _: True, found)
+        arguments = jax.tree.map(whole, arguments, tuple(is_mapped))
+        games = jax.tree.leaves(arguments)[0].shape[:2]
+        found = of_games(*jax.tree.map(lambda array: jax.lax.collapse(array, 0, 2), arguments))
+        return jax.tree.map(lambda array: array.reshape(games + array.shape[1:]), found), jax.tree.map(
+            lambda _: True, found
+        )
 
     def of_one(*arguments: Any) -> Any:
         return jax.tree.map(lambda array: array[0], of_games(*jax.tree.map(lambda array: array[None], arguments)))

@@ -16,15 +16,14 @@ from ..board import ROLLS
 from ..engine.episodes import IDLE_ACTION
 from ..engine.layout import NOBODY, PASS
 from ..observations import observation_size
-from ..rules import Rules, rules_or_default
+from ..rules import RULE_OPTIONS, Rules, rules_or_default
 from ..states import States, require_states
-from ..util.checks import InputError, shown
-from .arrays import as_bits, below, for_one_game, numbered, pick_bit, random_bits, select
+from ..util.checks import InputError, known_keys, shown
+from .arrays import as_bits, below, for_one_game, numbered, pick_bit, random_bits, select, usual_promotion
 from .moves import Positions, legal_actions, next_decisions, open_routes, openings, use_rolls, winner_of
 from .observations import WRITERS
 from .opponents import OPPONENTS, Turns, expert_actions, play_opponents
 
-_compiled_method = functools.partial(jax.jit, static_argnums=0)
 _USE_VMAP = "For many games, call the function through jax.vmap, with an action and a key for each."
 
 
@@ -43,8 +42,8 @@ class State:
         rewards: float32 [players], by player number, for the last step. A win is worth 1, and the losers share the
             opposite. Against opponents it is [1], the learner's alone.
         terminated: bool: whether the game has been won or forfeited.
-        truncated: bool: always false. pgx's wrappers read it.
-        is_over: bool: as `terminated`, but false once `auto_reset` has put a new game in its place.
+        truncated: bool: false, unless a wrapper of yours sets it. That ends the game, as `terminated` does.
+        is_new: bool: whether the game has just begun. It then goes on even if `terminated`, as after `auto_reset`.
         seat: int32: the player whose view this is: against opponents the learner, and else `current_player`.
         rules: The rules. They are part of the pytree's structure, and no array.
     """
@@ -58,7 +57,7 @@ class State:
     rewards: Array
     terminated: Array
     truncated: Array
-    is_over: Array
+    is_new: Array
     seat: Array
     rules: Rules
 
@@ -101,50 +100,42 @@ class Env:
         """The shape of one observation."""
         return (observation_size(self.rules, self.observation),)
 
-    @_compiled_method
     def init(self, key: Array) -> State:
         """A new game at its first decision. `key` draws who begins, the dice and, against opponents, the seat.
 
         A game that opponents win before the learner has moved still counts: its first step pays the result.
         """
-        return for_one_game(self._init)(_one_key(key))
+        return _run(Env._init, self, _one_key(key))
 
-    @_compiled_method
     def step(self, state: State, action: Any, key: Array) -> State:
-        """Play `action` in `state`, and go on to the next decision. `key` casts the dice, so give a new one each time.
+        """Play `action` for whoever is to move in `state`, and go on to the next decision.
 
-        Rolls that cannot be used are passed, and opponents make their moves. An action outside the mask forfeits: the
-        game ends, the mover's side gets -1, and the others share 1. A finished game stays as it is, with zero rewards.
+        `key` casts the dice, so give a new one each time. Rolls that cannot be used are passed, and opponents make
+        their moves. An action outside the mask forfeits: the game ends, the mover's side gets -1, and the others share
+        1. A finished game stays as it is, with zero rewards.
 
         Raises:
-            InputError: An argument has the wrong type or shape, or `state` is of another environment.
+            InputError: An argument has the wrong type or shape, or `state` has other rules or other seats.
         """
-        return for_one_game(self._step)(self._one(state), _one_number("action", action), _one_key(key))
+        return _run(Env._step, self, self._one(state), _one_number("action", action), _one_key(key))
 
-    @_compiled_method
     def after(self, state: State, action: Any) -> State:
         """The afterstate: `state` once `action` is played, with roll 0. No die is cast, and no opponent moves.
 
         Where `can_move` is false, the action 0 or `PASS` passes the roll. Rewards and forfeits are as in `step`.
         """
-        return for_one_game(self._after)(self._one(state), _one_number("action", action))
+        return _run(Env._after, self, self._one(state), _one_number("action", action))
 
-    @_compiled_method
     def with_roll(self, state: State, roll: Any) -> State:
         """`state` with the die `roll`, from 1 to 6, in place of any that it had. Any other number takes the die away.
 
         The roll may be one that cannot be used: see `can_move`. A finished game stays as it is, with its rewards.
         """
-        return for_one_game(self._with_roll)(self._one(state), _one_number("roll", roll))
+        return _run(Env._with_roll, self, self._one(state), _one_number("roll", roll))
 
-    @_compiled_method
     def observe(self, state: State, player: Any) -> Array:
         """float32 [size]: `state` as `player` sees it, which is counted round the table: -1 is the last."""
-
-        def of_batch(state: State, player: Array) -> Array:
-            return WRITERS[self.observation](self.rules, _positions(state), player % self.rules.players)
-
-        return for_one_game(of_batch)(self._one(state), _one_number("player", player))
+        return _run(Env._observe, self, self._one(state), _one_number("player", player))
 
     def from_states(self, states: States) -> State:
         """The positions in `states`, with the games as the first axis. Against opponents, the learner is each mover.
@@ -167,11 +158,13 @@ class Env:
         return States.from_arrays(self.rules, marbles, np.ravel(state.current_player), np.ravel(state.roll))
 
     def _own(self, state: State) -> State:
-        """`state`, if this environment can have made it."""
-        if (_a_state(state).rules, state.rewards.shape[-1]) != (self.rules, self.num_players):
+        """`state`, if it fits this environment."""
+        if _a_state(state).rules != self.rules:
+            raise InputError(f"The state is of {state.rules!r}, but this environment plays {self.rules!r}.")
+        if state.rewards.shape[-1] != self.num_players:
             raise InputError(
-                f"This state is of {state.rules!r} with rewards for {state.rewards.shape[-1]}, and not of {self}. "
-                "To move a position between environments of the same rules, use to_states and from_states."
+                "A state cannot pass between an environment with opponents and one without. Use to_states and "
+                "from_states, or search in the environment that made it."
             )
         return state
 
@@ -183,33 +176,43 @@ class Env:
     def _init(self, keys: Array) -> State:
         bits = random_bits(keys, 4)
         turns = self._go_on(self._new_games(bits[2:]), keys, bits[:2])
-        return self._state(turns, jnp.zeros((len(keys), self.num_players), jnp.float32), jnp.zeros(len(keys), bool))
+        no = jnp.zeros_like(turns.waits)
+        return self._state(turns, self._rewards(turns.seat, no, turns.seat), no).replace(is_new=~no)
 
-    def _step(self, state: State, actions: Array, keys: Array, resets: bool = False) -> State:
+    def _step(self, state: State, actions: Array, keys: Array) -> State:
+        turns, forfeits = self._play(state, actions)
+        turns = self._go_on(turns, keys, random_bits(keys, 2))
+        return _ended_as(state, self._state(turns, *self._result(state, turns.positions, forfeits)))
+
+    def _step_and_reset(self, state: State, actions: Array, keys: Array) -> State:
         bits, (turns, forfeits) = random_bits(keys, 4), self._play(state, actions)
-        if self.opponents or not resets:  # else the end is known already, and one cast serves old games and new
+        if self.opponents:  # else the end is known already, and one cast serves old games and new
             turns = self._go_on(turns, keys, bits[:2])
-        rewards, terminated = self._result(state, turns.positions, forfeits)
-        if not resets:
-            return self._state(turns, rewards, terminated)
+        rewards, ended = self._result(state, turns.positions, forfeits)
         new_games = self._new_games(bits[2:])._replace(rounds=turns.rounds)
-        turns = self._go_on(select(terminated, new_games, turns), keys, bits[:2])
-        return self._state(turns, rewards, jnp.zeros_like(terminated)).replace(terminated=terminated)
+        turns = self._go_on(select(ended, new_games, turns), keys, bits[:2])
+        following = self._state(turns, rewards, jnp.zeros_like(ended))
+        return _ended_as(state, following.replace(terminated=ended, is_new=ended))
 
     def _after(self, state: State, actions: Array) -> State:
         turns, forfeits = self._play(state, actions)
-        return self._state(turns, *self._result(state, turns.positions, forfeits))
+        return _ended_as(state, self._state(turns, *self._result(state, turns.positions, forfeits)))
 
     def _with_roll(self, state: State, roll: Array) -> State:
-        positions = _positions(state)
-        is_cast = (roll >= ROLLS[0]) & (roll <= ROLLS[-1]) & ~state.is_over & ~self._is_won(positions)
+        positions, is_over = _positions(state), _is_over(state)
+        is_cast = (roll >= ROLLS[0]) & (roll <= ROLLS[-1]) & ~is_over & ~self._is_won(positions)
         turns = self._as_they_lie(positions._replace(roll=jnp.where(is_cast, roll, 0)), state.seat)
-        return self._state(turns, jnp.where(state.is_over[:, None], state.rewards, 0), state.is_over)
+        return _ended_as(state, self._state(turns, jnp.where(is_over[:, None], state.rewards, 0), is_over))
 
-    @_compiled_method
+    @functools.partial(jax.jit, static_argnums=0)
     def _at(self, positions: Positions) -> State:
-        rewards = self._rewards(winner_of(self.rules, positions.marbles), 1, positions.player)
-        return self._state(self._as_they_lie(positions, positions.player), rewards, self._is_won(positions))
+        with usual_promotion():
+            is_won = self._is_won(positions)
+            rewards = self._rewards(winner_of(self.rules, positions.marbles), is_won, positions.player)
+            return self._state(self._as_they_lie(positions, positions.player), rewards, is_won)
+
+    def _observe(self, state: State, player: Array) -> Array:
+        return WRITERS[self.observation](self.rules, _positions(state), player % self.rules.players)
 
     def _as_they_lie(self, positions: Positions, seat: Array) -> Turns:
         legal = legal_actions(self.rules, positions, open_routes(self.rules, positions.marbles))
@@ -224,18 +227,19 @@ class Env:
         in_range = (actions >= 0) & (actions < self.num_actions)  # JAX would clamp an index, and play another move
         allowed = in_range & state.legal_action_mask[jnp.arange(len(actions)), actions]
         allowed |= (actions == PASS) & ~state.can_move
-        goes_on = ~state.is_over & ~self._is_won(positions)
-        positions = positions._replace(roll=jnp.where(allowed, positions.roll, 0))  # a forfeit hands no die on
-        positions = use_rolls(self.rules, positions, actions, allowed & state.can_move)
-        return Turns.of(positions, state.seat, goes_on & allowed), goes_on & ~allowed
+        goes_on = ~_is_over(state) & ~self._is_won(positions)
+        plays = goes_on & allowed
+        positions = positions._replace(roll=jnp.where(plays, positions.roll, 0))  # so that no other die is handed on
+        positions = use_rolls(self.rules, positions, actions, plays & state.can_move)
+        return Turns.of(positions, state.seat, plays), goes_on & ~allowed
 
     def _go_on(self, turns: Turns, keys: Array, bits: Array) -> Turns:
         """Take the games that wait to the caller's next decision."""
         if self.opponents:
             return play_opponents(self.rules, self.opponents, turns, keys)
-        found = next_decisions(self.rules, turns.positions, bits)
-        player, roll, legal = select(turns.waits, (*found[0][1:], found[1]), (turns.positions.player, 0, 0))
-        return turns._replace(positions=Positions(turns.positions.marbles, player, roll), legal=legal)
+        (marbles, *found), legal = next_decisions(self.rules, turns.positions, bits)
+        player, roll, legal = select(turns.waits, (*found, legal), (turns.positions.player, 0, 0))
+        return turns._replace(positions=Positions(marbles, player, roll), legal=legal)
 
     def _is_won(self, positions: Positions) -> Array:
         return winner_of(self.rules, positions.marbles) != NOBODY
@@ -243,14 +247,14 @@ class Env:
     def _result(self, before: State, positions: Positions, forfeits: Array) -> tuple[Array, Array]:
         """The rewards and `terminated` of a step from `before` to `positions`."""
         side = jnp.where(forfeits, before.current_player % self.rules.sides, winner_of(self.rules, positions.marbles))
-        rewards = self._rewards(jnp.where(before.is_over, NOBODY, side), jnp.where(forfeits, -1, 1), before.seat)
-        return rewards, (side != NOBODY) | before.is_over
+        result = jnp.where(_is_over(before) | (side == NOBODY), 0, jnp.where(forfeits, -1, 1))
+        return self._rewards(side, result, before.seat), (side != NOBODY) | _is_over(before)
 
-    def _rewards(self, side: Array, result: Any, seat: Array) -> Array:
-        """`side`, unless it is NOBODY, gets `result`, and the other sides share the opposite."""
+    def _rewards(self, side: Array, result: Array, seat: Array) -> Array:
+        """`side` gets `result`, and the other sides share the opposite."""
         players = seat[None] if self.opponents else numbered(self.rules.players)
-        rewards = jnp.float32(result) * jnp.where(players % self.rules.sides == side, 1, -1 / (self.rules.sides - 1))
-        return jnp.where(side == NOBODY, 0, rewards).T.astype(jnp.float32)
+        shares = jnp.where(players % self.rules.sides == side, 1, -1 / (self.rules.sides - 1))
+        return jnp.where(result == 0, 0, result * shares).T.astype(jnp.float32)
 
     def _state(self, turns: Turns, rewards: Array, is_over: Array) -> State:
         positions, legal = turns.positions, turns.legal
@@ -266,13 +270,13 @@ class Env:
             rewards=rewards,
             terminated=is_over,
             truncated=jnp.zeros_like(is_over),
-            is_over=is_over,
+            is_new=jnp.zeros_like(is_over),
             seat=seat,
             rules=self.rules,
         )
 
 
-def make(rules: Rules | None = None, observation: str = "board", opponents: str | None = None) -> Env:
+def make(rules: Rules | None = None, observation: str = "board", opponents: str | None = None, **options: Any) -> Env:
     """The game as pure functions. As in the other environments, the die is cast for you and unusable rolls are passed.
 
     Args:
@@ -280,6 +284,7 @@ def make(rules: Rules | None = None, observation: str = "board", opponents: str 
         observation: "board" or "holes", as `observation_layout` describes them.
         opponents: With "random" or "expert", you play one seat, which is drawn for each game, and they play all
             others, your partners' too. By default you play every seat.
+        **options: Those of `Rules`, such as `players`, which change `rules`. The other environments' are not taken.
 
     Raises:
         InputError: An argument is not as described.
@@ -296,7 +301,8 @@ def make(rules: Rules | None = None, observation: str = "board", opponents: str 
             f'In JAX, opponents must be "random", "expert" or None, not {shown(opponents)}. For any other, leave it '
             "out and choose the action of every seat yourself."
         )
-    return Env(rules_or_default(rules), name, player)
+    known_keys("option of the game in JAX", options, ["observation", "opponents", *RULE_OPTIONS])
+    return Env(rules_or_default(rules).replace(**options), name, player)
 
 
 def auto_reset(env: Env) -> Callable[[State, Any, Array], State]:
@@ -313,29 +319,44 @@ def auto_reset(env: Env) -> Callable[[State, Any, Array], State]:
     return functools.partial(_step_and_reset, env)
 
 
-@_compiled_method
 def _step_and_reset(env: Env, state: State, action: Any, key: Array) -> State:
-    step = for_one_game(functools.partial(env._step, resets=True))
-    return step(env._one(state), _one_number("action", action), _one_key(key))
+    return _run(Env._step_and_reset, env, env._one(state), _one_number("action", action), _one_key(key))
 
 
-@jax.jit
 def random_action(state: State, key: Array) -> Array:
     """int32: an action that the mask of `state` allows, all being equally likely. `key` draws it."""
-    return for_one_game(lambda masks, keys: pick_bit(as_bits(masks.T), masks.shape[1], random_bits(keys, 1)[0]))(
-        _one_game(state).legal_action_mask, _one_key(key)
-    )
+    return _run(_random_actions, _one_game(state).rules, state.legal_action_mask, _one_key(key))
 
 
-@jax.jit
+def _random_actions(rules: Rules, masks: Array, keys: Array) -> Array:
+    return pick_bit(as_bits(masks.T), rules.num_actions, random_bits(keys, 1)[0])
+
+
 def expert_action(state: State) -> Array:
     """int32: the action that the scripted player `expert` takes in `state`, or 0 where there is no move."""
+    return _run(_expert_actions, _one_game(state).rules, state)
 
-    def of_batch(state: State) -> Array:
-        best = expert_actions(state.rules, _positions(state), as_bits(state.legal_action_mask.T))
-        return jnp.where(state.can_move, best, IDLE_ACTION)
 
-    return for_one_game(of_batch)(_one_game(state))
+def _expert_actions(rules: Rules, state: State) -> Array:
+    best = expert_actions(rules, _positions(state), as_bits(state.legal_action_mask.T))
+    return jnp.where(state.can_move, best, IDLE_ACTION)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _run(of_batch: Callable[..., Any], fixed: Env | Rules, *of_one_game: Any) -> Any:
+    """Compiled, so that a call outside the user's own `jit` is quick too."""
+    return for_one_game(functools.partial(of_batch, fixed))(*of_one_game)
+
+
+def _is_over(state: State) -> Array:
+    return (state.terminated | state.truncated) & ~state.is_new
+
+
+def _ended_as(before: State, state: State) -> State:
+    """A game that was over `before` keeps the flags that say why."""
+    flags = (before.terminated, before.truncated), (state.terminated, state.truncated)
+    terminated, truncated = select(_is_over(before), *flags)
+    return state.replace(terminated=terminated, truncated=truncated)
 
 
 def _positions(state: State) -> Positions:
@@ -349,26 +370,29 @@ def _a_state(state: Any) -> State:
 
 
 def _one_game(state: State) -> State:
-    if _a_state(state).roll.shape:
-        raise InputError(f"state must be one game, but its games have the shape {state.roll.shape}. {_USE_VMAP}")
+    if shape := jnp.shape(_a_state(state).roll):
+        raise InputError(f"state must be one game, but its games have the shape {shape}. {_USE_VMAP}")
     return state
 
 
+def _described(given: Any) -> str:
+    return f"{given.dtype} {given.shape}" if hasattr(given, "dtype") else shown(given)
+
+
 def _one_number(name: str, given: Any) -> Array:
-    number = jnp.asarray(given)
-    if number.shape or not jnp.issubdtype(number.dtype, jnp.integer):
-        advice = _USE_VMAP if number.shape else "Convert it with astype(int)."
-        raise InputError(f"{name} must be one whole number, not {number.dtype} {number.shape}. {advice}")
-    return number.astype(jnp.int32)
+    if not jnp.issubdtype(getattr(given, "dtype", type(given)), jnp.integer) or jnp.shape(given):
+        advice = f" {_USE_VMAP}" if getattr(given, "shape", ()) else ""
+        raise InputError(f"{name} must be one integer, not {_described(given)}.{advice}")
+    return jnp.asarray(given, jnp.int32)
 
 
 def _one_key(given: Any) -> Array:
     """A key of either of JAX's kinds, as a typed one."""
-    key = jnp.asarray(given)
-    if key.dtype == jnp.uint32 and key.ndim:
-        key = jax.random.wrap_key_data(key)
-    if not jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
-        raise InputError(f"key must be a JAX key, such as jax.random.key(0), not {key.dtype} {key.shape}.")
+    kind = getattr(given, "dtype", type(given))
+    is_raw = kind == jnp.uint32 and given.ndim > 0
+    if not (is_raw or jnp.issubdtype(kind, jax.dtypes.prng_key)):
+        raise InputError(f"key must be a JAX key, such as jax.random.key(0), not {_described(given)}.")
+    key = jax.random.wrap_key_data(given) if is_raw else given
     if key.shape:
         raise InputError(f"key must be one key, but has the shape {key.shape}. {_USE_VMAP}")
     return key

@@ -29,8 +29,9 @@ class Positions(NamedTuple):
 
 def openings(rules: Rules, bits: Array) -> Positions:
     """New games, before their first die."""
-    marbles = jnp.full((rules.players, rules.marbles, len(bits)), BASE, jnp.int32)
-    return Positions(marbles, below(rules.players, bits), jnp.zeros(len(bits), jnp.int32))
+    zeros = jnp.zeros_like(bits, jnp.int32)  # under `shard_map`, constants would have another type than later positions
+    marbles = jnp.broadcast_to(zeros + BASE, (rules.players, rules.marbles, len(bits)))
+    return Positions(marbles, below(rules.players, bits), zeros)
 
 
 def further_on(rules: Rules, player: Any, places: Any) -> Array:

@@ -20,9 +20,9 @@ from ..rules import Rules
 from .arrays import look_up, numbered, pick_bit, random_bits, row_of, total
 from .moves import Positions, further_on, is_home, next_decisions, owner_for, seen_by, target_of, use_rolls
 
-# The engine scores moves in float64, and good moves often differ by less than float32 can tell. JAX has no float64
-# by default, so a score is the sum of a large and a small float32, which is exact to about 1e-13. What is left are
-# moves whose scores are truly equal, where the engine's last bit can prefer the lower action.
+# The engine scores moves in float64, which JAX does not have by default, and float32 would break ties otherwise. So a
+# score is the sum of a large and a small float32, which is exact to about 1e-13. With several rivals, the engine's own
+# last bit now and then breaks a tie, and that is not copied.
 Precise = tuple[Array, Array]
 _TIE = 1e-11  # scores that are nearer are equal
 _WINS = 1e3  # the score of a player's last move, beyond all others
@@ -36,7 +36,7 @@ def random_actions(rules: Rules, positions: Positions, legal: Array, bits: Array
 def expert_actions(rules: Rules, positions: Positions, legal: Array, bits: Any = None) -> Array:
     """The legal action with the best score. Ties go to the highest."""
     actions = numbered(rules.num_actions)
-    large, small = (part.reshape(len(actions), -1) for part in _expert_scores(rules, positions))
+    large, small = (lax.collapse(part, 0, 2) for part in _expert_scores(rules, positions))
     large = jnp.where(legal >> actions & 1, large, -_WINS)
     behind = (large - large.max(axis=0)) + small
     return jnp.where(behind >= behind.max(axis=0) - _TIE, actions, 0).max(axis=0)
@@ -152,4 +152,4 @@ def play_opponents(rules: Rules, opponents: str, turns: Turns, keys: Array) -> T
         some = one_round(jax.tree.map(lambda array: array.at[..., rows].get(mode="clip"), turns), keys[rows])
         return jax.tree.map(lambda array, new: array.at[..., rows].set(new, mode="drop"), turns, some)
 
-    return lax.while_loop(lambda turns: turns.waits.any(), one_round_of_some, turns)
+    return lax.while_loop(lambda turns: turns.waits.any(), one_round_of_some, turns) if part else turns

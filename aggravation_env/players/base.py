@@ -262,7 +262,9 @@ def as_array(answer: Any) -> np.ndarray:
     if hasattr(answer, "detach"):
         answer = answer.detach().cpu()
         answer = answer.float() if answer.is_floating_point() and answer.element_size() < 4 else answer
-    return np.asarray(answer)
+    array = np.asarray(answer)
+    # JAX's bfloat16 and its like are no kind of number to NumPy.
+    return array.astype(np.float32) if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32) else array
 
 
 def checked_actions(name: str, actions: np.ndarray, states: States, advice: str = "") -> np.ndarray:

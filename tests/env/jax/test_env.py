@@ -14,9 +14,9 @@ import pgx.experimental
 import pytest
 from scipy import stats
 
-from aggravation_env import PASS, InputError, Rules, States, make_player
+from aggravation_env import PASS, InputError, Rules, States, load_player, make_player
 from aggravation_env.jax import auto_reset, expert_action, make, random_action
-from support import V1, python, same
+from support import V1, many_decisions, python, same
 
 SHORT = Rules(3, marbles=1)
 TEAMS = Rules(teams=2, marbles=1)
@@ -121,6 +121,23 @@ def test_an_automatic_reset_pays_the_old_game_and_shows_a_new_one_that_can_be_se
         assert following.marbles[new.current_player, 0] == 1 and not (following.terminated | following.rewards.any())
 
 
+@pytest.mark.parametrize("flag", ["terminated", "truncated"])
+def test_a_game_that_a_wrapper_has_ended_stays_as_it_is_or_is_reset(flag):
+    env = make(SHORT)
+    state = at(env, [[5], [83], [0]], 1, 2).replace(**{flag: jnp.array(True)})
+    kept, new = env.after(state, 0), pickle.loads(pickle.dumps(auto_reset(env)))(state, 0, KEY)
+    assert same(*(np.array(one.marbles) for one in (kept, state))) and not new.marbles.any()
+    for one in (kept, new):
+        assert getattr(one, flag) and one.terminated != one.truncated and not one.rewards.any()
+
+
+@pytest.mark.parametrize("opponents", [None, "expert"])
+def test_no_games_at_all(opponents):
+    env, none = make(SHORT, opponents=opponents), keys(0)
+    found = jax.eval_shape(lambda: jax.vmap(auto_reset(env))(jax.vmap(env.init)(none), np.zeros(0, int), none))
+    assert found.observation.shape == (0, *env.observation_shape)
+
+
 def play(env, choose, games, steps):
     """The first states, and those after each step."""
 
@@ -222,7 +239,13 @@ def loss(weights, key):
 weights = jnp.ones((*env.observation_shape, env.num_actions), jnp.float32)
 keys = jax.random.split(jax.random.key(0), (2, 3))
 print(jax.pmap(jax.vmap(lambda key: jax.grad(loss)(weights, key).any()))(keys).all())
-print(sorted({array.dtype.name for array in jax.tree.leaves(jax.eval_shape(env.init, keys[0, 0]))}))
+if hasattr(jax, "shard_map"):
+    halves = jax.sharding.PartitionSpec("devices")
+    sharded = {"mesh": jax.sharding.Mesh(jax.devices(), "devices"), "in_specs": halves, "out_specs": halves}
+    for env in (env, aggravation_env.jax.make(env.rules)):
+        jax.eval_shape(jax.shard_map(jax.vmap(lambda key: loss(weights, key)), **sharded), keys.ravel())
+states = env.from_states(aggravation_env.GameBatch(env.rules, 2).states), jax.eval_shape(env.init, keys[0, 0])
+print(sorted({array.dtype.name for array in jax.tree.leaves(states)}))
 """
     settings = {"JAX_ENABLE_X64": "1", "JAX_NUMPY_RANK_PROMOTION": "raise", "JAX_NUMPY_DTYPE_PROMOTION": "strict"}
     devices = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
@@ -238,12 +261,15 @@ print(sorted({array.dtype.name for array in jax.tree.leaves(jax.eval_shape(env.i
         (lambda env, state: auto_reset(env.step), "the environment itself"),
         (lambda env, state: env.init(0), r"jax.random.key\(0\)"),
         (lambda env, state: env.init(keys(2)), "jax.vmap"),
-        (lambda env, state: env.step(state, 0.0, KEY), "whole number, not float32"),
+        (lambda env, state: env.step(state, 0.0, KEY), "one integer, not 0.0"),
         (lambda env, state: env.step(state, np.zeros(1, int), KEY), "jax.vmap"),
         (lambda env, state: env.step(state, KEY, 0), "action must be"),
         (lambda env, state: expert_action(row(state, None)), "jax.vmap"),
         (lambda env, state: env.after(state.marbles, 0), "must be a State"),
-        (lambda env, state: make(SHORT.replace(safe_stars=True)).after(state, 0), "to_states and from_states"),
+        (lambda env, state: make(SHORT, safe_stars=True).after(state, 0), "this environment plays .*safe_stars"),
+        (lambda env, state: make(shaping=0.1), "Unknown option of the game in JAX 'shaping'"),
+        (lambda env, state: env.step(state, 0, None), "key must be a JAX key"),
+        (lambda env, state: expert_action(env.to_states(state)), "env.from_states"),
         (lambda env, state: make(SHORT, opponents="random").after(state, 0), "to_states and from_states"),
         (lambda env, state: make().from_states(env.to_states(state)), "does not fit"),
     ],
@@ -251,6 +277,14 @@ print(sorted({array.dtype.name for array in jax.tree.leaves(jax.eval_shape(env.i
 def test_misuse_is_refused_with_the_fix(call, words):
     with pytest.raises(InputError, match=words):
         call(make(SHORT), at(make(SHORT), [[0], [9], [0]], 0, 3))
+
+
+def test_a_jitted_policy_in_bfloat16_plays_as_in_float32():
+    weights = jax.random.normal(KEY, (*make(SHORT).observation_shape, SHORT.num_actions))
+    narrow = jax.jit(lambda observations: (observations @ weights).astype(jnp.bfloat16))
+    policies, states = (narrow, lambda seen: narrow(seen).astype(jnp.float32)), many_decisions(SHORT)[:512]
+    found = [load_player(policy, SHORT, observation="board", batch_size=256).act(states) for policy in policies]
+    assert same(*found) and len(set(found[0])) > 2
 
 
 def test_jax_is_imported_only_when_it_is_asked_for():

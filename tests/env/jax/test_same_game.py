@@ -131,14 +131,11 @@ def test_moves_results_observations_dice_and_the_expert_are_the_engines(rules):
     assert np.allclose(shares / shares.sum(axis=(1, 2), keepdims=True), exact_chances(before[going_on]), atol=1e-12)
 
 
-def test_the_expert_tells_apart_scores_that_are_equal_in_float32():
-    rules = Rules()
-    batch, expert, env = GameBatch(rules, 20_000, 0, skip_forced=True), make_player("expert", rules), make(rules)
-    choose = jax.jit(jax.vmap(expert_action))
-    for step in range(120):
-        if step % 4 == 3:
-            assert_the_experts(choose(env.from_states(batch.states)), batch.states)
-        batch.step(expert.act(batch.states))
+def test_the_expert_breaks_ties_that_float32_would_break_otherwise():
+    marbles = [[[0, 0, 6, 14], [1, 14, 48, 53]], [[1, 48, 53, 58], [0, 1, 6, 14]], [[1, 48, 53, 59], [0, 6, 14, 56]]]
+    states = States.from_arrays(Rules(2), marbles, [1, 0, 0], 1)
+    actions = jax.vmap(expert_action)(make(states.rules).from_states(states))
+    assert actions.tolist() == make_player("expert", states.rules).act(states).tolist() == [15, 10, 10]
 
 
 def assert_drawn_by(counts, chances):
