@@ -111,7 +111,9 @@ def test_moves_results_observations_dice_and_the_expert_are_the_engines(rules):
     def chances(positions):
         return decision_weights(rules, positions, open_routes(rules, positions.marbles))
 
-    with jax.disable_jit(ALL_RULES):
+    if ALL_RULES and EVERY.index(rules) % len(VARIANTS) == 0:
+        jax.clear_caches()  # other shapes begin here, and all of them together would take gigabytes
+    with jax.disable_jit(ALL_RULES):  # single operations are compiled once for many sets of rules
         start = board.from_states(states.before_roll())
         decisions, after, seen, expert = jax.jit(jax.vmap(everything))(start, states.roll, actions, viewers)
         weights, usable = jax.jit(chances)(Positions(np.moveaxis(before.marbles, 0, -1), before.player, before.roll))
