@@ -93,10 +93,18 @@ def assert_the_experts(actions, states):
         assert 0 < best - ours < 1e-13, states[row]
 
 
+def nearly_won(rules):
+    """The side of player 0 wins with a 1. With three teams, random positions may hold no winning move."""
+    board, marbles = Board(rules), np.zeros((1, rules.players, rules.marbles), int)
+    marbles[0, :: rules.sides] = range(board.center - rules.marbles, board.center)
+    marbles[0, 0, 0] = board.home - 1
+    return States.from_arrays(rules, marbles, 0)
+
+
 @pytest.mark.parametrize("rules", RULES, ids=repr)
 def test_moves_results_observations_dice_and_the_expert_are_the_engines(rules):
     board, holes = make(rules, "board"), make(rules, "holes")
-    before = States.concatenate([crowded_positions(rules, 400), played_positions(rules, 20, 30, 20)])
+    before = States.concatenate([crowded_positions(rules, 400), played_positions(rules, 20, 30, 20), nearly_won(rules)])
     rolled = before.with_every_roll()
     parent, actions, children = rolled.successors()
     rows = np.resize(np.arange(len(parent)), 24_000)  # one size, for which every operation is compiled once
