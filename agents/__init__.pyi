@@ -5,6 +5,7 @@ from .adapters import make_tianshou_env as make_tianshou_env
 from .adapters import make_torchrl_env as make_torchrl_env
 from .adapters import register_openspiel as register_openspiel
 from .adapters import split_tianshou_seats as split_tianshou_seats
+from .datasets import write_dataset as write_dataset
 from .evaluation import ExactResult as ExactResult
 from .evaluation import Solution as Solution
 from .evaluation import evaluate_exact as evaluate_exact
@@ -18,6 +19,9 @@ from .evaluation.cross_play import CrossPlayResult as CrossPlayResult
 from .evaluation.cross_play import cross_play as cross_play
 from .evaluation.curves import CurvePoint as CurvePoint
 from .evaluation.curves import learning_curve as learning_curve
+from .evaluation.grading import GradeResult as GradeResult
+from .evaluation.grading import grade as grade
+from .evaluation.grading import write_positions as write_positions
 from .evaluation.matches import evaluate as evaluate
 from .evaluation.matches import evaluate_many as evaluate_many
 from .evaluation.payoffs import PayoffTable as PayoffTable

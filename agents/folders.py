@@ -35,20 +35,23 @@ def new_numbered(name: str) -> Path:
 
 
 @contextlib.contextmanager
-def _writing_to(folder: Path) -> Iterator[None]:
+def _writing_to(folder: Path, choice: str = "--out") -> Iterator[None]:
     try:
         yield
     except filelock.Timeout:
-        raise InputError(f"{folder} is in use by another run. Wait for it, or choose another --out.") from None
+        raise InputError(f"{folder} is in use by another run. Wait for it, or choose another {choice}.") from None
     except OSError as error:
-        raise OSError(error.errno, f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
+        raise OSError(error.errno, f"Cannot write to {folder}: {error.strerror}. Choose another {choice}.") from error
 
 
 @contextlib.contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Make the folder and hold its lock. The system frees the lock however the process ends."""
+def claimed(folder: Path, choice: str = "--out") -> Iterator[None]:
+    """Make the folder and hold its lock. The system frees the lock however the process ends.
+
+    An error tells the user to make another `choice`.
+    """
     lock = filelock.FileLock(folder.absolute() / _LOCK, timeout=0)
-    with _writing_to(folder):
+    with _writing_to(folder, choice):
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     try:

@@ -21,6 +21,9 @@ class Purpose(enum.IntEnum):
     TOURNAMENT = 6
     NETWORK = 7
     RUNNING_RATE = 8
+    GRADED_POSITIONS = 9
+    GRADED_CHOICES = 10
+    DATASET = 11
 
 
 def derive_seed(seed: int, purpose: Purpose, *more: int) -> int:

@@ -1,9 +1,9 @@
 """Aggravation, the marble race game, as a reinforcement-learning environment.
 
 Begin with `Game` for one game, `States` for search and learning on arrays of positions, `GameBatch` for
-self-play, `EnvOptions` for what the environments take, and `load_player` for what a player is. The names in
-`__all__` are public, and so are those of `aggravation_env.jax`, which is imported at its first use. Every
-other module is the inside, and may change.
+self-play, `EnvOptions` for what the environments take, `load_player` for what a player is, and `text` for
+language models. The names in `__all__` are public, and so are those of `aggravation_env.jax`, which is imported at
+its first use. Every other module is the inside, and may change.
 
 Attributes:
     PASS: The action, -1, for a roll that cannot be used. It is in no mask, and environments play it for you.
@@ -18,7 +18,7 @@ import gymnasium
 import lazy_loader
 import pettingzoo
 
-from . import aggravation_v0
+from . import aggravation_v0, text
 from .batch import BatchStep, GameBatch
 from .board import Board, translate_holes
 from .engine.layout import PASS
@@ -26,6 +26,7 @@ from .envs.aec import AggravationAEC
 from .envs.options import EnvOptions
 from .envs.parallel import AggravationParallel
 from .envs.single import AggravationEnv
+from .envs.text_env import AggravationTextEnv
 from .envs.vector import AggravationVectorEnv, VectorStep
 from .game import Game, Move
 from .matches import PlayedGames, Rolls, play_games
@@ -55,6 +56,7 @@ __all__ = [
     "AggravationAEC",
     "AggravationEnv",
     "AggravationParallel",
+    "AggravationTextEnv",
     "AggravationVectorEnv",
     "BatchStep",
     "Board",
@@ -111,6 +113,7 @@ __all__ = [
     "read_record",
     "rules_for",
     "solve",
+    "text",
     "translate_holes",
 ]
 
@@ -122,6 +125,7 @@ gymnasium.register(
     entry_point="aggravation_env:AggravationEnv",
     vector_entry_point="aggravation_env:AggravationVectorEnv",
 )
+gymnasium.register("AggravationText-v1", entry_point="aggravation_env:AggravationTextEnv")
 for _task_id in TASK_IDS:
     gymnasium.register(
         _task_id,

@@ -277,6 +277,12 @@ def _policy_of(player: LoadedPlayer, graph: Graph, threads: int) -> Policy:
     player._require_no_coalition()
     if player._script == RANDOM:
         return Policy(UNIFORM)
+    varies = InputError(
+        f"{player.name} does not always make the same move in the same position, so it has no exact figures. Turn its "
+        "sampling off, or estimate its figures from games or with grade."
+    )
+    if not player.deterministic:
+        raise varies
     listed = np.zeros((*graph.live.shape, 6), np.int8)
 
     def actions_in(games: np.ndarray) -> np.ndarray:
@@ -287,11 +293,8 @@ def _policy_of(player: LoadedPlayer, graph: Graph, threads: int) -> Policy:
             stop_if_unwanted()
             listed.ravel()[where] = actions = actions_in(games)
             swapped = kernels.with_players_swapped(games[::_SPOT_CHECK])
-            if not player.deterministic or (actions_in(swapped) != actions[::_SPOT_CHECK]).any():
-                raise InputError(
-                    f"{player.name} does not always make the same move in the same position, so it has no "
-                    "exact figures. Turn its sampling off, or estimate its figures from games."
-                )
+            if (actions_in(swapped) != actions[::_SPOT_CHECK]).any():
+                raise varies
 
     in_slices(ask, graph.live.size, threads if player.thread_safe else 1)
     return Policy(LISTED, listed)

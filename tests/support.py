@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from packaging.version import Version
 
-from aggravation_env import Game, GameBatch, Observation, Record, Rules, States, Turn, make_player
+from aggravation_env import Board, Game, GameBatch, Observation, Record, Rules, States, Turn, make_player, text
 from aggravation_env.formats.checkpoint import load_checkpoint
 
 ROOT = Path(__file__).parent.parent
@@ -256,3 +256,31 @@ def write_grid(states, player):
 
 
 GRID = Observation("Grid", (2, 5), write_grid, low=0, high=1)
+
+
+def position_in(prompt, rules):
+    """The game that a prompt is about, from its words alone."""
+    colours, board = ["Blue", "Orange", "Green", "Yellow", "Pink", "Black"], Board(rules)
+    you, roll = re.match(r"You are (\w+), and rolled a (\d)", prompt).groups()
+    marbles = {}
+    for name, start, listed in re.findall(r"^(\w+) \(Start (\d+)\): (.*)", prompt, re.MULTILINE):
+        holes = marbles[colours.index(you if name == "You" else name)] = []
+        for words in listed.split(", "):
+            numbers = [int(number) for number in re.findall(r"\d+", words)]
+            if len(numbers) == 2:  # both must tell the same hole
+                numbers = [(numbers[0] - int(start) + 1) % board.home, board.home - numbers[1]]
+                assert numbers[0] == numbers[1], words
+            holes.append(numbers[0] if numbers else {"Base": 0, "Start": 1, "the center": board.center}[words])
+    return Game.from_position(rules, [marbles[player] for player in sorted(marbles)], colours.index(you), int(roll))
+
+
+def reading_player(name, rules, **options):
+    """A stand-in for a language model, which finds the move of a built-in player in its prompt."""
+    player = make_player(name, rules)
+
+    def reply(prompt):
+        move = player.choose(position_in(prompt, rules))
+        ends = f"{text.hole_text(rules, move.source)} to {text.hole_text(rules, move.target)}"
+        return "That looks best.\n**Answer:** " + re.search(rf"^(\d+)\. .*: {ends}$", prompt, re.MULTILINE)[1]
+
+    return text.TextPlayer(lambda prompts: list(map(reply, prompts)), name="reader", **options)

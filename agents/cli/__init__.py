@@ -20,9 +20,11 @@ from ..interrupts import DivergedError, exit_soon_after_ctrl_c
 from . import (
     benchmark,
     cross_play,
+    dataset,
     evaluate,
     exploit,
     export,
+    grade,
     learning_curve,
     payoffs,
     play,
@@ -39,6 +41,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 for command in (
     train.train,
     evaluate.evaluate,
+    grade.grade,
     benchmark.benchmark,
     tournament.tournament,
     payoffs.payoffs,
@@ -46,6 +49,7 @@ for command in (
     exploit.exploit,
     learning_curve.learning_curve,
     export.export,
+    dataset.dataset,
     solve.solve,
     play.play,
     replay.replay,
@@ -88,7 +92,7 @@ def _print_version(asked: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Train, evaluate, benchmark, export, solve, play and replay the marble race game Aggravation."""
+    """Train, evaluate, grade, benchmark, export, solve, play and replay the marble race game Aggravation."""
 
 
 def _with_ray_address(arguments: Sequence[str]) -> list[str]:

@@ -43,7 +43,7 @@ def benchmark(
         return
     for task, on_task in zip(loaded, result.by_task or [result], strict=True):
         _print_task(task, on_task)
-        print_notes(loaded[task])
+        print_notes(loaded[task], (run.settings for run in on_task.by_seed))
         if result.by_task:
             print()
     if result.by_task:

@@ -65,4 +65,4 @@ def cross_play(
     print(f"The gap is {points(result.gap, result.gap_interval)}.")
     over = "are over the seeds" if result.over_seeds else "cover only the dice: a method needs three or more seeds"
     print(f"These three intervals {over}.")
-    print_notes(loaded)
+    print_notes(loaded, (seat for match in result.matches for seat in match.settings))

@@ -116,7 +116,10 @@ def evaluate(
         print_json(reports[0] if len(reports) == 1 else {"player": name, "results": reports})
         return
     print(printable(", ".join([name, repr(rules), *_shared_settings(seeds), *([] if exact else [f"seed {seed}"])])))
-    print_notes(loaded.values())
+    matches = [] if exact else [reports[0]["player"], reports[0]["against"]] if against else reports
+    print_notes(
+        loaded.values(), (seat for match in matches for one in match["by_seed"] or [match] for seat in one["settings"])
+    )
     if seeds[0].members[0].is_coalition:
         print("As a coalition it takes all sides but its opponent's, and wins if any of them does.")
     print()

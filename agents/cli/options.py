@@ -131,6 +131,12 @@ def with_loading_flags(command: Command) -> Command:
     return _with_flags("loading", _LOADING_FLAGS, command)
 
 
+def with_loading_flags_beside_observation(command: Command) -> Command:
+    """The same for a command that has an --observation of its own. The player's is then --player-observation."""
+    flags = {f"player_{name}" if name == "observation" else name: flag for name, flag in _LOADING_FLAGS.items()}
+    return _with_flags("loading", flags, command)
+
+
 def _with_flags(group: str, flags: dict[str, tuple[Any, Any]], command: Command) -> Command:
     """Show Typer `flags` in place of the keyword-only parameter `group`, which gets a dict of those that were given.
 

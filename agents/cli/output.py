@@ -36,10 +36,10 @@ def print_notes_in(settings: Iterable[dict[str, Any]]) -> None:
         print(printable(line))
 
 
-def print_notes(players: Iterable[Any]) -> None:
-    """The notes on loaded players, and which of them sample."""
+def print_notes(players: Iterable[Any], in_results: Iterable[dict[str, Any]] = ()) -> None:
+    """The notes on loaded players, any more in the settings `in_results`, and which players sample."""
     players = list(players)
-    print_notes_in(player.settings for player in players)
+    print_notes_in([*(player.settings for player in players), *in_results])
     if sampling := [member.name for player in players for member in player.members if member.sample]:
         print(printable(f"These players sample their moves: {', '.join(dict.fromkeys(sampling))}."))
 

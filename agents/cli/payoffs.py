@@ -59,4 +59,4 @@ def payoffs(
     )
     print_table(["line-up", *(f"seat {seat}" for seat in range(rules.players))], rows)
     print("Cells are win rates, with their 95% intervals.", luck_estimate(table.luck))
-    print_notes(loaded)
+    print_notes(loaded, table.settings)

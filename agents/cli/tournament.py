@@ -60,7 +60,7 @@ def tournament(
         f"The results are in {out}. {result.reused:,} of {result.matches:,} matches were reused from there.",
         sep="\n",
     )
-    print_notes(entrant.player for entrant in plan.entrants)
+    print_notes((entrant.player for entrant in plan.entrants), result.settings)
 
 
 def _print_cross_table(result: Any) -> None:

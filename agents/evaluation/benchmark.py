@@ -37,7 +37,7 @@ from .matches import MAX_GAMES, results_of
 from .results import sharpest
 from .scoring import Match, lineup_of, require_values
 from .several_seeds import key_of, of_one_run, require_each_once, seeds_in
-from .statistics import ERROR_RATE, Interval, mean_margin
+from .statistics import ERROR_RATE, Estimate, Interval, mean_margin
 
 MIN_SEEDS = 5
 _RESAMPLES = 20_000
@@ -215,27 +215,28 @@ def _on_task(
     with progress_bar(task.id, shown) as report:
         for player in seeds:
             report(len(runs) / len(seeds), player.name)
-            rate, (low, high) = _win_rate(task, player, games, threads)
+            (rate, (low, high)), settings = _win_rate(task, player, games, threads)
             scores = task.score(rate), (task.score(low), task.score(high))
             # A value player tries each move by the rules before it chooses.
             marked, steps = uses_model or isinstance(player, ValuePlayer), player.training_steps
-            runs.append(RunScore(player.name, *scores, rate, (low, high), marked, steps, player.settings))
+            runs.append(RunScore(player.name, *scores, rate, (low, high), marked, steps, settings))
     notes = list(_departures(seeds, task))
     if games is None and len(seeds) < MIN_SEEDS:
         notes.append(f"A result needs {MIN_SEEDS} seeds or more, and this one has {len(seeds)}.")
     return _summed_up({task.id: runs}, notes, games=games or task.games, held_out=games is None, by_seed=tuple(runs))
 
 
-def _win_rate(task: Task, player: LoadedPlayer, games: int | None, threads: int) -> tuple[float, Interval]:
-    """The player's win rate with its interval: exact on the solved task, and else luck-adjusted."""
+def _win_rate(task: Task, player: LoadedPlayer, games: int | None, threads: int) -> tuple[Estimate, dict[str, Any]]:
+    """The player's win rate, exact on the solved task and else luck-adjusted; and its settings in those games."""
     count = games or task.games
     if count is None:
         rate = exact_win_rate(player, task.opponent, task.rules, threads=threads)
-        return rate, (rate, rate)
+        return (rate, (rate, rate)), player.settings
     judge = require_values(make_player("race" if task.games else task.reference, task.rules))
     lineup = lineup_of(player, [task.opponent] * (task.rules.players - 1), task.rules)
     dice = task.evaluation_seeds.start if games is None else derive_seed(0, Purpose.EVALUATION)
-    return sharpest(*results_of([Match(lineup, dice, judge)], count, threads))
+    (result,) = results_of([Match(lineup, dice, judge)], count, threads)
+    return sharpest(result), result.settings[0]
 
 
 def _departures(players: Sequence[LoadedPlayer], task: Task) -> Iterator[str]:

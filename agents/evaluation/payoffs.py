@@ -20,6 +20,7 @@ from ..identity import require_no_coalition
 from ..plots import picture_path, plot_payoffs
 from ..seeds import Purpose, derive_seed
 from .matches import MAX_GAMES, playing
+from .replies import Replies
 from .results import rate_of, sharpest
 from .scoring import Chunk, Lineup, Match, luck_judge
 from .several_seeds import runs_in
@@ -105,13 +106,15 @@ def payoffs(
         print(f"{line_ups:,} line-ups, of which {played:,} are played: {played * games:,} games.", file=sys.stderr)
     lineups = (Lineup(rules, tuple(loaded[one] for one in turns.line_up), turns.count) for turns in to_play)
     matches = [Match(lineup, dice, judge, every_side=True) for lineup in lineups]
+    replies = Replies()
     with playing(matches, [games * turns.unlike for turns in to_play], threads, ray, progress) as chunks:
         for number, chunk in chunks:
             to_play[number].add(chunk)
+            replies.add(matches[number].lineup.players, chunk.replies)
     cells = np.empty((*[len(loaded)] * rules.players, rules.players, 3))
     for turns in every:
         turns.write(cells)
-    names, settings = zip(*((player.name, player.settings) for player in loaded), strict=True)
+    names, settings = zip(*((player.name, replies.settings(player)) for player in loaded), strict=True)
     figures = line_ups, played, cells[..., 0].copy(), cells[..., 1:].copy()
     table = PayoffTable(names, rules, seed, games, judge.name if judge else None, *figures, settings)
     if picture:

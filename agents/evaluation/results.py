@@ -13,6 +13,7 @@ import numpy as np
 from aggravation_env import LoadedPlayer, Rules
 from aggravation_env.util.reporting import Reportable
 
+from .replies import Replies
 from .scoring import COUNTS, Chunk, Match
 from .statistics import (
     Estimate,
@@ -97,7 +98,8 @@ class MatchResult(Reportable):
         aggravations_taken: How many of its marbles were sent there.
         star_hops: How many of its moves hopped.
         center_entries: How many entered the center.
-        settings: The `settings` of the player in each seat.
+        settings: The `settings` of the player in each seat. A `text.TextPlayer` also has "replies" there: their
+            "count" in all its seats, how many were "unreadable", the "unreadable_share", and what was "played_instead".
         by_seed: For a sweep or a list of players, the `MatchResult` of each; else empty. The rates above are then
             their means, the intervals are over them, `games` and `wins` are totals, and `settings` are the first's.
         no_mean: Why those players are not independent seeds, if they are not; else None. The rates and intervals above
@@ -138,13 +140,14 @@ class Tally:
         self._by_side = [LuckSums() for _ in range(match.lineup.rules.sides)]
         self._by_seat = [Sums() for _ in range(match.lineup.rotations)]
         self._by_beginner = [Sums() for _ in match.lineup.players]
-        self._counts = np.zeros(len(COUNTS), np.int64)
+        self._counts, self._replies = np.zeros(len(COUNTS), np.int64), Replies()
 
     def add(self, chunk: Chunk) -> None:
         chunk.add_to(self._judged, chunk.won, chunk.luck)
         for side, sums in enumerate(self._by_side):
             chunk.add_to(sums, chunk.winner == side, chunk.lucks[:, side if self._match.every_side else 0])
         self._counts += chunk.counts
+        self._replies.add(self._match.lineup.players, chunk.replies)
         # A deal has at most one game in each of these parts, so their games are independent.
         for parts, part_of in ((self._by_seat, chunk.seat), (self._by_beginner, chunk.beginner)):
             for number, part in enumerate(parts):
@@ -169,7 +172,7 @@ class Tally:
             by_seat=tuple(map(_share, self._by_seat)),
             by_beginner=tuple(map(_share, self._by_beginner)),
             by_player=tuple(map(rate, seats, itertools.cycle(self._by_side))),
-            settings=tuple(player.settings for player in players),
+            settings=tuple(map(self._replies.settings, players)),
             **dict(zip(COUNTS, (self._counts / wins.games).tolist(), strict=True)),
         )
 

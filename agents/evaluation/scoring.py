@@ -35,6 +35,7 @@ from aggravation_env.util.checks import listed, nearest
 from aggravation_env.util.files import path_exists
 from aggravation_env.util.imports import import_object, is_import_path
 
+from .replies import replies_so_far
 from .statistics import LuckSums
 
 CHUNK = 1920  # games; a multiple of every number of rotations, and the same for any number of workers
@@ -97,7 +98,7 @@ class Match:
 
 
 class Chunk(NamedTuple):
-    """How some games went for the judged player. Each field but `counts` has one entry for each game."""
+    """How some games went for the judged player. Each field but `counts` and `replies` has one entry for each game."""
 
     won: np.ndarray
     luck: np.ndarray
@@ -107,6 +108,7 @@ class Chunk(NamedTuple):
     lucks: np.ndarray  # [game, side], in that order. Without `every_side` it has only the first
     counts: np.ndarray  # the totals of `COUNTS`
     kept: list[tuple[list[str], np.ndarray]]  # with `keep_records`: the players' names, and rows of die and action
+    replies: np.ndarray  # for each of the lineup's players, as in `replies_so_far`
 
     def by_deal(self, scores: np.ndarray, rows: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """The total of `scores` and the number of games, for each deal. Only the games `rows` count."""
@@ -141,7 +143,9 @@ def play_chunk(match: Match, numbers: range) -> Chunk:
         if match.keep_records:
             logged.append(np.column_stack([rolls.game, rolls.states.roll, rolls.actions]).astype(np.int16))
 
+    before = replies_so_far(match.lineup.players)
     games, kept = match.play(numbers, watch), []
+    replies = replies_so_far(match.lineup.players) - before
     if logged:
         rows = np.concatenate(logged)
         by_game = np.split(rows[np.argsort(rows[:, 0], kind="stable"), 1:], np.cumsum(np.bincount(rows[:, 0]))[:-1])
@@ -149,7 +153,7 @@ def play_chunk(match: Match, numbers: range) -> Chunk:
     beginner, winner = (games.beginner - games.seat) % rules.players, (games.winner - games.seat) % rules.sides
     lucks = np.take_along_axis(lucks.T, (games.seat[:, None] + np.arange(len(lucks))) % len(lucks), axis=1)
     won, luck = (winner != 0, -lucks[:, 0]) if turned else (winner == 0, lucks[:, 0])
-    return Chunk(won, luck, games.seat, beginner, winner, lucks, counts, kept)
+    return Chunk(won, luck, games.seat, beginner, winner, lucks, counts, kept, replies)
 
 
 def _counts(rolls: Rolls, side_of: np.ndarray, of_coalition: bool) -> list[int]:

@@ -209,6 +209,24 @@ def mean_interval(values: list[float]) -> Interval | None:
     return _clip(mean - margin), _clip(mean + margin)
 
 
+def cost_interval(costs: np.ndarray, large_cost: float) -> Interval:
+    """Fay and Feuer's gamma interval, for the mean of independent costs of which most may be zero and a few large.
+
+    Student's interval is too low there. The high end allows for one more cost, which the sample may have missed: one
+    like those that make up its total, or the `large_cost` if that is larger.
+    """
+    count, total = len(costs), float(costs.sum())
+    spread = count * float(costs.var(ddof=1)) if count > 1 else total**2
+    missed = max(large_cost, float(np.square(costs).sum()) / total if total else 0)
+
+    def end(total: float, spread: float, chance: float) -> float:
+        return (
+            float(special.gammaincinv(total**2 / spread, chance)) * spread / total / count if spread else total / count
+        )
+
+    return end(total, spread, ERROR_RATE / 2), _clip(end(total + missed, spread + missed**2, 1 - ERROR_RATE / 2))
+
+
 def mean_margin(values: Sequence[float]) -> float:
     """Half the width of Student's interval for their mean; 0 for a single value."""
     count = len(values)

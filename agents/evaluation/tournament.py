@@ -49,6 +49,7 @@ from ..plots import plot_ratings, plot_strength
 from ..seeds import Purpose, derive_seed
 from ..text import to_csv
 from .matches import MAX_GAMES, playing
+from .replies import Replies
 from .results import Rate, rate_of, sharpest
 from .scoring import Chunk, Match, chunks, lineup_of, luck_judge
 from .statistics import ERROR_RATE, Estimate, Interval, LuckSums, Sums
@@ -326,30 +327,31 @@ def play_tournament(
         random.Random(0).shuffle(to_play)  # so that the first matches are a fair guide to the time that all will take
         if progress:
             print(f"Tournament: {reused:,} of {len(schedule):,} matches are reused.{note}", file=sys.stderr)
-        matches = [plan.match(*pair) for pair in to_play]
+        matches, replies = [plan.match(*pair) for pair in to_play], Replies()
         try:
             with playing(matches, [plan.games] * len(matches), threads, ray, progress) as played:
-                for pair in to_play:
-                    outcomes[pair] = _outcome((next(played)[1] for _ in chunks(plan.games)), plan)
+                for pair, match in zip(to_play, matches, strict=True):
+                    outcomes[pair] = _outcome((next(played)[1] for _ in chunks(plan.games)), match, replies)
                     if out and time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
                         _save(out, plan, outcomes)
                         saved_at = time.monotonic()
         finally:
             if out and len(outcomes) > reused:
                 _save(out, plan, outcomes)
-    return _result(plan, {pair: outcomes[pair] for pair in schedule}, reused)
+    return _result(plan, {pair: outcomes[pair] for pair in schedule}, reused, replies)
 
 
-def _outcome(played: Iterable[Chunk], plan: RoundRobin) -> Outcome:
-    deals, sums = np.zeros(plan.rules.sides + 1, np.int64), LuckSums()
+def _outcome(played: Iterable[Chunk], match: Match, replies: Replies) -> Outcome:
+    deals, sums = np.zeros(match.lineup.rules.sides + 1, np.int64), LuckSums()
     for chunk in played:
         deals += np.bincount(chunk.by_deal(chunk.won)[0].astype(np.int64), minlength=len(deals))
         chunk.add_to(sums, chunk.won, chunk.luck)
+        replies.add(match.lineup.players, chunk.replies)
     adjusted = sums.adjusted()
-    return Outcome(deals.tolist(), [adjusted.total, adjusted.squares] if plan.luck else None)
+    return Outcome(deals.tolist(), [adjusted.total, adjusted.squares] if match.luck else None)
 
 
-def _result(plan: RoundRobin, outcomes: Outcomes, reused: int) -> TournamentResult:
+def _result(plan: RoundRobin, outcomes: Outcomes, reused: int, replies: Replies) -> TournamentResult:
     names = [entrant.player.name for entrant in plan.entrants]
     # With two sides a pair plays one match, which is shown from both sides.
     turned = {pair[::-1]: outcome.turned() for pair, outcome in outcomes.items() if plan.rules.sides == 2}
@@ -361,7 +363,7 @@ def _result(plan: RoundRobin, outcomes: Outcomes, reused: int) -> TournamentResu
         # The results pick the neighbours, so an interval for one pair alone would miss too often.
         lead = (None, None) if behind is None else ratings.lead(number, behind, len(names) - 1)
         rated.append(Rating(names[number], *ratings.lead(number, anchor), plan.entrants[number].steps, *lead))
-    settings = tuple(entrant.player.settings for entrant in plan.entrants)
+    settings = tuple(replies.settings(entrant.player) for entrant in plan.entrants)
     about = settings, plan.luck_name, (_UNADJUSTED,) * (plan.format < FORMAT)
     return TournamentResult(plan.rules, plan.seed, tuple(rated), cross_table, *about, len(outcomes), reused)
 

@@ -21,13 +21,13 @@ from aggravation_env import (
     States,
     ValuePlayer,
     make_player,
-    player_names,
 )
+from aggravation_env.formats.checkpoint import V1
 from aggravation_env.util.reporting import Reportable
 
-from .words import Narrator, Roll, move_text, turn_text
+from ..evaluation.grading import strongest_name
+from .words import Commentator, Roll, move_text, turn_text
 
-_V1_IS_UNBEATEN = Rules(players=2)  # under these rules champion-v2 does not beat champion-v1: see docs/baselines.md
 _NOTABLE_COST = 0.001  # with less, the two moves' chances may be printed alike
 _COSTLIEST = 3  # moves listed for each player
 
@@ -36,8 +36,8 @@ Numbers = list[float | None]  # of one move: one for each column. None is minus 
 
 def strongest_player(rules: Rules) -> ValuePlayer:
     """The strongest built-in player that values positions under `rules`."""
-    champion = "champion" if rules == _V1_IS_UNBEATEN else "champion-v2"
-    player = make_player(next(name for name in ("perfect", champion, "race") if name in player_names(rules)), rules)
+    name = strongest_name(rules)
+    player = make_player("champion" if name == V1 else name, rules)
     assert isinstance(player, ValuePlayer)
     return player
 
@@ -243,7 +243,7 @@ class Review:
         players: The order in which the players' totals are shown: you, then the agent that is studied, then the rest.
     """
 
-    def __init__(self, record: Record, analysis: Analysis, narrator: Narrator) -> None:
+    def __init__(self, record: Record, analysis: Analysis, narrator: Commentator) -> None:
         self.analysis, self.narrator, self.result = analysis, narrator, narrator.end(analysis.winners)
         self.steps = [
             Step(roll, grade, {move.action: narrator.move(roll.game, move) for move in roll.game.legal_moves()})

@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 from aggravation_env import Game, LoadedPlayer, Move, Record, Rules, Turn, read_record
 from aggravation_env.util.checks import whole_number
+from aggravation_env.util.phrases import counted, joined
 
 from .analysis import Judge
-from .words import YOU, Narrator, Roll, counted, joined
+from .words import YOU, Commentator, Roll
 
 _GAME_ID = re.compile(r"game-[0-9]{8}-[0-9]{6}-[0-9a-f]{6}")
 
@@ -93,7 +94,7 @@ class GameLog:
     prompt: str  # your roll, or the result
 
 
-def game_log(narrator: Narrator, rolls: list[Roll], game: Game) -> GameLog:
+def game_log(narrator: Commentator, rolls: list[Roll], game: Game) -> GameLog:
     """The log of `rolls`, after which `game` is the position: your turn, or the end."""
     entries = []
     for are_moves, group in itertools.groupby(enumerate(rolls), key=lambda pair: pair[1].move is not None):
@@ -116,12 +117,12 @@ def game_log(narrator: Narrator, rolls: list[Roll], game: Game) -> GameLog:
     return GameLog(entries, first_new, notices, f"{narrator.cast(game, rolls)}. Choose a move.")
 
 
-def _kind(narrator: Narrator, roll: Roll) -> str:
+def _kind(narrator: Commentator, roll: Roll) -> str:
     victim = roll.move.aggravates if roll.move else None
     return "move" if victim is None else "hit-on-you" if narrator.is_on_your_side(victim) else "hit"
 
 
-def _passes(narrator: Narrator, last: int, passes: list[Roll]) -> Entry:
+def _passes(narrator: Commentator, last: int, passes: list[Roll]) -> Entry:
     """Passes in a row, folded into one entry that still gives the reasons for your own."""
     if len(passes) == 1:
         return Entry(last, "passes", passes[0].words, [])

@@ -14,21 +14,12 @@ from typing import Any
 from PIL import Image
 
 from aggravation_env import InputError, Move, Record, Rules, board_drawing, draw_image
+from aggravation_env.text import goal, how_to_play
+from aggravation_env.util.phrases import capitalized, counted
 
 from .analysis import Analysis, Column, Review, Step, points
 from .human_game import HumanGame, game_log
-from .words import (
-    Narrator,
-    capitalized,
-    counted,
-    end_text,
-    goal,
-    holes_text,
-    how_to_play,
-    move_text,
-    turn_text,
-    your_seat,
-)
+from .words import Commentator, end_text, holes_text, move_text, turn_text, your_seat
 
 MAX_FRAMES = 3000
 _MOVE_MS, _END_MS = 450, 2500
@@ -37,7 +28,7 @@ _ALLOWED = "style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
 
 def replay_page(record: Record, analysis: Analysis, address: str | None = None) -> str:
     """The review of a game. With the `address` at which a server has it, the page links to that server."""
-    narrator = Narrator(record.rules, your_seat(record))
+    narrator = Commentator(record.rules, your_seat(record))
     review = Review(record, analysis, narrator)
     totals = [
         {
@@ -63,13 +54,13 @@ def replay_page(record: Record, analysis: Analysis, address: str | None = None) 
 
 def play_page(human: HumanGame, server: str) -> str:
     """The page for playing, which asks the server with the id `server` for each `play_state`."""
-    data = _table(Narrator(human.rules, human.seat), human.record) | {"server": server}
+    data = _table(Commentator(human.rules, human.seat), human.record) | {"server": server}
     return _page("play", "Aggravation", ["log"], data)
 
 
 def play_state(human: HumanGame) -> dict[str, Any]:
     """The game under way. Its "frames" are each roll with the marbles before it, and then the position now."""
-    rules, game, narrator = human.rules, human.game, Narrator(human.rules, human.seat)
+    rules, game, narrator = human.rules, human.game, Commentator(human.rules, human.seat)
     rolls = narrator.rolls(human.record)
     frames = [
         {
@@ -137,7 +128,7 @@ def _page(name: str, title: str, scripts: list[str], data: dict[str, Any]) -> st
     )
 
 
-def _table(narrator: Narrator, record: Record) -> dict[str, Any]:
+def _table(narrator: Commentator, record: Record) -> dict[str, Any]:
     """What both pages show of the board, the players and the rules."""
     rules = record.rules
     players = [

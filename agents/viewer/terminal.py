@@ -8,11 +8,13 @@ import textwrap
 from collections.abc import Iterable
 
 from aggravation_env import Game, Move, Record, draw_text
+from aggravation_env.text import goal, hole_text, how_to_play
+from aggravation_env.util.phrases import capitalized, counted
 
 from ..text import printable
 from .analysis import Analysis, Column, Numbers, Review, analyse, points
 from .human_game import HumanGame, game_log
-from .words import Narrator, capitalized, counted, goal, hole_text, holes_text, how_to_play, your_seat
+from .words import Commentator, holes_text, your_seat
 
 _LEGEND = (
     "Digits are marbles. b Base, s Start, h Home, * star, @ center, + the last move. Each player numbers the holes "
@@ -23,7 +25,7 @@ _WIDTH = 100
 
 def step_through(record: Record, analysis: Analysis) -> None:
     """Print the review of a game: one roll at a time for a person, and everything at once into a pipe."""
-    narrator = Narrator(record.rules, your_seat(record), numbered=True)
+    narrator = Commentator(record.rules, your_seat(record), numbered=True)
     review = Review(record, analysis, narrator)
     if teams := narrator.teams():
         print(teams)
@@ -61,7 +63,7 @@ def _browse(review: Review, final: Game) -> None:
 
 
 def play_in_terminal(human: HumanGame) -> None:
-    narrator = Narrator(human.rules, human.seat, numbered=True)
+    narrator = Commentator(human.rules, human.seat, numbered=True)
     _print_wrapped(f"You play the marbles marked {human.seat}. {goal(human.rules)} {narrator.teams()}")
     _print_wrapped(_LEGEND)
     while True:
@@ -79,7 +81,7 @@ def play_in_terminal(human: HumanGame) -> None:
     print(f"To review the game: aggravation replay {printable(shlex.quote(str(human.path)))}")
 
 
-def _take_turn(human: HumanGame, narrator: Narrator) -> bool:
+def _take_turn(human: HumanGame, narrator: Commentator) -> bool:
     """Ask until the person moves. Returns False if they quit."""
     moves = {str(number): move for number, move in enumerate(human.game.legal_moves(), start=1)}
     lines = {move: f"  {number}) {_move_line(narrator, human.game, move)}" for number, move in moves.items()}
@@ -111,7 +113,7 @@ def _print_wrapped(text: str) -> None:
     print(textwrap.fill(printable(text), _WIDTH))
 
 
-def _print_board(narrator: Narrator, game: Game, last_move: Move | None) -> None:
+def _print_board(narrator: Commentator, game: Game, last_move: Move | None) -> None:
     """The board and each player's holes. The drawing's caption would give the next die away, so it is left out."""
     print("\n" + draw_text(game, last_move).rpartition("\n\n")[0] + "\n")
     for player, holes in enumerate(game.marbles):
@@ -119,7 +121,7 @@ def _print_board(narrator: Narrator, game: Game, last_move: Move | None) -> None
         print(f"{name}: {', '.join(hole_text(game.rules, hole) for hole in holes)}")
 
 
-def _move_line(narrator: Narrator, game: Game, move: Move) -> str:
+def _move_line(narrator: Commentator, game: Game, move: Move) -> str:
     return f"{capitalized(narrator.move(game, move))} [{holes_text(game.rules, move)}]"
 
 

@@ -110,7 +110,7 @@ class LearnerGames(OwnsArrays):
         no_observations = np.empty((0, *observation_shape(self.rules, options.observation)), np.float32)
         self._no_ends = no_observations, self._final_masks[:0], np.empty(0, np.int64)
         self._memory, self._lock, self._copies = SpareMemory(), GamesLock(), 0
-        self.started, self._warns_of_forfeit = False, options.illegal_action == FORFEIT
+        self.started, self.warns_of_forfeit = False, options.illegal_action == FORFEIT
 
     # Looking these up by the rules at each step would take a tenth off the speed of a single game.
 
@@ -155,8 +155,8 @@ class LearnerGames(OwnsArrays):
         step, earned = self._run(np.arange(self.size), actions, np.empty(self._masks.shape, np.int8), before)
         if self._reward:
             step.rewards[:] += self._reward.pay(earned)
-        if self._warns_of_forfeit and np.count_nonzero(step.events[ILLEGAL]):
-            self._warns_of_forfeit = False
+        if self.warns_of_forfeit and np.count_nonzero(step.events[ILLEGAL]):
+            self.warns_of_forfeit = False
             warn_of_forfeit(_WHERE_MASKS_ARE)
         return step
 

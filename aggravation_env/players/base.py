@@ -210,6 +210,14 @@ class LoadedPlayer(OwnsArrays, abc.ABC):
         return f"<player {self.name} for {self.rules!r}>"
 
 
+class PlayerForAnyRules(abc.ABC):
+    """A player of ours that is made without rules, and gets them when it is loaded."""
+
+    @abc.abstractmethod
+    def _loaded(self, rules: Rules, name: str | None = None) -> LoadedPlayer:
+        """The player for `rules`. It takes `name` unless it has one."""
+
+
 def best_or_sampled(logits: np.ndarray, states: States, sample: bool) -> np.ndarray:
     """Each row's best action, or a sample by its game's own key.
 

@@ -36,7 +36,7 @@ from ..states import States
 from ..util.checks import InputError, flag, known_keys, listed, nearest, one_of, shown, whole_number
 from ..util.files import user_path
 from ..util.imports import import_name, import_object, is_import_path, require_extra
-from .base import LoadedPlayer
+from .base import LoadedPlayer, PlayerForAnyRules
 from .built_in import NAMED, split_depth
 from .coalition import Coalition, LoadedCoalition
 from .networks import MoveScorer, Network, PolicyPlayer, PooledNetwork, ValueNetwork
@@ -99,7 +99,7 @@ def load_player(
     - A `torch.nn.Module` whose `forward` does the same with tensors. It plays in evaluation mode, and is
       left in the mode in which it was found.
     - A Stable-Baselines3 model, but not its bare policy.
-    - An `OpponentPool`, a `Coalition`, or a player that is already loaded.
+    - A `text.TextPlayer`, an `OpponentPool`, a `Coalition`, or a player that is already loaded.
     - An object with any of the following methods. It moves by the first of them that it has.
         - `act(states)` returns actions [n].
         - `choose(game)` returns a `Move`.
@@ -316,6 +316,8 @@ class Resolver:
         if isinstance(player, LoadedPlayer):
             player._require_rules(self._rules)
             return player
+        if isinstance(player, PlayerForAnyRules):
+            return player._loaded(self._rules, name)
         if pool := _as_pool(player):
             return LoadedPool([self.load(member) for member in pool.players], pool.weights, self._rules)
         if coalition := _as_coalition(player):

@@ -45,7 +45,7 @@ _SCORES_ADVICE = "\nA model that does not mask must return its logits or Q-value
 _FUNCTION_ADVICE = (
     "\nA function is called with NumPy observations, and masks if it takes two arguments. If it takes tensors, pass "
     "the torch module itself. If it takes States, make it the act(states) or values(states) method of an object, or "
-    "pass ValuePlayer(function, rules)."
+    "pass ValuePlayer(function, rules). If it takes prompts, pass text.TextPlayer(function)."
 )
 
 

@@ -42,9 +42,10 @@ def test_the_reference_is_up_to_date():
 
 GYMNASIUM = ["AggravationEnv", "AggravationVectorEnv", "make_sb3_env"]
 PETTINGZOO = ["AggravationAEC", "AggravationParallel", *(f"aggravation_v0.{name}" for name in aggravation_v0.__all__)]
+OTHER_MAKERS = ["AggravationTextEnv", "configure_rllib", "make_tianshou_env", "make_torchrl_env", "write_dataset"]
 
 
-@pytest.mark.parametrize("name", [*GYMNASIUM, *PETTINGZOO, "configure_rllib", "make_tianshou_env", "make_torchrl_env"])
+@pytest.mark.parametrize("name", [*GYMNASIUM, *PETTINGZOO, *OTHER_MAKERS])
 def test_help_leads_to_the_options(name):
     assert "`EnvOptions`" in make_api["description"](PUBLIC[name])
 

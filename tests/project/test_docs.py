@@ -28,6 +28,7 @@ def commands(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     text, printed = page.read_text(encoding="utf-8"), []
     for block in blocks(page, "python"):
         exec(block, {"__name__": "example"})

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from aggravation_agents import grade
+from aggravation_env import text
 from support import run_example
 
 # Each example's argument, and a floor for the low end of its interval, in percent. Random play wins about 7% against
@@ -38,3 +40,25 @@ def test_the_optuna_search_prunes_trials_and_finds_a_good_one():
     printed, search = run_example("optuna_search", 5, 16384)
     assert any(max(trial.intermediate_values) < 16384 for trial in search["pruned"])
     assert float(LINE.search(printed)[2]) > 25
+
+
+def test_the_language_model_example_runs_a_real_model_of_transformers(tmp_path):
+    """A tiny one with random weights, so that nothing is downloaded."""
+    import tokenizers
+    import transformers
+
+    if not transformers.is_torch_available():
+        pytest.skip("this transformers needs a later torch")
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, "<end>": 1, "1": 2, "2": 3}, unk_token="?"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    template = "{% for message in messages %}{{ message.content }} {% endfor %}"
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>", chat_template=template)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=4, eos_token_id=1, **sizes))
+    # It writes "2" and ends, whatever it is asked.
+    model.generation_config.sequence_bias = [[[3], 50.0], [[3, 1], 100.0]]
+    for part in (tokenizer, model):
+        part.save_pretrained(tmp_path)
+    printed, found = run_example("language_model", 25, tmp_path)
+    second = grade(text.TextPlayer(lambda prompts: ["2"] * len(prompts), shuffle=True), found["RULES"], 25)
+    assert printed.count(f"a mean regret of {second.mean_regret:.2%}") == printed.count("0 of 25 replies") == 2

@@ -32,7 +32,7 @@ def test_every_rule_option_reaches_the_engine_the_environments_and_the_commands(
         fields = set(tables_for(rules).dtype.names) - {"solitaire"}
         assert any((tables_for(rules)[field] != tables_for(Rules())[field]).any() for field in fields), name
         assert getattr(aggravation_v0.env(**{name: value}).rules, name) == value
-        for command in ("evaluate", "tournament", "solve", "play"):
+        for command in ("evaluate", "tournament", "solve", "play", "grade", "dataset"):
             assert name in [option.name for option in commands[command].params]
 
 

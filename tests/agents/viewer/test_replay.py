@@ -5,7 +5,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from aggravation_agents.viewer.analysis import Judge, analyse, strongest_player
+from aggravation_agents.viewer.analysis import Judge, analyse, points, strongest_player
 from aggravation_env import Record, Rules, States, load_player, read_record
 from support import DATA, recorded_game
 
@@ -234,3 +234,7 @@ def test_a_file_in_place_of_the_records_folder(cli, tmp_path, folder):
 def test_a_port_without_the_browser_warns(cli):
     assert "--port has no effect" in cli("play", "--port", 9000).err
     assert "--port" not in cli("play").err
+
+
+def test_nothing_has_no_sign():
+    assert [points(chance, signed=True) for chance in (-1e-9, 4e-4, 0.012, -0.012)] == ["0.0", "0.0", "+1.2", "-1.2"]

@@ -1,13 +1,12 @@
-"""What the pages and the terminal say."""
+"""The words for moves, players and rules."""
 
 import dataclasses
 import itertools
 
 import pytest
 
-from aggravation_agents.viewer.analysis import points
-from aggravation_agents.viewer.words import Narrator, goal, how_to_play
 from aggravation_env import Game, Rules
+from aggravation_env.text import Narrator, goal, how_to_play
 from support import TABLES, VARIANTS, random_game
 
 TWO = Rules(players=2)
@@ -91,7 +90,3 @@ def test_every_option_that_the_board_does_not_show_changes_the_rules_that_are_to
     for name in {field.name for field in dataclasses.fields(Rules)} - {"players", "arms"}:
         changed = Rules().replace(**{name: others.get(name, not getattr(Rules(), name))})
         assert (goal(changed), how_to_play(changed)) != (goal(Rules()), how_to_play(Rules())), name
-
-
-def test_nothing_has_no_sign():
-    assert [points(chance, signed=True) for chance in (-1e-9, 4e-4, 0.012, -0.012)] == ["0.0", "0.0", "+1.2", "-1.2"]
