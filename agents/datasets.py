@@ -22,6 +22,7 @@ from aggravation_env import (
     LoadedPlayer,
     OpponentPool,
     Rules,
+    fill_seats,
     load_player,
     load_players,
     rules_for,
@@ -31,7 +32,7 @@ from aggravation_env.util.imports import is_import_path, require_extra
 from aggravation_env.util.reporting import progress_bar
 
 from .evaluation.replies import Replies, replies_so_far
-from .evaluation.statistics import Sums, rate_interval
+from .evaluation.statistics import share_interval
 from .folders import claimed
 from .seeds import Purpose, derive_seed
 
@@ -43,6 +44,7 @@ MAX_GAMES = 10_000_000
 ABOUT = "aggravation"  # the key of our own facts in a data set's metadata
 _ENV_ID = "Aggravation-v1"
 _AT_ONCE = 128  # games in memory
+_STAND_IN = "random"  # for the games that fill a batch and are not recorded. The real opponents may be costly to ask
 
 
 def write_dataset(
@@ -61,7 +63,7 @@ def write_dataset(
 
     An episode is one game of `Aggravation-v1`, from a seat that is drawn for it. Its infos have "action_mask", "seat",
     and "random_move": whether the move from that observation was one of the `random_share`. The data set appears in
-    Minari's folder only once it is whole. Its metadata has the player, the share, the seed and the win rate under
+    Minari's folder only once it is whole. Its metadata has the players, the share, the seed and the win rate under
     "aggravation", and `recover_environment()` makes the environment with its rules, opponents and options.
 
     Args:
@@ -82,6 +84,7 @@ def write_dataset(
         PlayerError: A user's player failed or chose an illegal action.
     """
     require_extra("minari", "Writing a data set", "minari", "h5py")
+    import h5py
     import minari
     from minari.dataset.minari_storage import MinariStorage
 
@@ -100,6 +103,8 @@ def write_dataset(
     recorder = _Recorder(recorded, spec, seed, random_share)
     with _written_whole(folder, dataset_id) as data, progress_bar("Recording", progress) as report:
         storage = MinariStorage.new(data, env_spec=spec, data_format="hdf5")
+        # Minari counts the episodes before it adds each. In a file without this index, that takes ever longer.
+        h5py.File(next(data.glob("*.hdf5")), "w", track_order=True).close()
         for start in range(0, games, _AT_ONCE):
             report(start / games, f"game {start + 1:,} of {games:,}")
             storage.update_episodes(recorder.episodes(range(start, min(start + _AT_ONCE, games))))
@@ -108,17 +113,24 @@ def write_dataset(
 
 
 def _new_folder(dataset_id: str) -> Path:
-    from minari.dataset.minari_dataset import parse_dataset_id
+    from minari.dataset.minari_dataset import gen_dataset_id, parse_dataset_id
     from minari.storage import get_dataset_path
 
     try:
-        parse_dataset_id(dataset_id)
+        is_usable = gen_dataset_id(*parse_dataset_id(dataset_id)) == dataset_id  # Minari would list a-v00 as a-v0
     except (TypeError, ValueError):
+        is_usable = False
+    if not is_usable:
         raise InputError(
-            f"{shown(dataset_id)} is no name for a Minari data set. Write it as NAME-v0 or GROUP/NAME-v0, with "
-            "letters, digits, - and _, such as aggravation/expert-v0."
-        ) from None
-    if (folder := get_dataset_path(dataset_id)).exists():
+            f"{shown(dataset_id)} is no name for a Minari data set. Write it as NAME-v0 or GROUP/NAME-v0, such as "
+            "aggravation/expert-v0. Use letters, digits, - and _, and at least two for a group."
+        )
+    for group in Path(dataset_id).parents[:-1]:
+        if (get_dataset_path(str(group)) / "data").exists():
+            raise InputError(f"Minari takes {group} for a data set, so it cannot hold others. Name another group.")
+    if "data" in Path(dataset_id).parts[1:]:
+        raise InputError('Minari takes a folder with "data" in it for a data set. Give that group another name.')
+    if (folder := get_dataset_path(dataset_id).absolute()).exists():
         raise FileExistsError(
             f"The data set {dataset_id} already exists, in {folder}. Give it another version or name, or remove it "
             f"with `minari delete {dataset_id}`."
@@ -178,18 +190,23 @@ class _Recorder:
 
     def __init__(self, player: LoadedPlayer, spec: EnvSpec, seed: int, random_share: float) -> None:
         self._player, self._seed, self._random_share = player, int(seed), float(random_share)
-        self._envs = AggravationVectorEnv(_AT_ONCE, **spec.kwargs)
+        self._opponents = fill_seats(spec.kwargs["opponents"], player.rules)
+        options: dict[str, Any] = spec.kwargs | {"opponents": _STAND_IN}
+        self._envs = AggravationVectorEnv(_AT_ONCE, **options)
         self._chance = np.random.default_rng(derive_seed(seed, Purpose.DATASET, 1))
-        self._wins, self._replies_before = Sums(), replies_so_far([player])
+        self._games = self._wins = 0
+        self._replies_before = replies_so_far([player, *self._opponents])
 
     def episodes(self, numbers: range) -> list[EpisodeBuffer]:
         from minari.data_collector import EpisodeBuffer
 
         first = derive_seed(self._seed, Purpose.DATASET, 2) + numbers.start
+        playing, lengths = np.arange(_AT_ONCE) < len(numbers), np.zeros(_AT_ONCE, np.int64)
+        self._envs.set_opponents(_STAND_IN)
+        self._envs.set_opponents(self._opponents, np.flatnonzero(playing))
         observation, info = self._envs.reset(seed=range(first, first + _AT_ONCE))
         observations, masks, steps = [observation], [info["action_mask"]], []
-        playing, lengths = np.arange(_AT_ONCE) < len(numbers), np.zeros(_AT_ONCE, np.int64)
-        won = np.zeros(_AT_ONCE)
+        self._envs.set_opponents(_STAND_IN)
         while playing.any():
             actions, at_random = self._actions(masks[-1], playing)
             step = self._envs.play(actions)
@@ -197,9 +214,9 @@ class _Recorder:
             masks.append(step.action_masks)
             steps.append((actions, step.rewards, step.terminated, step.truncated, at_random))
             lengths += playing
-            won += playing & step.is_success
+            self._wins += int((playing & step.is_success).sum())
             playing &= ~(step.terminated | step.truncated)
-        self._wins.add(won[: len(numbers)], np.ones(len(numbers)))
+        self._games += len(numbers)
         actions, rewards, terminated, truncated, at_random = (
             np.stack(field, axis=1) for field in zip(*steps, strict=True)
         )
@@ -233,7 +250,7 @@ class _Recorder:
     def about(self) -> dict[str, Any]:
         """The metadata, in Minari's fields and in ours."""
         player, replies = self._player, Replies()
-        replies.add([player], replies_so_far([player]) - self._replies_before)
+        replies.add([player, *self._opponents], replies_so_far([player, *self._opponents]) - self._replies_before)
         mixed = f", with {self._random_share:.3g} of its choices made at random" if self._random_share else ""
         return {
             "algorithm_name": player.name,
@@ -241,9 +258,10 @@ class _Recorder:
             ABOUT: {
                 "version": importlib.metadata.version("aggravation-env"),
                 "player": replies.settings(player),
+                "opponents": list(map(replies.settings, self._opponents)),
                 "random_share": self._random_share,
                 "seed": self._seed,
-                "win_rate": self._wins.mean,
-                "interval": rate_interval(self._wins),
+                "win_rate": self._wins / self._games,
+                "interval": share_interval(self._wins, self._games),
             },
         }

@@ -23,7 +23,8 @@ class Purpose(enum.IntEnum):
     RUNNING_RATE = 8
     GRADED_POSITIONS = 9
     GRADED_CHOICES = 10
-    DATASET = 11
+    POSITIONS_TO_TRAIN_ON = 11
+    DATASET = 12
 
 
 def derive_seed(seed: int, purpose: Purpose, *more: int) -> int:

@@ -6,6 +6,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -36,19 +37,32 @@ __all__ = [
 
 _REQUEST = "Choose the move that is most likely to win. End with a line `Answer: N`, where N is its number."
 
-# Markdown, quotes, and what LaTeX and HTML put around a word or a number.
-_DECORATION = re.compile(r"""[*_`#$>"'\u2018\u2019\u201c\u201d{}\[\]]|\\(?:text\w*|math\w*|[][()])|</?\w{1,12}>""")
-_AS_ANSWER = re.compile(r"\\boxed|<answer>")
-_NUMBER = r"(?:(?:move|option|number|no\.) ?){0,2}\(? ?([0-9]{1,9})(?![^\W_])"
-# With a colon, whatever follows is the answer. Without one, only a number that ends its sentence is.
+# A reply is read in lower case, and with single spaces in place of its decoration.
+_AS_ANSWER = re.compile(r"\\boxed|<answer>|\bcorrection:")
+_DECORATION = re.compile(
+    r"""<\|\w{1,30}\|> | </?[a-z]{1,12}>  # special tokens and HTML
+    | \\(?:text\w*|math\w*|[][()])  # LaTeX
+    | [*_`#$<>"'\u2018\u2019\u201c\u201d{}\[\]]  # Markdown, quotes and brackets""",
+    re.VERBOSE,
+)
+_NUMBER = r"(?:(?:move|option|number|no\.|n ?=) ?){0,2}\(? ?([0-9]{1,9})(?![^\W_])"
 _ANSWER = re.compile(
-    rf"\banswer\b(?: is)?(?: ?[:=](?!\s*n\b)|(?: ?[-\u2013\u2014] )?(?=\s*{_NUMBER}[ )]*(?:[.!](?!\w)|$)))",
+    # Talk about an answer is none, as in "why this answer:", and neither is the prompt's own "Answer: N".
+    r"(?P<aside>\b(?:this|that|other|alternat\w+|second.best|wrong|previous|(?:of|for) (?:the|my)) answer\b)"
+    r"|\banswer(?: is)? ?[:=](?!\s*n\b(?! ?=))"
+    # Without a colon, it must be all that its sentence concludes.
+    r"|(?:^|[.!?] |\b(?:so|thus|therefore|hence|actually),? )(?:(?:the|my|final|correct|best) ){0,3}"
+    rf"answer(?: is)?(?: [-\u2013\u2014] )?(?=\s*{_NUMBER}[ )]*(?:[.!](?!\w)|$))",
     re.MULTILINE,
 )
 _CHOSEN = re.compile(rf"\s*{_NUMBER}")
 _BARE = re.compile(rf"{_NUMBER}[ ).!]*")
-# After a number, these make it one of several, or a number of something else.
-_NO_CHOICE = re.compile(r"[ (),]*(?:or\b|holes?\b|stars?\b|%)|[ )]*(?:[-\u2013.,;/&+]|and\b|to\b)? ?(?:move )?[0-9]")
+# What follows a number can make it a hole or a distance, one of several, or take it back.
+_NO_CHOICE = re.compile(
+    r"[ (),]*(?:(?:holes?|stars?|to|or)\b|[%\u2192])"
+    r"|[ )]*(?:[-\u2013.,;/&+]|and\b)? ?(?:move )?[0-9]+\b(?! to )"
+    r"|[ .,-]*(?:no|wait)\b"
+)
 
 
 def rules_text(rules: Rules) -> str:
@@ -148,7 +162,7 @@ def parse_answer(reply: str, moves: int) -> int | None:
 
     It reads "Answer: 2" and "The answer is 2." in any letter case, with reasoning before and with Markdown, and also
     LaTeX's boxed number, `<answer>` tags, JSON, and a last line that is only a number. The last answer counts. If that
-    is no move's number, or names several, an earlier one does not take its place.
+    is no move's number, or names several, an earlier one does not take its place. Nothing in a `<think>` block counts.
 
     Args:
         reply: What the model wrote.
@@ -159,17 +173,24 @@ def parse_answer(reply: str, moves: int) -> int | None:
     """
     if not isinstance(reply, str):
         raise InputError(f'A reply must be text, such as "Answer: 1", not {shown(reply)}.')
-    plain = _DECORATION.sub(" ", _AS_ANSWER.sub(" answer: ", unicodedata.normalize("NFKC", reply).lower()))
-    lines = [line for line in (" ".join(line.split()) for line in plain.splitlines()) if line]
-    plain, found = "\n".join(lines), set[int | None]()
-    if answers := list(_ANSWER.finditer(plain)):
-        found.add(_number_at(plain, answers[-1].end()))
-    if lines and (bare := _BARE.fullmatch(lines[-1])):
-        number = int(bare[1])
-        if not any(line.startswith((f"{number - 1}.", f"{number - 1})")) for line in lines[-2:-1]):  # a list, cut off
-            found.add(number)
+    said = unicodedata.normalize("NFKC", reply).lower().rpartition("</think>")[2].partition("<think>")[0]
+    said = _DECORATION.sub(" ", _AS_ANSWER.sub(" answer: ", said.replace("->", "\u2192")))
+    lines = [line for line in (" ".join(line.split()) for line in said.splitlines()) if line]
+    said = "\n".join(lines)
+    answers = [answer for answer in _ANSWER.finditer(said) if not answer["aside"]]
+    found = {_number_at(said, answers[-1].end())} if answers else set()
+    if lines and (bare := _BARE.fullmatch(lines[-1])) and not _ends_in_a_list(lines, int(bare[1])):
+        found.add(int(bare[1]))
     chosen = found.pop() if len(found) == 1 else None
     return chosen if chosen and chosen <= whole_number("moves", moves, 0) else None
+
+
+def _ends_in_a_list(lines: list[str], number: int) -> bool:
+    """Whether the bare `number` on the last line belongs to a ranking, or to a list that was cut off."""
+    if len(lines) == 1:
+        return False
+    follows_an_item = lines[-2].startswith((f"{number - 1}.", f"{number - 1})")) or _BARE.fullmatch(lines[-2])
+    return bool(follows_an_item) or lines[-1] in ("1.", "1)")
 
 
 def _number_at(text: str, start: int) -> int | None:
@@ -237,6 +258,11 @@ class LoadedTextPlayer(LoadedPlayer):
         super().__init__(str(name), rules)
         self._ask, self.shuffle, self.batch_size = player.ask, player.shuffle, player.batch_size
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As for any loaded player, and its `shuffle`."""
+        return super().settings | {"shuffle": self.shuffle}
+
     def _act(self, states: States) -> np.ndarray:
         actions = ScriptedPlayer("random", self.rules)._act(states)  # for forced moves and unreadable replies
         choices = np.flatnonzero(states.action_masks().sum(axis=1) > 1).tolist()
@@ -257,6 +283,7 @@ class LoadedTextPlayer(LoadedPlayer):
         # Unlike other players, it is not asked again to find the position at fault: each call may cost money.
         with blamed(lambda error: PlayerError(f"{self.name} {raised(error)} when it was given a list of {asked}.")):
             replies = self._ask(prompts)
+        replies = replies.tolist() if isinstance(replies, np.ndarray) else replies
         is_whole = isinstance(replies, list | tuple) and len(replies) == len(games)
         if not is_whole or not all(isinstance(reply, str | None) for reply in replies):
             raise PlayerError(

@@ -128,7 +128,11 @@ def how_to_play(rules: Rules) -> dict[str, str]:
         "other colours, but never pass or land on your own. Marbles in Base and Home are safe.",
     }
     if rules.shortcuts:
-        leave = "may leave at any star" if rules.star_exit == "any" else "must hop on to the last star before its Home"
+        leave = (
+            "may leave at any star"
+            if rules.star_exit == "any"
+            else "keeps hopping until its count or its stars run out"
+        )
         told["Stars"] = (
             f"A marble that begins its move on a star may hop clockwise from star to star, one count for each hop. It "
             f"{leave}, and spends the rest of the roll on the track. It never hops past its last star."
@@ -142,6 +146,7 @@ def how_to_play(rules: Rules) -> dict[str, str]:
         told["Safe stars"] = "A marble on a star cannot be landed on."
     if rules.teams:
         told["Teams"] = (
-            "Partners can hit each other. Once all your marbles are Home, you use your turns to move a partner's."
+            "Partners can hit each other. Once all your marbles are Home, you use your turns to move those of the next "
+            "partner who has not finished."
         )
     return told

@@ -42,6 +42,7 @@ def dataset(
     """Record a player's games as a Minari data set, for offline RL."""
     import aggravation_agents as agents
     from aggravation_env import InputError, load_players, rules_for
+    from aggravation_env.util.phrases import counted, joined
 
     from ..datasets import ABOUT
 
@@ -50,17 +51,20 @@ def dataset(
         raise InputError("A data set has one table. Give --opponents A+B+C for its seats, or --pool A,B to draw them.")
     with only_results_on_stdout():
         rules, shown = rules_for([player, *table], **rule_options), loading.pop("player_observation", None)
-        (loaded,) = load_players(
-            [player], rules, sample=sample, observation=shown, default_observation=observation, **loading
-        )
+        try:
+            (loaded,) = load_players(
+                [player], rules, sample=sample, observation=shown, default_observation=observation, **loading
+            )
+        except InputError as error:
+            raise InputError(str(error).replace("--observation", "--player-observation")) from error
         options: dict[str, Any] = {"observation": observation, "skip_forced": skip_forced, "random_share": random_share}
         seats = table[0] if len(table) == 1 else table
         written = agents.write_dataset(
             dataset_id, loaded, rules, games, seed, opponents=seats, progress=True, **options
         )
     metadata = written.storage.metadata
-    size = f"{written.total_episodes:,} games, {written.total_steps:,} steps and {metadata['dataset_size']:,.1f} MB"
-    print(printable(f"Wrote {dataset_id} to {written.storage.data_path.parent}: {size}."))
+    size = [counted(len(written), "game"), counted(written.total_steps, "step"), f"{metadata['dataset_size']:,.1f} MB"]
+    print(printable(f"Wrote {dataset_id} to {written.storage.data_path.parent}: {joined(size)}."))
     about = metadata[ABOUT]
     print(printable(metadata["description"]), f"It won {rate(about['win_rate'], about['interval'])} of them.")
-    print_notes_in([about["player"]])
+    print_notes_in([about["player"], *about["opponents"]])

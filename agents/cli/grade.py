@@ -1,5 +1,6 @@
 """`aggravation grade`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ _JUDGE_HELP = (
     "The value player that measures the regret. By default perfect where it plays, else the strongest network."
 )
 _OUT_HELP = "Write the positions, their prompts and each move's value into this new JSON Lines file."
-_SEED_HELP = "Fixes the positions. By default 0; without a PLAYER 1, so that a model is not trained on its test."
+_SEED_HELP = "Fixes the positions; by default 0. With neither it nor a PLAYER, --out gets others, to train on."
 
 
 @with_rule_flags
@@ -33,39 +34,39 @@ def grade(
 ) -> None:
     """Rate a player by what its moves cost in fixed positions, or write those for a trainer of language models."""
     import aggravation_agents as agents
-    from aggravation_env import InputError, load_players, rules_for, text
+    from aggravation_env import InputError, load_players, rules_for
     from aggravation_env.util.files import require_new
+    from aggravation_env.util.phrases import counted
 
-    if player is None and (out is None or as_json):
-        raise InputError("Name a player to grade. To write only the positions, give --out FILE and no --json.")
+    if player is None and (out is None or as_json or sample):
+        raise InputError("Name a player to grade. To write only positions, give --out FILE, and no --json or --sample.")
     if out:
         require_new(out)
-    names, result = [name for name in (player, judge) if name is not None], None
-    seed = seed if seed is not None else 1 if player is None else 0
+    names = [name for name in (player, judge) if name is not None]
+    if loading and not names:
+        raise InputError(f"--{next(iter(loading)).replace('_', '-')} is for a player. Name one, or leave it out.")
     with only_results_on_stdout():
         rules = rules_for(names, **rule_options)
         loaded = load_players(names, rules, sample=sample, **loading)
-        shuffle = shuffle or any(isinstance(one, text.LoadedTextPlayer) and one.shuffle for one in loaded)
-        options: dict[str, Any] = {"judge": None if judge is None else loaded[-1], "shuffle": shuffle}
-        if out:  # first, so that a folder that cannot be written to does not cost a model's replies
-            agents.write_positions(out, rules, positions, seed, **options)
-        if player is not None:
-            result = agents.grade(loaded[0], rules, positions, seed, progress=True, **options).to_dict()
-    if as_json:
-        print_json(result)
-        return
-    if result:
-        print(printable(f"{result['player']}, {rules!r}, seed {seed}, judged by {result['judge']}"))
-        _print_grade(result)
+    options: dict[str, Any] = {"judge": None if judge is None else loaded[-1], "shuffle": shuffle}
+    if player is not None:
+        with only_results_on_stdout():
+            result = agents.grade(loaded[0], rules, positions, seed or 0, progress=True, **options)
+        seed, options["shuffle"] = result.seed, result.settings.get("shuffle", shuffle)
+        (print_json if as_json else _print_grade)(result.to_dict())
     if out:
-        print(
-            printable(
-                f"Wrote {positions:,} positions to {out}. Grade what you train on them with another seed than {seed}."
-            )
-        )
+        with only_results_on_stdout():
+            agents.write_positions(out, rules, positions, seed, **options)
+        about = "None is in the default test." if seed is None else f"They are the test of seed {seed}."
+        print(printable(f"Wrote {counted(positions, 'position')} to {out}. {about}"), file=sys.stderr)
 
 
 def _print_grade(result: dict[str, Any]) -> None:
+    from aggravation_env import Rules
+
+    about = [result["player"], repr(Rules(**result["rules"])), f"seed {result['seed']}"]
+    about += ["moves shuffled"] if result["settings"].get("shuffle") else []
+    print(printable(f"{', '.join(about)}, judged by {result['judge']}"))
     print_notes_in([result["settings"]])
     print()
     rows = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import json
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,9 +33,9 @@ from aggravation_env.util.reporting import Reportable, progress_bar
 from ..seeds import Purpose, derive_seed
 from .replies import Replies, replies_so_far
 from .scoring import require_values
-from .statistics import Interval, Sums, cost_interval, rate_interval
+from .statistics import Interval, cost_interval, share_interval
 
-MAX_POSITIONS = 100_000
+POSITIONS, MAX_POSITIONS = 1000, 100_000
 KINDS = ("leaving Base", "hits", "stars", "the center", "Home", "other")
 _V1_IS_UNBEATEN = Rules(players=2)  # under these rules champion-v2 does not beat champion-v1: see docs/baselines.md
 _PLAYED_BY = "expert"
@@ -94,7 +95,7 @@ class GradeResult(Reportable):
 def grade(
     player: Any,
     rules: Rules | None = None,
-    positions: int = 1000,
+    positions: int = POSITIONS,
     seed: int = 0,
     *,
     judge: Any = None,
@@ -143,8 +144,8 @@ def grade(
 def write_positions(
     out: PathLike,
     rules: Rules | None = None,
-    positions: int = 1000,
-    seed: int = 1,
+    positions: int = POSITIONS,
+    seed: int | None = None,
     *,
     judge: Any = None,
     shuffle: bool = False,
@@ -158,7 +159,8 @@ def write_positions(
         out: A new file.
         rules: The rules; by default those of the `judge`, or else four players.
         positions: As in `grade`.
-        seed: As in `grade`. The default is another, so that a model is not graded on what it was trained on.
+        seed: Write the positions that `grade` tests with this seed. By default they are for training: other games'
+            positions, less the 1,000 that `grade` tests by default.
         judge: As in `grade`.
         shuffle: List the moves in a random order, since models favour the first.
 
@@ -201,7 +203,7 @@ class _Exam(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, rules: Rules, positions: int, seed: int, judge: Any) -> _Exam:
+    def of(cls, rules: Rules, positions: int, seed: int | None, judge: Any) -> _Exam:
         states = decisions(rules, whole_number("positions", positions, 1, MAX_POSITIONS), seed)
         valuer = require_values(load_player(strongest_name(rules) if judge is None else judge, rules))
         return cls(states, valuer, valuer.action_values(states).astype(np.float64))
@@ -225,12 +227,25 @@ class _Exam(NamedTuple):
         return np.column_stack([found, ~found.any(axis=1)])
 
 
-def decisions(rules: Rules, count: int, seed: int) -> States:
-    """One position with a choice from each of `count` games. So they are independent, as the intervals assume."""
+def decisions(rules: Rules, count: int, seed: int | None) -> States:
+    """One position with a choice from each of `count` games. So they are independent, as the intervals assume.
+
+    Without a seed they are for training. In a small game, those of the default test come up under any seed.
+    """
+    held_out = set(_as_seen(decisions(rules, POSITIONS, 0))) if seed is None else set()
+    stream = (0, Purpose.POSITIONS_TO_TRAIN_ON) if seed is None else (seed, Purpose.GRADED_POSITIONS)
     found: list[States] = []
     while sum(map(len, found)) < count:
-        found.append(_one_from_each_game(rules, derive_seed(seed, Purpose.GRADED_POSITIONS, len(found))))
+        states = _one_from_each_game(rules, derive_seed(*stream, len(found)))
+        found.append(states[np.array([seen not in held_out for seen in _as_seen(states)])])
+        if not len(found[-1]):
+            raise InputError(f"The test has all the choices that {rules!r} offers. Use more marbles, or give a seed.")
     return States.concatenate(found)[:count]
+
+
+def _as_seen(states: States) -> Iterator[bytes]:
+    """Equal for positions that differ only in their colours."""
+    return (row.tobytes() for row in states.observe("holes"))
 
 
 def _one_from_each_game(rules: Rules, seed: int) -> States:
@@ -261,10 +276,10 @@ def _actions_of(player: LoadedPlayer, states: States, progress: bool) -> np.ndar
 
 def figures_of(regrets: np.ndarray, actions: np.ndarray) -> KindGrade:
     """From the regret of every action in some positions, and the one that was played in each."""
-    played, best = regrets[np.arange(len(actions)), actions], Sums()
-    best.add((played == 0).astype(float), np.ones(len(played)))
+    played = regrets[np.arange(len(actions)), actions]
+    count, best = len(played), int((played == 0).sum())
     of_random = float(np.nanmean(regrets, axis=1).mean())
     # The size of the mistakes that make up most of a random player's regret.
     blunder = float(np.nanmean(regrets**2, axis=1).mean()) / of_random if of_random else 1.0
     interval = cost_interval(played, blunder)
-    return KindGrade(len(played), float(played.mean()), interval, best.mean, rate_interval(best), of_random)
+    return KindGrade(count, float(played.mean()), interval, best / count, share_interval(best, count), of_random)

@@ -122,6 +122,11 @@ def rate_interval(wins: Sums) -> Interval:
     return middle - half, middle + half
 
 
+def share_interval(count: int, total: int) -> Interval:
+    """Clopper and Pearson's interval for `count` successes in independent trials."""
+    return _clopper_pearson(count, total - count)
+
+
 def _clopper_pearson(won: float, lost: float) -> Interval:
     low = special.betaincinv(won, lost + 1, ERROR_RATE / 2) if won else 0.0
     high = special.betaincinv(won + 1, lost, 1 - ERROR_RATE / 2) if lost else 1.0

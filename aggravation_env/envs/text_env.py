@@ -72,8 +72,8 @@ class AggravationTextEnv(AggravationEnv, gymnasium.Env):
             shuffle: List the moves in a random order, since models favour the first.
             **options: The `EnvOptions`, such as `players` and `illegal_action`, but not `observation`.
         """
-        if "observation" in options:
-            raise InputError("The text environment shows prompts, and takes no observation. Leave it out.")
+        for name in options.keys() & {"observation", "mask_in_observation"}:
+            raise InputError(f"The text environment shows prompts, and takes no {name}. Leave it out.")
         self._illegal_action = EnvOptions.from_keywords(options, AggravationTextEnv).illegal_action
         self._shuffle, self._has_warned = flag("shuffle", shuffle), False
         super().__init__(opponents, seat, observation="holes", **options)  # the cheapest, and nobody sees it

@@ -3,13 +3,14 @@
 import re
 import tracemalloc
 
+import h5py
 import minari
 import numpy as np
 import pytest
 
 from aggravation_agents import write_dataset
-from aggravation_env import Coalition, InputError, OpponentPool, PlayerError, Rules, make_player, text
-from support import GRID, FirstMove, files_in, python, run_example
+from aggravation_env import Coalition, InputError, OpponentPool, PlayerError, Rules, load_player, make_player, text
+from support import DATA, GRID, FirstMove, files_in, python, run_example
 
 TWO = Rules(players=2)
 ID = "tests/games-v0"
@@ -21,9 +22,9 @@ def root(tmp_path, monkeypatch):
     return tmp_path / "minari"
 
 
-def replayed(dataset):
+def replayed(dataset, **options):
     """Plays each episode again in the recovered environment, and yields each step's game, action and `random_move`."""
-    env = dataset.recover_environment()
+    env = dataset.recover_environment(**options)
     for episode, about in zip(dataset, dataset.storage.get_episode_metadata(range(len(dataset))), strict=True):
         observation, info = env.reset(seed=int(about["seed"]))
         for step in range(len(episode) + 1):
@@ -55,6 +56,11 @@ def test_each_episode_is_a_whole_game_of_the_player_in_the_recovered_environment
     assert steps[0][0].rules == rules and not any(at_random for *_, at_random in steps)
     seeds = {about["seed"] for about in dataset.storage.get_episode_metadata(range(games))}
     assert len(seeds) == games
+
+
+def test_a_stored_data_set_plays_again_in_its_environment():
+    dataset = minari.MinariDataset(DATA / "formats/dataset/data")
+    assert len(list(replayed(dataset))) == dataset.total_steps > 5
 
 
 def test_the_command_records_what_it_was_given(cli):
@@ -104,17 +110,28 @@ def test_a_language_models_unreadable_replies_are_recorded():
     assert dataset.storage.metadata["aggravation"]["player"]["replies"]["unreadable"] == choices > 0
 
 
+def test_so_are_an_opponents_who_is_asked_only_in_the_recorded_games(cli, write_module):
+    write_module("models", "from aggravation_env import text\nmute = text.TextPlayer(lambda asked: [''] * len(asked))")
+    printed = cli("dataset", ID, "expert", "--players", 2, "--games", 3, "--opponents", "models:mute").out
+    dataset = minari.load_dataset(ID)
+    count = dataset.storage.metadata["aggravation"]["opponents"][0]["replies"]["count"]
+    assert f"Note on models:mute: {count} of {count} replies" in printed
+    opponent = load_player("models:mute", TWO)
+    assert list(replayed(dataset, opponents=opponent)) and opponent.replies == count
+
+
 def test_it_never_overwrites(cli, root):
     write_dataset(ID, "expert", TWO, 2)
     before = files_in(root)
     assert cli("dataset", ID, "random", "--games", 2).refused("already exists")
+    assert cli("dataset", f"{ID}/inside-v0", "random").refused("cannot hold others")
     assert files_in(root) == before
 
 
 def test_a_data_set_is_whole_or_absent(root):
     class Tired(FirstMove):
         def choose(self, game):
-            if any(root.rglob("*.hdf5")) and next(root.rglob("*.hdf5")).stat().st_size:
+            if any(root.rglob("*.hdf5")) and next(root.rglob("*.hdf5")).stat().st_size > 100_000:
                 assert not minari.list_local_datasets()
                 with pytest.raises(InputError, match="in use"):
                     write_dataset(ID, "expert", TWO, 1)
@@ -134,6 +151,9 @@ def test_a_data_set_is_whole_or_absent(root):
     [
         ("games expert", "NAME-v0"),
         ("../games-v0 expert", "NAME-v0"),
+        ("games-v00 expert", "NAME-v0"),
+        ("mine/data/games-v0 expert", "another name"),
+        ("games-v0 expert --player-observation board", "(--player-observation) cannot apply"),
         ("games-v0 expert --random-share 10", "from 0 to 1"),
         ("games-v0 expert --opponents random,expert", "one table"),
         ("games-v0 expert --opponents random+expert", "do not fill"),
@@ -151,7 +171,7 @@ def test_what_could_not_be_recovered_is_refused(code):
         write_dataset(ID, "expert", TWO, 1, **code)
 
 
-def test_memory_does_not_grow_with_the_games():
+def test_memory_does_not_grow_with_the_games(root):
     peaks = []
     for number, games in enumerate([1, 128, 512]):  # the first only warms up
         tracemalloc.start()
@@ -159,6 +179,8 @@ def test_memory_does_not_grow_with_the_games():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]
+    with h5py.File(root / "games-v1/data/main_data.hdf5") as file:  # with an index, so the time for each is flat too
+        assert list(file) == [f"episode_{number}" for number in range(128)]
 
 
 def test_a_clone_of_expert_beats_random():

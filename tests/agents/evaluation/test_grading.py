@@ -1,6 +1,8 @@
 """`grade`, its file of positions, and what results say of a language model's replies."""
 
+import hashlib
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,6 +53,7 @@ def test_the_positions_are_fixed_by_the_seed_offer_a_choice_and_come_from_all_st
     states = decisions(Rules(), 1500, 0)
     assert states[:40] == decisions(Rules(), 40, 0) != decisions(Rules(), 40, 1)
     assert len(states) == 1500 and (states.action_masks().sum(axis=1) > 1).all()
+    assert hashlib.sha256(states[:1000].keys().tobytes()).hexdigest()[:16] == "9dd43427f539a7c1"
     assert len(np.unique(states.keys())) > 1450
     at_home = ((states.marbles >= 56) & (states.marbles < 60)).sum(axis=2)[np.arange(1500), states.player]
     assert (np.bincount(at_home) > 50).tolist() == [True] * 4
@@ -141,12 +144,18 @@ def test_the_file_has_the_prompts_and_rewards_of_the_grade(tmp_path, shuffle):
 
 
 def test_by_default_positions_for_training_are_not_those_of_a_grade(cli, tmp_path):
-    write_positions(tmp_path / "python.jsonl", positions=50)
-    assert cli("grade", "--out", "train.jsonl", "--positions", 50).code == 0
-    assert cli("grade", "expert", "--out", "test.jsonl", "--positions", 50).code == 0
+    small = "--players", 2, "--marbles", 2
+    write_positions(tmp_path / "python.jsonl", SOLVED, 3000)
+    assert cli("grade", "--out", "train.jsonl", "--positions", 3000, *small).code == 0
+    assert cli("grade", "expert", "--out", "test.jsonl", *small).code == 0
     python, train, test = (lines_of(tmp_path / f"{name}.jsonl") for name in ("python", "train", "test"))
-    assert python == train and not {line["prompt"] for line in train} & {line["prompt"] for line in test}
-    assert [game_of(line).key() for line in test] == decisions(Rules(), 50, 0).keys().tolist()
+    assert python == train and len(train) == 3000
+    assert [game_of(line).key() for line in test] == decisions(SOLVED, 1000, 0).keys().tolist()
+
+    def without_colours(lines):
+        return {str((line["marbles"][:: 1 - 2 * line["player"]], line["roll"])) for line in lines}
+
+    assert not without_colours(train) & without_colours(test)
 
 
 def test_what_cannot_be_graded(cli):
@@ -156,6 +165,8 @@ def test_what_cannot_be_graded(cli):
     assert cli("grade", "expert", "--marbles", 1, "--no-shortcuts").refused("never offers a choice")
     assert cli("grade", "expert", "--judge", "racer").refused("no values")
     assert cli("grade").refused("Name a player")
+    assert cli("grade", "--out", "a.jsonl", "--method", "act").refused("--method is for a player")
+    assert cli("grade", "support:hits", "--out", "a.jsonl").refused("TextPlayer") and not Path("a.jsonl").exists()
 
 
 MODEL = """
@@ -173,6 +184,7 @@ def test_the_command(cli, write_module, tmp_path):
     printed = cli(*words).out
     assert "judged by champion-v1" in printed and f" {100 * result.mean_regret:.3f} (" in printed
     printed = cli("grade", "models:mute", "--positions", 20, "--out", "a.jsonl").out
+    assert "seed 0, moves shuffled" in printed
     assert "models:mute: 20 of 20 replies (100.0%) could not be read. A random legal move was played" in printed
     assert all(line["prompt"] == text.prompt(game_of(line), shuffle=True) for line in lines_of(tmp_path / "a.jsonl"))
 
