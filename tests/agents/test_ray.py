@@ -23,7 +23,7 @@ from aggravation_agents import (
     tournament,
 )
 from aggravation_agents.workers import loopback_only, ray_workers
-from aggravation_env import Coalition, PlayerError, Rules
+from aggravation_env import Coalition, PlayerError, Rules, text
 from aggravation_env.formats.checkpoint import load_checkpoint
 from support import TINY_RUN, settings, stored_tensors
 
@@ -62,6 +62,11 @@ class TestOnACluster:
             assert evaluate(model, **match, ray=address) == evaluate(model, **match)
         with pytest.raises(PlayerError, match=r"Game\.from_position"):
             evaluate(lambda observations, masks: 1 / 0, rules=SHORT, games=4, ray=address)
+
+    def test_a_language_models_replies_are_counted_where_it_plays(self, address):
+        model = text.TextPlayer(lambda prompts: ["1" * ("rolled a 6" in prompt) for prompt in prompts])
+        there, here = (evaluate(model, "random", SHORT, 10, ray=ray) for ray in (address, False))
+        assert there == here and 0 < there.settings[0]["replies"]["unreadable_share"] < 1
 
     def test_the_whole_table_on_a_cluster(self, address, tiny_run, tmp_path):
         players, teams = ["racer", "random"], Rules(teams=2, marbles=1)
