@@ -47,12 +47,12 @@ _DECORATION = re.compile(
 )
 _NUMBER = r"(?:(?:move|option|number|no\.|n ?=) ?){0,2}\(? ?([0-9]{1,9})(?![^\W_])"
 _ANSWER = re.compile(
-    # Talk about an answer is none, as in "why this answer:", and neither is the prompt's own "Answer: N".
-    r"(?P<aside>\b(?:this|that|other|alternat\w+|second.best|wrong|previous|(?:of|for) (?:the|my)) answer\b)"
-    r"|\banswer(?: is)? ?[:=](?!\s*n\b(?! ?=))"
-    # Without a colon, it must be all that its sentence concludes.
-    r"|(?:^|[.!?] |\b(?:so|thus|therefore|hence|actually),? )(?:(?:the|my|final|correct|best) ){0,3}"
-    rf"answer(?: is)?(?: [-\u2013\u2014] )?(?=\s*{_NUMBER}[ )]*(?:[.!](?!\w)|$))",
+    # Talk about an answer is none, as in "why this answer:" and "maybe the answer is 1".
+    r"(?P<aside>\b(?:other|alternat\w+|second.best|wrong|previous|(?:why|of|for) (?:the|this|my)) answer\b"
+    r"|\b(?:if|unless|maybe|perhaps|at first)\b[^.!?:\n]{0,80}?answer is\b)"
+    r"|\banswer(?: is)? ?[:=](?!\s*n\b(?! ?=))"  # nor is the prompt's own "Answer: N"
+    # Without a colon, the number must end its sentence.
+    rf"|(?:\banswer is|^(?:final )?answer(?: [-\u2013\u2014] )?)(?=\s*{_NUMBER}[ )]*(?:[.!](?!\w)|$))",
     re.MULTILINE,
 )
 _CHOSEN = re.compile(rf"\s*{_NUMBER}")
@@ -61,7 +61,7 @@ _BARE = re.compile(rf"{_NUMBER}[ ).!]*")
 _NO_CHOICE = re.compile(
     r"[ (),]*(?:(?:holes?|stars?|to|or)\b|[%\u2192])"
     r"|[ )]*(?:[-\u2013.,;/&+]|and\b)? ?(?:move )?[0-9]+\b(?! to )"
-    r"|[ .,-]*(?:no|wait)\b"
+    r"|[ .,-]*(?:no[,.!]|wait\b)"
 )
 
 
