@@ -28,10 +28,12 @@ def ask(prompts, beginning, tokens):
     system = {"role": "system", "content": text.rules_text(RULES)}
     chats = [[system, {"role": "user", "content": prompt}] for prompt in prompts]
     begun = [
-        chat + beginning for chat in tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
+        tokenizer.apply_chat_template(one, tokenize=False, add_generation_prompt=True) + beginning for one in chats
     ]
-    inputs = tokenizer(begun, return_tensors="pt", padding=True, add_special_tokens=False).to(model.device)
-    written = model.generate(**inputs, max_new_tokens=tokens, do_sample=False, pad_token_id=tokenizer.pad_token_id)
+    inputs = tokenizer(begun, return_tensors="pt", padding=True, add_special_tokens=False, return_token_type_ids=False)
+    written = model.generate(
+        **inputs.to(model.device), max_new_tokens=tokens, do_sample=False, pad_token_id=tokenizer.pad_token_id
+    )
     replies = tokenizer.batch_decode(written[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
     return [beginning + reply for reply in replies]
 

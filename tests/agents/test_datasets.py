@@ -180,7 +180,7 @@ def test_memory_does_not_grow_with_the_games(root):
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]
     with h5py.File(root / "games-v1/data/main_data.hdf5") as file:  # with an index, so the time for each is flat too
-        assert list(file) == [f"episode_{number}" for number in range(128)]
+        assert list(file["/"]) == [f"episode_{number}" for number in range(128)]
 
 
 def test_a_clone_of_expert_beats_random():

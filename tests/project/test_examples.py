@@ -43,8 +43,9 @@ def test_the_optuna_search_prunes_trials_and_finds_a_good_one():
 
 
 def test_the_language_model_example_runs_a_real_model_of_transformers(tmp_path):
-    """A tiny one with random weights, so that nothing is downloaded."""
+    """A tiny one that is made here, so that nothing is downloaded."""
     import tokenizers
+    import torch
     import transformers
 
     if not transformers.is_torch_available():
@@ -55,8 +56,11 @@ def test_the_language_model_example_runs_a_real_model_of_transformers(tmp_path):
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>", chat_template=template)
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=4, eos_token_id=1, **sizes))
-    # It writes "2" and ends, whatever it is asked.
-    model.generation_config.sequence_bias = [[[3], 50.0], [[3, 1], 100.0]]
+    # After an unknown word it writes "2", and after that it ends.
+    for weights in model.model.layers.parameters():
+        weights.data.zero_()
+    model.model.embed_tokens.weight.data = torch.eye(4, 8)
+    model.lm_head.weight.data = torch.eye(8)[[7, 3, 7, 0]]
     for part in (tokenizer, model):
         part.save_pretrained(tmp_path)
     printed, found = run_example("language_model", 25, tmp_path)
