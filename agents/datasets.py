@@ -34,6 +34,7 @@ from aggravation_env.util.reporting import progress_bar
 from .evaluation.replies import Replies, replies_so_far
 from .evaluation.statistics import share_interval
 from .folders import claimed
+from .identity import require_one_player
 from .seeds import Purpose, derive_seed
 
 if TYPE_CHECKING:
@@ -98,11 +99,10 @@ def write_dataset(
     (recorded,) = load_players(
         [player], parsed.rules, seed=derive_seed(seed, Purpose.DATASET, 0), default_observation=parsed.observation
     )
-    if recorded.members != (recorded,):
-        raise InputError(f"{recorded.name} is several players. Record one, such as {recorded.members[0].name}.")
+    require_one_player(recorded, "Record one")
     recorder = _Recorder(recorded, spec, seed, random_share)
     with _written_whole(folder, dataset_id) as data, progress_bar("Recording", progress) as report:
-        storage = MinariStorage.new(data, env_spec=spec, data_format="hdf5")
+        storage = MinariStorage.new(data, *recorder.spaces, env_spec=spec, data_format="hdf5")
         # Minari counts the episodes before it adds each. In a file without this index, that takes ever longer.
         h5py.File(next(data.glob("*.hdf5")), "w", track_order=True).close()
         for start in range(0, games, _AT_ONCE):
@@ -193,6 +193,7 @@ class _Recorder:
         self._opponents = fill_seats(spec.kwargs["opponents"], player.rules)
         options: dict[str, Any] = spec.kwargs | {"opponents": _STAND_IN}
         self._envs = AggravationVectorEnv(_AT_ONCE, **options)
+        self.spaces = self._envs.single_observation_space, self._envs.single_action_space
         self._chance = np.random.default_rng(derive_seed(seed, Purpose.DATASET, 1))
         self._games = self._wins = 0
         self._replies_before = replies_so_far([player, *self._opponents])

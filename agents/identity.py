@@ -54,6 +54,11 @@ def require_no_coalition(players: Iterable[LoadedPlayer], where: str) -> None:
             raise InputError(f"{player.name} plays as a coalition, and cannot be in {where}. Use evaluate for it.")
 
 
+def require_one_player(player: LoadedPlayer, advice: str) -> None:
+    if player.members != (player,):
+        raise InputError(f"{player.name} is several players. {advice}, such as {player.members[0].name}.")
+
+
 def champion_was_v1(name: str, rules: Rules) -> bool:
     """Whether `name`, with any depth, stands for champion-v2 now, and for champion-v1 in files of release 0.1.0."""
     return name.partition("@")[0] == "champion" and V1 in player_names(rules) and rules not in V1_FILES

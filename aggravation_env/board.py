@@ -62,6 +62,11 @@ class Board:
         """The stars, in the order in which a marble meets them."""
         return range(FIRST_STAR, self.home, ARM_LENGTH)
 
+    @property
+    def stars_in_play(self) -> range:
+        """The `stars`, or none under rules that make them holes like any other."""
+        return self.stars if self.rules.shortcuts or self.rules.safe_stars else range(0)
+
     def is_home(self, hole: int) -> bool:
         """Whether `hole` is one of the four of Home."""
         return self.home <= hole < self.center

@@ -247,7 +247,7 @@ def _empty_board(rules: Rules) -> Sprite:
     if rules.shortcuts:
         shapes += [_disc(_ORIGIN, 0.72, _GRAIN), _disc(_ORIGIN, 0.62, _GOLD)]
         holes.append(_ORIGIN)
-    if rules.shortcuts or rules.safe_stars:
+    if Board(rules).stars_in_play:
         shapes += [
             _star(at, radius, colour) for at in geometry.stars for radius, colour in ((0.76, _HOLE), (0.66, _GOLD))
         ]

@@ -19,7 +19,7 @@ from .states import States, require_states
 from .util.checks import IllegalMoveError, InputError, blamed, flag, raised, shown, whole_number
 from .util.phrases import capitalized, counted, joined
 from .util.threads import stop_if_unwanted
-from .words import Narrator, goal, hole_text, how_to_play
+from .words import Narrator, goal, hole_text, holes_text, how_to_play
 
 __all__ = [
     "LoadedTextPlayer",
@@ -27,6 +27,7 @@ __all__ = [
     "TextPlayer",
     "goal",
     "hole_text",
+    "holes_text",
     "how_to_play",
     "listed_moves",
     "parse_answer",
@@ -102,8 +103,7 @@ def prompt(game: Game, *, shuffle: bool = False) -> str:
     opening = [f"You are {narrator.colour(game.player)}, and rolled a {game.roll}.", narrator.teams()]
     opening += [narrator.moving_for(game.owner)] if game.owner != game.player else []
     lines = (
-        f"{number}. {capitalized(narrator.move(game, move))}: "
-        f"{hole_text(rules, move.source)} to {hole_text(rules, move.target)}"
+        f"{number}. {capitalized(narrator.move(game, move))}: {holes_text(rules, move)}"
         for number, move in enumerate(moves, start=1)
     )
     return "\n".join(
@@ -120,7 +120,7 @@ def final_text(game: Game, you: int) -> str:
 def _position(game: Game, narrator: Narrator, viewer: int) -> str:
     """Every marble. The track has the viewer's numbers for all players, so that distances can be read off."""
     rules, board = game.rules, Board(game.rules)
-    stars = board.stars if rules.shortcuts or rules.safe_stars else ()
+    stars = board.stars_in_play
 
     def on_track(player: int, hole: int) -> int:
         place, start = board.place(player, hole), board.place(viewer, START)

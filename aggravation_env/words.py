@@ -108,6 +108,11 @@ def hole_text(rules: Rules, hole: int) -> str:
     return f"Home {hole}" if board.is_home(hole) else f"star {hole}" if hole in board.stars else str(hole)
 
 
+def holes_text(rules: Rules, move: Move) -> str:
+    """Where a `move` goes under these `rules`, such as "4 to star 6". Programs read it in JSON, so it stays."""
+    return f"{hole_text(rules, move.source)} to {hole_text(rules, move.target)}"
+
+
 def goal(rules: Rules) -> str:
     """How a game under these `rules` is won, in one sentence."""
     marbles = "all your team's marbles" if rules.teams else "all your marbles" if rules.marbles > 1 else "your marble"

@@ -30,6 +30,7 @@ from aggravation_env.util.checks import flag, whole_number
 from aggravation_env.util.files import PathLike, require_new, user_path, write_atomically
 from aggravation_env.util.reporting import Reportable, progress_bar
 
+from ..identity import require_one_player
 from ..seeds import Purpose, derive_seed
 from .replies import Replies, replies_so_far
 from .scoring import require_values
@@ -44,8 +45,8 @@ _ROUNDING = 1e-6  # a move that costs less is as good as the best
 
 
 @dataclasses.dataclass(frozen=True)
-class KindGrade:
-    """The figures of a `GradeResult` in the positions that offer one kind of move."""
+class Figures:
+    """How a player did in some positions: in all of a grade, or in those that offer one kind of move."""
 
     positions: int
     mean_regret: float
@@ -56,7 +57,7 @@ class KindGrade:
 
 
 @dataclasses.dataclass(frozen=True)
-class GradeResult(Reportable):
+class GradeResult(Figures, Reportable):
     """What `grade` found. A move's regret is the chance of winning that it gives up against the judge's best move.
 
     Attributes:
@@ -82,13 +83,7 @@ class GradeResult(Reportable):
     exact: bool
     rules: Rules
     seed: int
-    positions: int
-    mean_regret: float
-    interval: Interval
-    best_share: float
-    best_interval: Interval
-    random_regret: float
-    by_kind: dict[str, KindGrade]
+    by_kind: dict[str, Figures]
     settings: dict[str, Any]
 
 
@@ -120,8 +115,7 @@ def grade(
         PlayerError: A user's player failed or chose an illegal action.
     """
     graded = load_player(player, rules, seed=derive_seed(seed, Purpose.GRADED_CHOICES))  # a copy, which may be changed
-    if graded.members != (graded,):
-        raise InputError(f"{graded.name} is several players. Grade one at a time, such as {graded.members[0].name}.")
+    require_one_player(graded, "Grade one at a time")
     if flag("shuffle", shuffle) and isinstance(graded, text.LoadedTextPlayer):
         graded.shuffle = True
     exam, replies, before = _Exam.of(graded.rules, positions, seed, judge), Replies(), replies_so_far([graded])
@@ -215,12 +209,11 @@ class _Exam(NamedTuple):
 
     def kinds(self) -> np.ndarray:
         """bool [position, kind]: whether some legal move is of that one of `KINDS`."""
-        rules, board = self.states.rules, Board(self.states.rules)
+        board = Board(self.states.rules)
         parent, action, _ = self.states.successors()
         _, source, target, victim, _ = self.states[parent].moves(action)
-        stars = board.stars if rules.shortcuts or rules.safe_stars else ()
         center = (source == board.center) | (target == board.center)
-        star = (np.isin(source, stars) | np.isin(target, stars)) & ~center
+        star = (np.isin(source, board.stars_in_play) | np.isin(target, board.stars_in_play)) & ~center
         of_moves = np.column_stack([source == 0, victim >= 0, star, center, (target >= board.home) & ~center])
         found = np.zeros((len(self.states), len(KINDS) - 1), bool)
         np.logical_or.at(found, parent, of_moves)
@@ -237,7 +230,7 @@ def decisions(rules: Rules, count: int, seed: int | None) -> States:
     found: list[States] = []
     while sum(map(len, found)) < count:
         states = _one_from_each_game(rules, derive_seed(*stream, len(found)))
-        found.append(states[np.array([seen not in held_out for seen in _as_seen(states)])])
+        found.append(states[np.array([seen not in held_out for seen in _as_seen(states)])] if held_out else states)
         if not len(found[-1]):
             raise InputError(f"The test has all the choices that {rules!r} offers. Use more marbles, or give a seed.")
     return States.concatenate(found)[:count]
@@ -274,7 +267,7 @@ def _actions_of(player: LoadedPlayer, states: States, progress: bool) -> np.ndar
     return np.concatenate(actions)
 
 
-def figures_of(regrets: np.ndarray, actions: np.ndarray) -> KindGrade:
+def figures_of(regrets: np.ndarray, actions: np.ndarray) -> Figures:
     """From the regret of every action in some positions, and the one that was played in each."""
     played = regrets[np.arange(len(actions)), actions]
     count, best = len(played), int((played == 0).sum())
@@ -282,4 +275,4 @@ def figures_of(regrets: np.ndarray, actions: np.ndarray) -> KindGrade:
     # The size of the mistakes that make up most of a random player's regret.
     blunder = float(np.nanmean(regrets**2, axis=1).mean()) / of_random if of_random else 1.0
     interval = cost_interval(played, blunder)
-    return KindGrade(count, float(played.mean()), interval, best / count, share_interval(best, count), of_random)
+    return Figures(count, float(played.mean()), interval, best / count, share_interval(best, count), of_random)

@@ -26,6 +26,7 @@ from aggravation_env.formats.checkpoint import V1
 from aggravation_env.util.reporting import Reportable
 
 from ..evaluation.grading import strongest_name
+from ..identity import require_one_player
 from .words import Commentator, Roll, move_text, turn_text
 
 _NOTABLE_COST = 0.001  # with less, the two moves' chances may be printed alike
@@ -106,8 +107,7 @@ class Judge:
 def _columns_of(agent: LoadedPlayer) -> dict[Column, Callable[[States], np.ndarray]]:
     if isinstance(agent, ValuePlayer):
         return {Column(agent.name, "chance"): agent.action_values}
-    if agent.members != (agent,):
-        raise InputError(f"{agent.name} is several players. Name one as the judge, such as {agent.members[0].name}.")
+    require_one_player(agent, "Name one as the judge")
     columns: dict[Column, Callable[[States], np.ndarray]] = {}
     opening = States.of(Game(agent.rules, seed=0)).before_roll().with_every_roll()
     for kind, numbers in ("probability", agent.action_probabilities), ("score", agent.action_scores):

@@ -14,12 +14,12 @@ from typing import Any
 from PIL import Image
 
 from aggravation_env import InputError, Move, Record, Rules, board_drawing, draw_image
-from aggravation_env.text import goal, how_to_play
+from aggravation_env.text import goal, holes_text, how_to_play
 from aggravation_env.util.phrases import capitalized, counted
 
 from .analysis import Analysis, Column, Review, Step, points
 from .human_game import HumanGame, game_log
-from .words import Commentator, end_text, holes_text, move_text, turn_text, your_seat
+from .words import Commentator, end_text, move_text, turn_text, your_seat
 
 MAX_FRAMES = 3000
 _MOVE_MS, _END_MS = 450, 2500

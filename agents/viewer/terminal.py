@@ -8,13 +8,13 @@ import textwrap
 from collections.abc import Iterable
 
 from aggravation_env import Game, Move, Record, draw_text
-from aggravation_env.text import goal, hole_text, how_to_play
+from aggravation_env.text import goal, hole_text, holes_text, how_to_play
 from aggravation_env.util.phrases import capitalized, counted
 
 from ..text import printable
 from .analysis import Analysis, Column, Numbers, Review, analyse, points
 from .human_game import HumanGame, game_log
-from .words import Commentator, holes_text, your_seat
+from .words import Commentator, your_seat
 
 _LEGEND = (
     "Digits are marbles. b Base, s Start, h Home, * star, @ center, + the last move. Each player numbers the holes "

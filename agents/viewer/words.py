@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from aggravation_env import Game, Move, Record, Rules, Turn
-from aggravation_env.text import Narrator, hole_text
+from aggravation_env.text import Narrator, holes_text
 from aggravation_env.util.phrases import capitalized
 
 YOU = "you"  # a person's name in a record
@@ -55,10 +55,6 @@ def your_seat(record: Record) -> int | None:
 
 
 # The rest tells moves by the numbers of their holes. Programs read these texts in JSON, so they do not change.
-
-
-def holes_text(rules: Rules, move: Move) -> str:
-    return f"{hole_text(rules, move.source)} to {hole_text(rules, move.target)}"
 
 
 def move_text(rules: Rules, move: Move) -> str:

@@ -74,10 +74,9 @@ class AggravationTextEnv(AggravationEnv, gymnasium.Env):
         """
         for name in options.keys() & {"observation", "mask_in_observation"}:
             raise InputError(f"The text environment shows prompts, and takes no {name}. Leave it out.")
-        self._illegal_action = EnvOptions.from_keywords(options, AggravationTextEnv).illegal_action
-        self._shuffle, self._has_warned = flag("shuffle", shuffle), False
+        EnvOptions.from_keywords(options, AggravationTextEnv)  # so that an error names this class and its options
+        self._shuffle = flag("shuffle", shuffle)
         super().__init__(opponents, seat, observation="holes", **options)  # the cheapest, and nobody sees it
-        self._games.warns_of_forfeit = False  # that warning speaks of masks
         self.observation_space = _Prompts(_LONGEST_PROMPT, charset=_CHARACTERS)
         self.action_space = _Replies(_LONGEST_PROMPT, min_length=0, charset=_CHARACTERS)
 
@@ -97,10 +96,10 @@ class AggravationTextEnv(AggravationEnv, gymnasium.Env):
         if move or game.winners or self._over:
             return super().step(move.action if move else IDLE_ACTION)
         fault = f"The reply {shown(action)} has no `Answer: N` with N from 1 to {len(game.legal_moves())}."
-        if self._illegal_action == RAISE:
+        if self._games.options.illegal_action == RAISE:
             raise IllegalMoveError(fault)
-        if self._illegal_action == FORFEIT and not self._has_warned:
-            self._has_warned = True
+        if self._games.warns_of_forfeit:  # in place of their warning, which speaks of masks
+            self._games.warns_of_forfeit = False
             warnings.warn(
                 f"{fault} That forfeits the game, which ends it as a loss. To have a random legal move played instead, "
                 'pass illegal_action="random". This environment will not warn again.',
@@ -109,7 +108,7 @@ class AggravationTextEnv(AggravationEnv, gymnasium.Env):
         return super().step(game.action_mask().argmin())  # no position allows every action
 
     def _is_forfeit(self, step: Step) -> bool:
-        return step.events.item(ILLEGAL) and self._illegal_action == FORFEIT
+        return step.events.item(ILLEGAL) and self._games.options.illegal_action == FORFEIT
 
     def _observation(self, step: Step) -> str:
         game = self._games.game(0)
