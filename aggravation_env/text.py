@@ -50,7 +50,8 @@ _NUMBER = r"(?:(?:move|option|number|no\.|n ?=) ?){0,2}\(? ?([0-9]{1,9})(?![^\W_
 _ANSWER = re.compile(
     # Talk about an answer is none, as in "why this answer:" and "maybe the answer is 1".
     r"(?P<aside>\b(?:other|alternat\w+|second.best|wrong|previous|(?:why|of|for) (?:the|this|my)) answer\b"
-    r"|\b(?:if|unless|maybe|perhaps|at first)\b[^.!?:\n]{0,80}?answer is\b)"
+    r"|\b(?:if|unless|maybe|perhaps|at first)\b"
+    r"(?:(?!\b(?:so|thus|therefore|hence)\b)[^.!?:\n]){0,80}?answer is\b)"  # a conclusion ends the doubt
     r"|\banswer(?: is)? ?[:=](?!\s*n\b(?! ?=))"  # nor is the prompt's own "Answer: N"
     # Without a colon, the number must end its sentence.
     rf"|(?:\banswer is|^(?:final )?answer(?: [-\u2013\u2014] )?)(?=\s*{_NUMBER}[ )]*(?:[.!](?!\w)|$))",

@@ -161,6 +161,8 @@ def test_the_rules_in_force():
         "Answer: 1\nOn reflection, I think the answer is 2.",
         "Answer: 1\nThat was wrong. Use this answer: 2",
         "Answer: 2. No other move is as quick.",
+        "Answer: 1\nIf I hit it I gain more, so the answer is 2.",
+        "Maybe 1 is safe, but 2 is quicker, therefore the answer is: 2",
         "Answer: N = 2",
         "Answer: <2>",
         "2<|eot_id|>",
