@@ -5,8 +5,11 @@ Matplotlib is an extra, and slow to import, so only drawing imports it.
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import io
 import itertools
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +20,7 @@ from aggravation_env import InputError
 from aggravation_env.util.files import PathLike, user_path, write_atomically
 from aggravation_env.util.imports import require_extra
 
-from .text import opponents_label
+from .text import opponents_label, printable
 
 _INK = "#0072B2"
 _RATING = "rating (random = 0), with its 95% interval"
@@ -101,8 +104,10 @@ def _plot_table(
     figure, reach = _figure(width, 2.5 + 0.25 * len(rows)), max(0.05, np.abs(rates - middle).max()) * 1.6
     axes = figure.subplots()
     axes.imshow(rates, cmap="RdBu", vmin=middle - reach, vmax=middle + reach, aspect="auto")
-    axes.set_xticks(range(len(columns)), [name[-30:] for name in columns], rotation=45, ha="left", parse_math=False)
-    axes.set_yticks(range(len(rows)), [name[-80:] for name in rows], parse_math=False)
+    axes.set_xticks(
+        range(len(columns)), [_drawable(name[-30:]) for name in columns], rotation=45, ha="left", parse_math=False
+    )
+    axes.set_yticks(range(len(rows)), [_drawable(name[-80:]) for name in rows], parse_math=False)
     axes.xaxis.tick_top()
     axes.set(title=top, ylabel=side, xlabel=f"blue is above {middle:.1%}, red below")
     for (row, column), rate in np.ndenumerate(rates) if rates.size <= _MOST_NUMBERS else ():
@@ -116,7 +121,7 @@ def plot_ratings(ratings: Sequence[Any], path: Path) -> None:
     axes, rows = figure.subplots(), range(len(ratings))
     axes.hlines(rows, *zip(*(entry.interval for entry in ratings), strict=True), color=_INK)
     axes.plot([entry.rating for entry in ratings], rows, "o", color=_INK, markersize=4)
-    axes.set_yticks(rows, [entry.player[-48:] for entry in ratings], parse_math=False)
+    axes.set_yticks(rows, [_drawable(entry.player[-48:]) for entry in ratings], parse_math=False)
     axes.invert_yaxis()
     axes.set_xlabel(_RATING)
     axes.grid(alpha=0.3)
@@ -148,7 +153,7 @@ def _over_steps(axes: Any, label: str) -> Any:
     from matplotlib.ticker import EngFormatter
 
     axes.set_xlabel("training steps")
-    axes.set_ylabel(label, parse_math=False)
+    axes.set_ylabel(_drawable(label), parse_math=False)
     axes.xaxis.set_major_formatter(EngFormatter())
     axes.grid(alpha=0.3)
     return axes
@@ -157,13 +162,44 @@ def _over_steps(axes: Any, label: str) -> Any:
 def _add_curve(axes: Any, label: str, points: list[list[Any]]) -> None:
     """A line with a band, and its entry in the legend. A point is its steps, its value and its interval's ends."""
     steps, values, low, high = np.array(points, float).T
-    (line,) = axes.plot(steps, values, "o-", markersize=4, label=f" {label}")  # a leading _ would hide the label
+    label = f" {_drawable(label)}"  # a leading _ would hide it
+    (line,) = axes.plot(steps, values, "o-", markersize=4, label=label)
     axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2)
     for text in axes.legend(loc="best").get_texts():
         text.set_parse_math(False)
 
 
+@functools.cache
+def _font_for(character: str) -> str | None:
+    """The family of a font that has `character`. Matplotlib's own has no Chinese, and it looks in no other unasked."""
+    from matplotlib import font_manager
+
+    for file in [font_manager.findfont(font_manager.FontProperties()), *sorted(font_manager.findSystemFonts())]:
+        with contextlib.suppress(OSError, RuntimeError):  # a font that it cannot draw with, such as one of bitmaps
+            font = font_manager.get_font(file)
+            if font.get_char_index(ord(character)) and "LastResort" not in font.postscript_name:  # which draws boxes
+                font_manager.fontManager.addfont(file)  # its own list lacks those that were installed after it
+                return str(font.family_name)
+    return None
+
+
+def _drawable(name: str) -> str:
+    """`name`, with the code in place of each character that no font has, so that names can still be told apart."""
+    name = printable(name)
+    if lacking := [character for character in name if not _font_for(character)]:
+        warnings.warn(
+            "No installed font has all the characters of the plot's names, so their codes are drawn. Install one that "
+            "has, such as Noto Sans CJK for Chinese, Japanese and Korean.",
+            stacklevel=1,
+        )
+    return "".join(ascii(character)[1:-1] if character in lacking else character for character in name)
+
+
 def _save(figure: Any, path: Path) -> None:
+    from matplotlib.text import Text
+
+    for text in figure.findobj(Text):
+        text.set_fontfamily(list(dict.fromkeys(filter(None, map(_font_for, f"a{text.get_text()}")))))
     picture = io.BytesIO()
     figure.savefig(picture, format=path.suffix[1:].lower(), dpi=110)
     write_atomically(path, picture.getvalue())

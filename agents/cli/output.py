@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rich.cells import cell_len
+
 from ..text import opponents_label, printable
 
 RATE_COLUMNS = "games", "win rate (95%)", "luck-adjusted (95%)"
@@ -25,9 +27,10 @@ def print_json(document: Any) -> None:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Plain columns that are never wrapped or cut, so that they survive a pipe and a paste."""
     cells = [[printable(str(cell)) for cell in row] for row in [header, *rows]]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for first, *rest in [cells[0], ["-" * width for width in widths], *cells[1:]]:
-        print("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip())
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]  # a Chinese character takes two
+    for row in [cells[0], ["-" * width for width in widths], *cells[1:]]:
+        first, *rest = [(cell, " " * (width - cell_len(cell))) for cell, width in zip(row, widths, strict=True)]
+        print("  ".join(["".join(first), *(padding + cell for cell, padding in rest)]).rstrip())
 
 
 def print_notes_in(settings: Iterable[dict[str, Any]]) -> None:
