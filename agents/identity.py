@@ -1,13 +1,17 @@
-"""How a player is known again: as a built-in one, by the bytes of its files, or by its moves in fixed positions."""
+"""How a player is known again: by its name, by the bytes of its files, or by its moves in fixed positions."""
 
 from __future__ import annotations
 
 import functools
 import hashlib
+import os
+import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from aggravation_env import GameBatch, InputError, LoadedPlayer, Rules, States, load_player, make_player, player_names
-from aggravation_env.formats.checkpoint import V1, V1_FILES
+from aggravation_env.formats.checkpoint import V1, V1_FILES, V2
+from aggravation_env.formats.runs import LATEST
 
 RECORDED = slice(None, None, 8)  # the fixed positions by which checkpoints know a user's observation or player
 
@@ -37,9 +41,35 @@ def repeatable_moves(player: LoadedPlayer) -> bytes | None:
     return first if first == second else None
 
 
+def without_depth(name: str) -> str:
+    return re.sub(r"@[0-9]+$", "", name)
+
+
+def versioned(name: str, rules: Rules) -> str:
+    """`name`, with "champion" spelt out as the version that it stands for under `rules`."""
+    return name.replace("champion", V1 if rules in V1_FILES else V2) if without_depth(name) == "champion" else name
+
+
+def goes_by(player: LoadedPlayer, name: str) -> bool:
+    """Whether a `name` in a game record stands for `player` at some depth, or for the run that it comes from."""
+    stem = without_depth(name)
+    if versioned(stem, player.rules) == versioned(without_depth(player.name), player.rules):
+        return True
+    if player.source is None or not stem or stem in player_names():
+        return False
+    # A relative path that leads nowhere from here was typed in another folder: one above the player's file.
+    source = player.source.resolve()
+    folders = [""] if os.path.exists(stem) else [*player.source.absolute().parents, *source.parents]
+    for path in (os.path.join(folder, stem) + suffix for folder in folders for suffix in ("", ".zip")):
+        is_run = os.path.isfile(os.path.join(path, LATEST))
+        if os.path.exists(path) and any(map(Path(path).samefile, source.parents if is_run else [source])):
+            return True
+    return False
+
+
 def is_built_in(player: LoadedPlayer) -> bool:
     """Whether it is the built-in player of its name. A user's function may be called `expert` too."""
-    name = player.name.partition("@")[0]
+    name = without_depth(player.name)
     if player.source is not None or name not in player_names():
         return False
     try:
@@ -61,4 +91,4 @@ def require_one_player(player: LoadedPlayer, advice: str) -> None:
 
 def champion_was_v1(name: str, rules: Rules) -> bool:
     """Whether `name`, with any depth, stands for champion-v2 now, and for champion-v1 in files of release 0.1.0."""
-    return name.partition("@")[0] == "champion" and V1 in player_names(rules) and rules not in V1_FILES
+    return without_depth(name) == "champion" and V1 in player_names(rules) and rules not in V1_FILES

@@ -19,7 +19,7 @@ PLAYER_HELP = (
 )
 _JUDGE_HELP = (
     "An agent whose values or probabilities for each move are shown beside the strongest built-in player's. "
-    "If it has values, it also grades the moves."
+    "If it has values and did not play in the game, it also grades the moves."
 )
 _OBSERVATION_HELP = (
     "What a function or a model is shown: holes, board, moves, values or marbles. Or MODULE:NAME of your own "

@@ -36,7 +36,7 @@ def play(
     from aggravation_env.util.imports import require_extra
 
     from ..identity import require_no_coalition
-    from ..viewer import analysis
+    from ..viewer import judge as judging
     from ..viewer.human_game import HumanGame
 
     if web:
@@ -46,7 +46,7 @@ def play(
     names = [name for part in split_players(opponents, "+") for name in split_players(part, ",")] if opponents else []
     judges = [] if judge is None else [judge]
     rules = rules_for([*names, *judges], **rule_options)
-    strongest = functools.cache(lambda: analysis.strongest_player(rules))  # it may have to solve the game first
+    strongest = functools.cache(lambda: judging.strongest_player(rules))  # it may have to solve the game first
     players: list[Any] = names or [make_player("expert", rules) if strongest().name == "race" else strongest()]
     loaded = load_players([*players, *judges], rules, seed=None if seed is None else seed + 1, sample=sample, **loading)
     others, agent = (loaded[:-1], loaded[-1]) if judges else (loaded, None)
@@ -55,7 +55,7 @@ def play(
     require_no_coalition(others, "a game with a person")
     print_notes(loaded)
     seated = fill_seats(others[0] if len(others) == 1 else others, rules)
-    human = HumanGame(rules, seated, seat, seed, analysis.Judge(strongest(), agent), record)
+    human = HumanGame(rules, seated, seat, seed, judging.Judge(strongest(), agent), record)
     if web:
         from ..viewer.server import serve
 

@@ -21,10 +21,11 @@ def replay(
     loading: dict[str, Any],
 ) -> None:
     """Step through a recorded game, with every decision graded."""
-    from aggravation_env import InputError, ValuePlayer, load_player, read_record
+    from aggravation_env import InputError, load_player, read_record
     from aggravation_env.util.files import require_new, write_atomically
 
-    from ..viewer import analysis
+    from ..viewer import judge as judging
+    from ..viewer.analysis import Review
     from ..viewer.pages import animate, replay_page
     from ..viewer.terminal import step_through
 
@@ -38,19 +39,14 @@ def replay(
     with only_results_on_stdout():
         agent = None if judge is None else load_player(judge, record.rules, **loading)
         print_notes([] if agent is None else [agent])
-        built_in = analysis.strongest_player(record.rules)
-        if isinstance(agent, ValuePlayer):  # it grades, so the depth is its own
-            agent = load_player(agent, depth=depth)
-        elif depth:  # by its values, since `perfect` itself refuses to search
-            built_in = ValuePlayer(built_in.values, record.rules, name=built_in.name, depth=depth)
-        graded = analysis.analyse(record, analysis.Judge(built_in, agent))
+        review = Review(record, judging.Judge(judging.strongest_player(record.rules), agent, depth), numbered=not html)
     if html:
-        write_atomically(html, replay_page(record, graded), replace=False)
+        write_atomically(html, replay_page(review), replace=False)
     if gif:
         write_atomically(gif, animate(record), replace=False)
     if as_json:
-        print_json(graded.to_dict())
+        print_json(review.analysis.to_dict())
     elif written:
         print("Wrote", " and ".join(map(str, written)))
     else:
-        step_through(record, graded)
+        step_through(review)

@@ -2,124 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from aggravation_env import (
-    PASS,
-    Game,
-    InputError,
-    LoadedPlayer,
-    Move,
-    Record,
-    Rules,
-    States,
-    ValuePlayer,
-    make_player,
-)
-from aggravation_env.formats.checkpoint import V1
+from aggravation_env import PASS, Move, Record, States
+from aggravation_env.util.phrases import capitalized, joined
 from aggravation_env.util.reporting import Reportable
 
-from ..evaluation.grading import strongest_name
-from ..identity import require_one_player
-from .words import Commentator, Roll, move_text, turn_text
+from ..identity import goes_by, versioned
+from .judge import Column, Judge, Numbers
+from .words import Commentator, Roll, move_text, turn_text, your_seat
 
 _NOTABLE_COST = 0.001  # with less, the two moves' chances may be printed alike
 _COSTLIEST = 3  # moves listed for each player
-
-Numbers = list[float | None]  # of one move: one for each column. None is minus infinity, which JSON lacks
-
-
-def strongest_player(rules: Rules) -> ValuePlayer:
-    """The strongest built-in player that values positions under `rules`."""
-    name = strongest_name(rules)
-    player = make_player("champion" if name == V1 else name, rules)
-    assert isinstance(player, ValuePlayer)
-    return player
-
-
-@dataclasses.dataclass(frozen=True)
-class Column:
-    """One player's number for each legal move: the mover's "chance" after it, its "probability", or a "score"."""
-
-    player: str
-    kind: str
-
-    @property
-    def heading(self) -> str:
-        return "chance to win" if self.kind == "chance" else self.kind
-
-    def figure(self, number: float | None) -> str:
-        return "ruled out" if number is None else f"{number:z.4g}" if self.kind == "score" else f"{number:z.1%}"
-
-
-class Hint(NamedTuple):
-    move: Move
-    chance: float  # the grader's
-    numbers: Numbers
-
-
-class Judge:
-    """Gives each legal move the numbers of a user's `agent`, if there is one, and of a `built_in` player.
-
-    Attributes:
-        grader: The player by whose values luck and costs are measured: the agent if it has values, else `built_in`.
-        columns: For each column, the function that gives its numbers [n, actions].
-    """
-
-    def __init__(self, built_in: ValuePlayer, agent: LoadedPlayer | None = None) -> None:
-        self.grader = agent if isinstance(agent, ValuePlayer) else built_in
-        self.name = self.grader.name
-        self.columns = _columns_of(agent) if agent else {}
-        self.columns[Column(built_in.name, "chance")] = built_in.action_values
-
-    def numbers(self, games: list[Game]) -> list[dict[int, Numbers]]:
-        """For each game, the numbers of each legal action."""
-        states = States.of(games)
-        table = np.stack([numbers(states) for numbers in self.columns.values()], axis=-1)
-        return [
-            {
-                move.action: [number if math.isfinite(number) else None for number in row[move.action].tolist()]
-                for move in game.legal_moves()
-            }
-            for game, row in zip(games, table, strict=True)
-        ]
-
-    def hints(self, game: Game) -> list[Hint]:
-        """The legal moves, the grader's best first."""
-        numbers, own = self.numbers([game])[0], list(self.columns).index(Column(self.name, "chance"))
-        hints = [Hint(move, numbers[move.action][own] or 0.0, numbers[move.action]) for move in game.legal_moves()]
-        return sorted(hints, key=lambda hint: (-hint.chance, -hint.move.action))
-
-    def describe(self, numbers: Numbers) -> list[str]:
-        """One move's numbers, in a line for each player. A lone player is not named."""
-        said: dict[str, list[str]] = {}
-        for column, number in zip(self.columns, numbers, strict=True):
-            said.setdefault(column.player, []).append(f"{column.figure(number)} {column.heading}")
-        return [(f"{player}: " if len(said) > 1 else "") + ", ".join(figures) for player, figures in said.items()]
-
-
-def _columns_of(agent: LoadedPlayer) -> dict[Column, Callable[[States], np.ndarray]]:
-    if isinstance(agent, ValuePlayer):
-        return {Column(agent.name, "chance"): agent.action_values}
-    require_one_player(agent, "Name one as the judge")
-    columns: dict[Column, Callable[[States], np.ndarray]] = {}
-    opening = States.of(Game(agent.rules, seed=0)).before_roll().with_every_roll()
-    for kind, numbers in ("probability", agent.action_probabilities), ("score", agent.action_scores):
-        with contextlib.suppress(InputError):  # a player's way to say that it has none. A crash is a PlayerError
-            numbers(opening)
-            columns[Column(agent.name, kind)] = numbers
-    if not columns:
-        raise InputError(
-            f"{agent.name} has no values, probabilities or scores to judge by: it only chooses moves. Use a run, a "
-            "model that returns logits or Q-values, or an object with a values(states) or action_values(states) method."
-        )
-    return columns
+LEGEND = (
+    "A point is one percentage point of the chance of winning. Luck is what a roll gains over the average roll. A "
+    "mistake loses points against the best move. Totals are sums over the game, so they can pass 100."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -165,15 +67,16 @@ class Analysis(Reportable):
     totals: list[Totals]
     turns: list[Grade]
     columns: list[Column]
+    studied: tuple[int, ...]
 
 
-def analyse(record: Record, judge: Judge) -> Analysis:
+def _analyse(record: Record, judge: Judge) -> Analysis:
     grades, totals = _grades(record, judge) if record.turns else [], []
     for player, name in enumerate(record.players):
         own = [grade for grade in grades if grade.player == player]
         luck, error = sum(grade.luck for grade in own), sum(grade.cost for grade in own)
         totals.append(Totals(name, luck, error, sum(grade.best is not None for grade in own)))
-    return Analysis(judge.name, record.final_position().winners, totals, grades, list(judge.columns))
+    return Analysis(judge.name, record.final_position().winners, totals, grades, list(judge.columns), judge.studied)
 
 
 def _grades(record: Record, judge: Judge) -> list[Grade]:
@@ -237,26 +140,46 @@ class Step(NamedTuple):
 
 
 class Review:
-    """An analysis in words, for the browser and the terminal alike.
+    """A record's analysis, and the same in words, for the browser and the terminal alike.
 
     Attributes:
-        players: The order in which the players' totals are shown: you, then the agent that is studied, then the rest.
+        focus: Whose mistakes the reader has come for: the agent's if it played, else yours. Empty for anyone's.
+        players: The order in which the players are shown: the focus first, then you, then the rest.
+        grading: Who graded the moves, and what the reader must know of that.
     """
 
-    def __init__(self, record: Record, analysis: Analysis, narrator: Commentator) -> None:
-        self.analysis, self.narrator, self.result = analysis, narrator, narrator.end(analysis.winners)
+    def __init__(self, record: Record, judge: Judge, *, numbered: bool = False) -> None:
+        self.record, self.judge = record, judge.of_game(record)
+        self.analysis = analysis = _analyse(record, self.judge)
+        self.narrator = narrator = Commentator(record.rules, your_seat(record), numbered=numbered)
+        self.result = narrator.end(analysis.winners)
         self.steps = [
             Step(roll, grade, {move.action: narrator.move(roll.game, move) for move in roll.game.legal_moves()})
             for roll, grade in zip(narrator.rolls(record), analysis.turns, strict=True)
         ]
-        studied = {column.player for column in analysis.columns[:-1]}  # the last is the built-in player's
-        by_interest = sorted(range(record.rules.players), key=lambda player: record.players[player] not in studied)
-        self.players = narrator.yours_first(by_interest)
-        self.legend = (
-            f"Judged by {analysis.judge}. A point is one percentage point of the chance of winning. Luck is what "
-            "a roll gains over the average roll. A mistake loses points against the best move. Totals are sums over "
-            "the game, so they can pass 100."
-        )
+        seats = range(record.rules.players)
+        self.focus = analysis.studied or tuple(seat for seat in seats if seat == narrator.you)
+        self.players = sorted(seats, key=lambda seat: (seat not in self.focus, seat != narrator.you))
+        grader = versioned(analysis.judge, record.rules)
+        self._self_graded = [seat for seat in seats if versioned(record.players[seat], record.rules) == grader]
+        self.grading = " ".join([self.judge.credit, *self._caveats()])
+
+    def _caveats(self) -> Iterator[str]:
+        if self._self_graded:
+            colours = joined(map(self.narrator.colour, self._self_graded))
+            yield f"It played {colours} itself, and grades its own moves because no built-in player is stronger."
+        agent, studied = self.judge.agent, self.analysis.studied
+        if agent and not studied:
+            yield f"No player of this game is {agent.name}."
+        elif agent and not self._self_graded:
+            colours = joined(map(self.narrator.colour, studied))
+            part = "played" if goes_by(agent, self.record.players[studied[0]]) else "makes the same moves as"
+            yield f"The numbers of {agent.name}, which {part} {colours}, stand beside each move."
+
+    def label(self, player: int) -> str:
+        """A player by its colour and its name in the record."""
+        played_by = self.narrator.colour(player) if player == self.narrator.you else self.record.players[player]
+        return f"{capitalized(self.narrator.name(player))}, {played_by}"
 
     def costliest(self, player: int) -> list[int]:
         """The indices of a player's worst mistakes, the worst first."""
@@ -268,8 +191,7 @@ class Review:
         """What stands in place of a player's mistakes if it made none; else empty."""
         if self.costliest(player):
             return ""
-        is_grader = self.analysis.totals[player].name == self.analysis.judge
-        return "No mistake, but it grades its own moves." if is_grader else "No mistake."
+        return "No mistake, but it grades its own moves." if player in self._self_graded else "No mistake."
 
     def summary(self, index: int) -> str:
         """A mistake in one line."""

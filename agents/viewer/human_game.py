@@ -1,72 +1,111 @@
-"""A person's games against opponents, and the log that tells them, for the terminal and the browser alike."""
+"""A person's games against opponents: the one under way, and the earlier ones in its folder."""
 
 from __future__ import annotations
 
+import contextlib
 import copy
-import dataclasses
-import itertools
+import functools
+import random
 import re
 import secrets
+import shlex
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from aggravation_env import Game, LoadedPlayer, Move, Record, Rules, Turn, read_record
+from aggravation_env import (
+    Game,
+    InputError,
+    LoadedPlayer,
+    Move,
+    Record,
+    Rules,
+    Turn,
+    make_player,
+    player_names,
+    read_record,
+)
+from aggravation_env.formats.rules import stated_options
 from aggravation_env.util.checks import whole_number
-from aggravation_env.util.phrases import counted, joined
 
-from .analysis import Judge
-from .words import YOU, Commentator, Roll
+from ..identity import without_depth
+from .judge import Judge, strongest_player
+from .words import YOU, your_seat
 
 _GAME_ID = re.compile(r"game-[0-9]{8}-[0-9]{6}-[0-9a-f]{6}")
+MOST_LISTED = 100  # earlier games. Each is read by replaying it
 
 
-class Outcome(NamedTuple):
+class SavedGame(NamedTuple):
+    """What a list of earlier games needs of one. Its `record` has the rules and the names, and no turns."""
+
+    id: str
+    record: Record
     winners: tuple[int, ...]
-    rolls: int
-    time: str  # of its last move
+    moves: int  # the person's
 
 
 class HumanGame:
     """The game under way, which always waits for the person or is over. Its record is saved after every move.
 
-    `opponents` has a player for each seat to the left of the person's `seat`.
+    `opponents` has a player for each seat to the left of the person's `seat`. They, and the `rules`, are those of
+    every new game. A game that is taken up again brings its own.
     """
 
     def __init__(
         self, rules: Rules, opponents: Sequence[LoadedPlayer], seat: int, seed: int | None, judge: Judge, folder: Path
     ) -> None:
-        self.rules, self.judge, self.seat = rules, judge, whole_number("seat", seat, 0, rules.players - 1)
-        self._others = {(seat + offset) % rules.players: player for offset, player in enumerate(opponents, start=1)}
-        self.names = [self._others[player].name if player != seat else YOU for player in range(rules.players)]
-        self._seed, self._folder = seed, folder
-        self.outcomes: dict[str, Outcome] = {}  # of each game so far, by its id: the name of its record
+        seat = whole_number("seat", seat, 0, rules.players - 1)
+        self._opponents = {(seat + offset) % rules.players: player for offset, player in enumerate(opponents, start=1)}
+        self._rules, self._judge, self._seed, self._folder = rules, judge, seed, folder
         self.new_game()
 
+    @property
+    def rules(self) -> Rules:
+        return self.record.rules
+
+    @property
+    def seat(self) -> int:
+        return next(seat for seat in range(self.rules.players) if seat not in self._others)
+
+    def judge_for(self, rules: Rules) -> Judge:
+        return self._judge if rules == self._rules else Judge(strongest_player(rules))
+
     def new_game(self) -> None:
-        path = self._folder / f"game-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}.txt"
-        self._go_on(Game(self.rules, self._seed), [], path)
-        self._seed = None if self._seed is None else self._seed + 1
+        self._go_on(Game(self._rules, self._seed), [], self._opponents, self._new_path())
+        self._next_seed()
 
     def play(self, move: Move) -> None:
         """Play the person's move. If it is illegal, an opponent fails or the record is not saved, nothing changes."""
         game = copy.deepcopy(self.game)
         turn = Turn(game.player, game.roll, move)
         game.play(move)
-        self._go_on(game, [*self.record.turns, turn], self.path)
+        self._go_on(game, [*self.record.turns, turn], self._others, self._path_after(self.record, self.path))
 
-    def _go_on(self, game: Game, turns: list[Turn], path: Path) -> None:
-        """Play `game` up to the person's next move, save it, and only then make it the game under way."""
-        while not game.winners and not (game.player == self.seat and game.legal_moves()):
-            move = self._others[game.player].choose(game) if game.legal_moves() else None
-            turns.append(Turn(game.player, game.roll, move))
-            game.play(move) if move else game.pass_roll()
-        record = Record(self.rules, self.names, turns)
-        record.save(path, overwrite=True)
-        self.game, self.record, self.path = game, record, path
-        self.outcomes[path.stem] = Outcome(game.winners, len(turns), time.strftime("%H:%M"))
-        self.token = secrets.token_hex(8)  # names this state, so that a request made for an earlier one is known
+    def take_up(self, game_id: str, record: Record) -> None:
+        """Go on with an unfinished game that has no obstacle. A record lacks the waiting die, which is cast anew."""
+        last, loaded = record.final_position(), self._loaded_for(record)
+        others = {
+            seat: loaded.get(name) or make_player(name, record.rules, self._seed)
+            for seat, name in enumerate(record.players)
+            if name != YOU
+        }
+        roll = random.Random(self._seed).randint(1, 6)
+        game = Game.from_position(record.rules, last.marbles, last.player, roll, self._seed)
+        self._go_on(game, list(record.turns), others, self._path_after(record, self._folder / f"{game_id}.txt"))
+        self._next_seed()
+
+    def obstacle_to(self, record: Record) -> str:
+        """Why its game cannot be taken up; empty if it can. A name in a record never loads a file or a module."""
+        if (seat := your_seat(record)) is None:
+            return f'It cannot be taken up, since its record does not have just one player called "{YOU}".'
+        names, built_in = [*record.players[seat + 1 :], *record.players[:seat]], player_names(record.rules)
+        if all(name in self._loaded_for(record) or without_depth(name) in built_in for name in names):
+            return ""
+        opponents = names[0] if len(set(names)) == 1 else "+".join(names)
+        command = shlex.join(["aggravation", "play", "--web", *_flags_of(record.rules), "--opponents", opponents])
+        return f"To go on with it, start the server with its rules and its opponents: {command}"
 
     def record_of(self, game_id: str) -> Record | None:
         """This game, or an earlier one in the same folder."""
@@ -75,60 +114,55 @@ class HumanGame:
         path = self._folder / f"{game_id}.txt"
         return read_record(path) if _GAME_ID.fullmatch(game_id) and path.is_file() else None
 
+    def earlier_games(self) -> list[SavedGame]:
+        """The last other games of the folder in which the person has moved, the newest first."""
+        paths = [path for path in self._folder.glob("*.txt") if _GAME_ID.fullmatch(path.stem) and path != self.path]
+        found = []
+        for path in sorted(paths, reverse=True):
+            with contextlib.suppress(InputError, OSError):  # a damaged record has no game to offer
+                status = path.stat()
+                found += [game for game in [_saved(path, status.st_mtime_ns, status.st_size)] if game.moves]
+            if len(found) == MOST_LISTED:
+                break
+        return found
 
-@dataclasses.dataclass(frozen=True)
-class Entry:
-    """One move, or all the passes between two moves."""
+    def _loaded_for(self, record: Record) -> dict[str, LoadedPlayer]:
+        return {player.name: player for player in self._opponents.values() if player.rules == record.rules}
 
-    last: int  # the index of its last roll
-    kind: str  # move, hit, hit-on-you (or on your team), or passes
-    words: str
-    folded: list[str]  # each pass, if there are several
+    def _next_seed(self) -> None:
+        self._seed = None if self._seed is None else self._seed + 1
 
+    def _new_path(self) -> Path:
+        return self._folder / f"game-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}.txt"
 
-@dataclasses.dataclass(frozen=True)
-class GameLog:
-    entries: list[Entry]
-    first_new: int  # the index of the first roll after your last move
-    notices: list[str]  # what you must not miss
-    prompt: str  # your roll, or the result
+    def _path_after(self, record: Record, path: Path) -> Path:
+        """Where a game goes on. A file with more than `record`, as comments or another server's moves, is kept."""
+        return self._new_path() if path.exists() and path.read_bytes() != str(record).encode() else path
 
-
-def game_log(narrator: Commentator, rolls: list[Roll], game: Game) -> GameLog:
-    """The log of `rolls`, after which `game` is the position: your turn, or the end."""
-    entries = []
-    for are_moves, group in itertools.groupby(enumerate(rolls), key=lambda pair: pair[1].move is not None):
-        run = dict(group)
-        if are_moves:
-            entries += [Entry(index, _kind(narrator, roll), roll.words, []) for index, roll in run.items()]
-        else:
-            entries.append(_passes(narrator, max(run), list(run.values())))
-    yours = [index for index, roll in enumerate(rolls) if roll.move and roll.game.player == narrator.you]
-    first_new = yours[-1] + 1 if yours else 0
-    notices = [
-        narrator.hit(before.player, move.aggravates)
-        for before, move, _ in rolls[first_new:]
-        if move and move.aggravates is not None and narrator.is_on_your_side(move.aggravates)
-    ]
-    if game.winners:
-        return GameLog(entries, first_new, notices, narrator.end(game.winners))
-    if game.owner != game.player:
-        notices.append(narrator.moving_for(game.owner))
-    return GameLog(entries, first_new, notices, f"{narrator.cast(game, rolls)}. Choose a move.")
+    def _go_on(self, game: Game, turns: list[Turn], others: dict[int, LoadedPlayer], path: Path) -> None:
+        """Play `game` up to the person's next move, save it, and only then make it the game under way."""
+        while not game.winners and (game.player in others or not game.legal_moves()):
+            move = others[game.player].choose(game) if game.legal_moves() else None
+            turns.append(Turn(game.player, game.roll, move))
+            game.play(move) if move else game.pass_roll()
+        names = [others[seat].name if seat in others else YOU for seat in range(game.rules.players)]
+        record = Record(game.rules, names, turns)
+        record.save(path, overwrite=True)
+        self.game, self.record, self.path, self._others = game, record, path, others
+        self.token = secrets.token_hex(8)  # names this state, so that a request made for an earlier one is known
 
 
-def _kind(narrator: Commentator, roll: Roll) -> str:
-    victim = roll.move.aggravates if roll.move else None
-    return "move" if victim is None else "hit-on-you" if narrator.is_on_your_side(victim) else "hit"
+@functools.lru_cache(maxsize=4096)
+def _saved(path: Path, *version: int) -> SavedGame:
+    """The `version` of the file only keys the cache."""
+    record = read_record(path)
+    moves = sum(turn.move is not None and record.players[turn.player] == YOU for turn in record.turns)
+    return SavedGame(path.stem, Record(record.rules, record.players, []), record.final_position().winners, moves)
 
 
-def _passes(narrator: Commentator, last: int, passes: list[Roll]) -> Entry:
-    """Passes in a row, folded into one entry that still gives the reasons for your own."""
-    if len(passes) == 1:
-        return Entry(last, "passes", passes[0].words, [])
-    your_dice: dict[str, list[int]] = {}
-    for game in (roll.game for roll in passes if roll.game.player == narrator.you):
-        your_dice.setdefault(narrator.why_no_move(game), []).append(game.roll)
-    yours = "".join(f" Your {joined(dice)}: {reason}." for reason, dice in your_dice.items())
-    words = f"{counted(len(passes), 'roll')} could not be used.{yours}"
-    return Entry(last, "passes", words, [roll.words for roll in passes])
+def _flags_of(rules: Rules) -> list[str]:
+    flags = []
+    for option, value in stated_options(rules).items():
+        flag = option.replace("_", "-")
+        flags += [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else [f"--{flag}", str(value)]
+    return flags

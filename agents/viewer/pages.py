@@ -15,24 +15,25 @@ from PIL import Image
 
 from aggravation_env import InputError, Move, Record, Rules, board_drawing, draw_image
 from aggravation_env.text import goal, holes_text, how_to_play
-from aggravation_env.util.phrases import capitalized, counted
+from aggravation_env.util.phrases import capitalized, counted, joined
 
-from .analysis import Analysis, Column, Review, Step, points
-from .human_game import HumanGame, game_log
-from .words import Commentator, end_text, move_text, turn_text, your_seat
+from .analysis import LEGEND, Review, Step, points
+from .human_game import MOST_LISTED, HumanGame, SavedGame
+from .judge import Column
+from .words import YOU, Commentator, end_text, game_log, move_text, turn_text, your_seat
 
 MAX_FRAMES = 3000
 _MOVE_MS, _END_MS = 450, 2500
 _ALLOWED = "style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
 
 
-def replay_page(record: Record, analysis: Analysis, address: str | None = None) -> str:
+def replay_page(review: Review, address: str | None = None) -> str:
     """The review of a game. With the `address` at which a server has it, the page links to that server."""
-    narrator = Commentator(record.rules, your_seat(record))
-    review = Review(record, analysis, narrator)
+    record, analysis, narrator = review.record, review.analysis, review.narrator
     totals = [
         {
             "player": player,
+            "label": review.label(player),
             "luck": points(analysis.totals[player].luck, signed=True),
             "lost": points(analysis.totals[player].error),
             "costliest": [{"step": index, "words": review.summary(index)} for index in review.costliest(player)],
@@ -44,17 +45,21 @@ def replay_page(record: Record, analysis: Analysis, address: str | None = None) 
         "address": address,
         "steps": [_step(step, analysis.columns) for step in review.steps],
         "end": {"marbles": record.final_position().marbles, "winners": analysis.winners, "words": review.result},
-        "columns": [{"player": column.player, "heading": column.heading} for column in analysis.columns],
-        "sides": [capitalized(narrator.side(side)) for side in range(record.rules.sides)],
+        "columns": [{"player": column.whose, "heading": column.heading} for column in analysis.columns],
+        "sides": [_side_label(review, side) for side in range(record.rules.sides)],
         "totals": totals,
-        "legend": review.legend,
+        "focus": review.focus,
+        "opensOnMistake": bool(analysis.studied),
+        "grading": review.grading,
+        "meanings": review.judge.meanings,
+        "legend": LEGEND,
     }
     return _page("replay", "Aggravation: review", ["graph"], _table(narrator, record) | data)
 
 
 def play_page(human: HumanGame, server: str) -> str:
     """The page for playing, which asks the server with the id `server` for each `play_state`."""
-    data = _table(Commentator(human.rules, human.seat), human.record) | {"server": server}
+    data = _table(Commentator(human.rules, human.seat), human.record) | {"server": server, "table": _table_id(human)}
     return _page("play", "Aggravation", ["log"], data)
 
 
@@ -77,18 +82,23 @@ def play_state(human: HumanGame) -> dict[str, Any]:
     return {
         "token": human.token,
         "seat": human.seat,
-        "names": human.names,
+        "game": human.path.stem,
+        "table": _table_id(human),
+        "names": human.record.players,
         "frames": [*frames, now if game.winners else now | {"player": game.player, "roll": game.roll}],
         "moves": [
             _move(rules, move, narrator.move(game, move)) | {"text": move_text(rules, move)}
             for move in game.legal_moves()
         ],
         "log": dataclasses.asdict(game_log(narrator, rolls, game)),
-        "games": [
-            {"id": game_id, "words": f"{time}, {counted(count, 'roll')}. {narrator.end(winners)}"}
-            for game_id, (winners, count, time) in human.outcomes.items()
-        ],
     }
+
+
+def earlier_games(human: HumanGame) -> dict[str, Any]:
+    """The list of earlier games, the newest first."""
+    games = human.earlier_games()
+    note = f"These are the last {MOST_LISTED}. aggravation replay opens any other." * (len(games) == MOST_LISTED)
+    return {"games": [_saved_game(human, game) for game in games], "note": note}
 
 
 def animate(record: Record) -> bytes:
@@ -146,6 +156,31 @@ def _table(narrator: Commentator, record: Record) -> dict[str, Any]:
         "teams": narrator.teams(),
         "goal": goal(rules),
         "rules": how_to_play(rules),
+    }
+
+
+def _side_label(review: Review, side: int) -> str:
+    rules = review.record.rules
+    names = dict.fromkeys(name for name in review.record.players[side :: rules.sides] if name != YOU)
+    return capitalized(review.narrator.side(side)) + (f" ({', '.join(names)})" if names else "")
+
+
+def _table_id(human: HumanGame) -> str:
+    """It changes whenever the page must be made anew."""
+    return repr((human.rules, human.record.players))
+
+
+def _saved_game(human: HumanGame, game: SavedGame) -> dict[str, Any]:
+    record = game.record
+    began = "{}-{}-{} {}:{}".format(game.id[5:9], *(game.id[at : at + 2] for at in (9, 11, 14, 16)))
+    others = joined(dict.fromkeys(name for name in record.players if name != YOU) or [YOU])
+    result = Commentator(record.rules, your_seat(record)).end(game.winners)
+    return {
+        "id": game.id,
+        "words": f"{began}, {record.rules.players} players, with {others}. "
+        + (result if game.winners else f"Unfinished after {counted(game.moves, 'move')} of yours."),
+        "finished": bool(game.winners),
+        "obstacle": "" if game.winners else human.obstacle_to(record),
     }
 
 

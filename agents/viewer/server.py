@@ -1,4 +1,4 @@
-"""The server behind `aggravation play --web`. A request can name a move and nothing else."""
+"""The server behind `aggravation play --web`. A request can name a move or a saved game, and nothing else."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from aggravation_env import InputError, PlayerError, Record
 from aggravation_env.util.checks import whole_number
 
 from ..text import printable
-from .analysis import Judge, analyse, strongest_player
+from .analysis import Review
 from .human_game import HumanGame
-from .pages import play_page, play_state, replay_page
+from .pages import earlier_games, play_page, play_state, replay_page
 
 HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 512
@@ -66,7 +66,8 @@ def create_app(human: HumanGame) -> flask.Flask:
 
     @app.get("/")
     def page() -> str:
-        return play_page(human, server_id)
+        with lock:
+            return play_page(human, server_id)
 
     @app.get("/state")
     def state() -> Any:
@@ -76,11 +77,18 @@ def create_app(human: HumanGame) -> flask.Flask:
     @app.get("/hint")
     def hint() -> Any:
         with lock:
+            judge = human.judge_for(human.rules)
             moves = [
-                {"action": move.action, "chance": chance, "lines": human.judge.describe(numbers)}
-                for move, chance, numbers in human.judge.hints(human.game)
+                {"action": move.action, "chance": chance, "lines": judge.describe(numbers)}
+                for move, chance, numbers in judge.hints(human.game)
             ]
-            return {"token": human.token, "judge": human.judge.name, "moves": moves}
+            note = " ".join([judge.credit, *judge.meanings])
+            return {"token": human.token, "judge": judge.name, "moves": moves, "note": note}
+
+    @app.get("/games")
+    def games() -> Any:
+        with lock:
+            return earlier_games(human)
 
     @app.get("/review")
     @app.get("/games/<game_id>")
@@ -114,6 +122,19 @@ def create_app(human: HumanGame) -> flask.Flask:
         with lock:
             _body(human)
             human.new_game()
+            return current_state()
+
+    @app.post("/resume")
+    def resume() -> Any:
+        with lock:
+            game_id = str(_body(human, "game")["game"])
+            record = _record(human, game_id)
+            if record.final_position().winners or not record.turns:
+                flask.abort(400, "That game is not under way.")
+            if obstacle := human.obstacle_to(record):
+                flask.abort(400, obstacle)
+            if game_id != human.path.stem:
+                human.take_up(game_id, record)
             return current_state()
 
     return app
@@ -152,8 +173,7 @@ def _record(human: HumanGame, game_id: str) -> Record:
 
 def _review(human: HumanGame, game_id: str, address: str | None) -> str:
     record = _record(human, game_id)
-    judge = human.judge if record.rules == human.rules else Judge(strongest_player(record.rules))
-    return replay_page(record, analyse(record, judge), address)
+    return replay_page(Review(record, human.judge_for(record.rules)), address)
 
 
 def _download(text: str, name: str, kind: str) -> flask.Response:

@@ -7,65 +7,70 @@ import sys
 import textwrap
 from collections.abc import Iterable
 
-from aggravation_env import Game, Move, Record, draw_text
+from aggravation_env import Game, Move, draw_text
 from aggravation_env.text import goal, hole_text, holes_text, how_to_play
-from aggravation_env.util.phrases import capitalized, counted
+from aggravation_env.util.phrases import capitalized, counted, joined
 
 from ..text import printable
-from .analysis import Analysis, Column, Numbers, Review, analyse, points
-from .human_game import HumanGame, game_log
-from .words import Commentator, your_seat
+from .analysis import LEGEND, Review, points
+from .human_game import HumanGame
+from .judge import Column, Numbers
+from .words import Commentator, game_log
 
-_LEGEND = (
+_SIGNS = (
     "Digits are marbles. b Base, s Start, h Home, * star, @ center, + the last move. Each player numbers the holes "
     "from its own Start, which is 1."
 )
 _WIDTH = 100
 
 
-def step_through(record: Record, analysis: Analysis) -> None:
+def step_through(review: Review) -> None:
     """Print the review of a game: one roll at a time for a person, and everything at once into a pipe."""
-    narrator = Commentator(record.rules, your_seat(record), numbered=True)
-    review = Review(record, analysis, narrator)
-    if teams := narrator.teams():
-        print(teams)
-    if sys.stdin.isatty():
-        _browse(review, record.final_position())
+    _print_wrapped(f"Players: {'; '.join(map(review.label, review.players))}. {review.narrator.teams()}")
+    is_for_person, has_agent = sys.stdin.isatty(), len(review.analysis.columns) > 1
+    if is_for_person or has_agent:
+        _print_wrapped(" ".join(review.judge.meanings))
+    if is_for_person:
+        _browse(review, review.record.final_position())
     else:
         for index in range(len(review.steps)):
-            _print_step(review, index, with_numbers=len(analysis.columns) > 1)
-        _print_board(narrator, record.final_position(), None)
+            _print_step(review, index, with_numbers=has_agent)
+        _print_board(review.narrator, review.record.final_position(), None)
     _print_summary(review)
 
 
 def _browse(review: Review, final: Game) -> None:
     """Print the board after `shown` rolls and ask where to go next, until the person quits."""
-    steps, you, shown = review.steps, review.narrator.you, 0
+    steps, focus, shown, remark = review.steps, review.focus, 0, ""
     games = [*(step.roll.game for step in steps), final]
     grades = enumerate(review.analysis.turns, start=1)
-    mistakes = [at for at, grade in grades if grade.is_mistake and you in (None, grade.player)]
-    choices = f"Enter: next, b: back, m: {'' if you is None else 'your '}next mistake, a number: go there, q: quit"
+    mistakes = [at for at, grade in grades if grade.is_mistake and (not focus or grade.player in focus)]
+    whose = f" by {joined(map(review.narrator.name, focus))}" if focus else ""
+    choices = f"b: back, m: next mistake{whose}, a number: go there, q: quit"
     while True:
         _print_board(review.narrator, games[shown], steps[shown - 1].roll.move if shown else None)
         if shown:
             _print_step(review, shown - 1, with_numbers=True)
         else:
-            _print_wrapped(_LEGEND)
+            _print_wrapped(_SIGNS)
+        if remark:
+            print(remark)
         targets = {"": shown + 1, "b": shown - 1}
         if mistakes:
             targets["m"] = next((at for at in mistakes if at > shown), mistakes[0])
-        prompt = f"[{shown}/{len(steps)}] {choices} > "
+        prompt = f"[{shown}/{len(steps)}] Enter: {'next' if shown < len(steps) else 'summary'}, {choices} > "
         while (answer := _ask(prompt)) not in (*targets, "q") and not answer.isdecimal():
             print("There is no mistake to go to." if answer == "m" else "That is none of the choices.")
         if answer == "q" or (shown == len(steps) and not answer):
             return
+        remark = "There is no later mistake, so this is the first." * (answer == "m" and targets["m"] <= shown)
         shown = max(0, min(targets[answer] if answer in targets else int(answer[:9]), len(steps)))
 
 
 def play_in_terminal(human: HumanGame) -> None:
     narrator = Commentator(human.rules, human.seat, numbered=True)
     _print_wrapped(f"You play the marbles marked {human.seat}. {goal(human.rules)} {narrator.teams()}")
-    _print_wrapped(_LEGEND)
+    _print_wrapped(_SIGNS)
     while True:
         rolls = narrator.rolls(human.record)
         log = game_log(narrator, rolls, human.game)
@@ -77,7 +82,7 @@ def play_in_terminal(human: HumanGame) -> None:
         print(log.prompt)
         if not _take_turn(human, narrator):
             break
-    _print_summary(Review(human.record, analyse(human.record, human.judge), narrator))
+    _print_summary(Review(human.record, human.judge_for(human.rules), numbered=True))
     print(f"To review the game: aggravation replay {printable(shlex.quote(str(human.path)))}")
 
 
@@ -91,9 +96,9 @@ def _take_turn(human: HumanGame, narrator: Commentator) -> bool:
             human.play(moves[answer or "1"])
             return True
         if answer in ("h", "hint"):
-            print(printable(f"The best first, as {human.judge.name} judges them:"))
-            rows = ((hint.numbers, lines[hint.move]) for hint in human.judge.hints(human.game))
-            _print_numbers(list(human.judge.columns), rows)
+            judge = human.judge_for(human.rules)
+            _print_wrapped(" ".join([judge.credit, "The best comes first.", *judge.meanings]))
+            _print_numbers(list(judge.columns), ((hint.numbers, lines[hint.move]) for hint in judge.hints(human.game)))
         elif answer in ("r", "rules"):
             for heading, text in how_to_play(human.rules).items():
                 _print_wrapped(f"{heading}. {text}")
@@ -110,7 +115,7 @@ def _ask(prompt: str) -> str:
 
 
 def _print_wrapped(text: str) -> None:
-    print(textwrap.fill(printable(text), _WIDTH))
+    print(textwrap.fill(printable(text), _WIDTH, break_long_words=False, break_on_hyphens=False))
 
 
 def _print_board(narrator: Commentator, game: Game, last_move: Move | None) -> None:
@@ -127,7 +132,7 @@ def _move_line(narrator: Commentator, game: Game, move: Move) -> str:
 
 def _print_numbers(columns: list[Column], rows: Iterable[tuple[Numbers, str]]) -> None:
     """A table with a row for each move: its numbers, and then its words."""
-    headings = [printable(f"{column.player}: {column.heading}") for column in columns]
+    headings = [printable(f"{column.whose}: {column.heading}") for column in columns]
     print("   ", "  ".join(headings))
     for numbers, words in rows:
         figures = map(Column.figure, columns, numbers)
@@ -149,10 +154,10 @@ def _print_step(review: Review, index: int, with_numbers: bool) -> None:
 
 def _print_summary(review: Review) -> None:
     print(f"\n{review.result}")
-    _print_wrapped(review.legend)
+    _print_wrapped(f"{review.grading} {LEGEND}")
     for player in review.players:
         total = review.analysis.totals[player]
-        who = "You" if player == review.narrator.you else f"{review.narrator.name(player)}, {printable(total.name)}"
+        who = printable(review.label(player))
         lost = f"{points(total.error)} lost by mistakes in {counted(total.decisions, 'decision')}"
         print(f"{who}: {points(total.luck, signed=True)} points of luck, {lost}. {review.remark(player)}".rstrip())
         for index in review.costliest(player):

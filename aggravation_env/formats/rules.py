@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..rules import RULE_OPTIONS as RULE_OPTIONS
-from ..rules import Rules, stated_options
+from ..rules import Rules
+from ..rules import stated_options as stated_options
 from ..util.checks import InputError, known_keys, shown
 
 # Files of format 1 list exactly these. Never add to them: a later option is stored only where it is set.

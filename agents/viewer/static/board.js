@@ -5,6 +5,7 @@ const START = 1;
 const CENTER = drawing.holes[0].length - 1;
 const HOME = CENTER - 4;
 const RING_RADIUS = 0.56;
+const TARGET_RADIUS = 0.52;
 const TOUCH_PIXELS = 44;
 
 const distance = ([x0, y0], [x1, y1]) => Math.hypot(x1 - x0, y1 - y0);
@@ -26,7 +27,8 @@ class Board {
     this.root = root;
     root.setAttribute("viewBox", drawing.viewBox.join(" "));
     svg(root, "g", {}, drawing.board);
-    for (const layer of ["guides", "trails", "holes", "pieces", "header", "rings", "arrows", "preview"]) {
+    // Arrows lie below the marbles, so that they hide none.
+    for (const layer of ["guides", "trails", "holes", "arrows", "preview", "pieces", "header", "rings"]) {
       this[layer] = svg(root, "g", { class: layer });
     }
     this.drawGuides(data.you ?? 0);
@@ -109,27 +111,29 @@ class Board {
     svg(this.trails, "polygon", { points: corners.join(" "), transform, class: "hit" });
   }
 
-  arrow(move, kind, frame = this.frame, layer = this.arrows) {
-    const corners = this.corners(move, frame);
+  // An arrow is always for a move of the position that is shown. Its head stops short of a marble that is hit.
+  arrow(move, kind, layer = this.arrows) {
+    const corners = this.corners(move);
     const [before, target] = corners.slice(-2);
-    const line = [towards(corners[0], corners[1], 0.4), ...corners.slice(1, -1), towards(target, before, 0.55)];
+    const tip = move.aggravates === null ? 0.1 : 0.36;
+    const line = [...corners.slice(0, -1), towards(target, before, tip + 0.3)];
     const group = svg(layer, "g", { class: `arrow ${kind}`, "data-action": move.action });
-    const transform = `translate(${target}) rotate(${degrees(before, target)})`;
+    const transform = `translate(${towards(target, before, tip)}) rotate(${degrees(before, target)})`;
     for (const part of ["casing", "line"]) {
       svg(group, "polyline", { points: line.join(" "), class: part });
-      svg(group, "circle", { cx: target[0], cy: target[1], r: 0.5, class: part });
+      svg(group, "circle", { cx: target[0], cy: target[1], r: TARGET_RADIUS, class: part });
     }
-    svg(group, "path", { d: "M-0.12 0L-0.66 0.32V-0.32Z", transform, class: "head" });
+    svg(group, "path", { d: "M0 0L-0.5 0.3V-0.3Z", transform, class: "head" });
   }
 
-  showMove(move, frame) {
+  showMove(move) {
     this.preview.replaceChildren();
-    if (move) this.arrow(move, "previewed", frame, this.preview);
+    if (move) this.arrow(move, "previewed", this.preview);
   }
 
   // Show a move while `element` is hovered or focused.
-  previewOn(element, move, frame) {
-    for (const name of ["pointerenter", "focus"]) element.addEventListener(name, () => this.showMove(move, frame));
+  previewOn(element, move) {
+    for (const name of ["pointerenter", "focus"]) element.addEventListener(name, () => this.showMove(move));
     for (const name of ["pointerleave", "blur"]) element.addEventListener(name, () => this.showMove(null));
   }
 

@@ -30,12 +30,23 @@ function badge(parent, player) {
   svg(parent, "svg", { class: "badge", viewBox: "-0.55 -0.55 1.1 1.1", "aria-hidden": true }, drawing.marbles[player]);
 }
 
+// A player's marble, its colour, and who plays it.
+function namePlayer(parent, player) {
+  badge(parent, player);
+  parent.append(`${data.players[player].name} `);
+  html(parent, "span", data.players[player].playedBy, { class: "note" });
+}
+
 // The first cell of a player's row in a table.
 function playerCell(row, player) {
-  const cell = html(row, "th", "", { scope: "row" });
-  badge(cell, player);
-  cell.append(`${data.players[player].name} `);
-  html(cell, "span", data.players[player].playedBy, { class: "note" });
+  namePlayer(html(row, "th", "", { scope: "row" }), player);
+}
+
+// On a phone the board stays at the top. This brings back what belongs right below it.
+function showBelowBoard(element) {
+  const [picture, box] = [byId("board"), element].map((one) => one.getBoundingClientRect());
+  const isInOneColumn = box.left < picture.right && picture.left < box.right;
+  if (isInOneColumn && box.top < picture.bottom) window.scrollBy(0, box.top - picture.bottom);
 }
 
 // A move in words, and by its holes while numbers are on.

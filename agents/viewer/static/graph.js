@@ -64,9 +64,9 @@ class Graph {
     svg(svg(root, "path", shape), "title").textContent = `${data.players[player].name}. ${words}`;
   }
 
-  // Fade the lines of all other sides; of none if `side` is undefined.
-  emphasize(side) {
-    this.lines.forEach((line, index) => line.classList.toggle("faded", side !== undefined && index !== side));
+  // Fade the lines of all sides but this set.
+  emphasize(sides) {
+    this.lines.forEach((line, side) => line.classList.toggle("faded", !sides.has(side)));
   }
 
   showStep(index) {

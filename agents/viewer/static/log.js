@@ -1,25 +1,25 @@
 // The log of the game in play. It only grows, so that an opened fold stays open.
 
 class Log {
-  constructor(list, board) {
-    [this.list, this.board, this.items, this.gameId] = [list, board, [], null];
+  constructor(list) {
+    [this.list, this.items, this.gameId] = [list, [], null];
     this.divider = document.createElement("li");
     this.divider.className = "divider";
+    this.divider.textContent = "↓ What happened after your last move";
   }
 
   // Show the entries that end before roll `end`, and set off those since the person's last move.
   show(state, end) {
     const { entries, first_new: firstNew } = state.log;
-    if (this.gameId !== state.games.at(-1).id) {
-      [this.items, this.gameId] = [[], state.games.at(-1).id];
+    if (this.gameId !== state.game) {
+      [this.items, this.gameId] = [[], state.game];
       this.list.replaceChildren();
     }
     const added = entries.slice(this.items.length).filter((entry) => entry.last < end);
     this.items.push(...added.map((entry) => this.add(entry, state.frames[entry.last])));
     this.items.forEach((item, index) => item.classList.toggle("new", entries[index].last >= firstNew));
-    this.divider.textContent = firstNew ? "Since your last move" : "Before your first move";
     this.divider.remove();
-    this.list.querySelector(".new")?.before(this.divider);
+    if (firstNew) this.list.querySelector(".new")?.before(this.divider);
     if (added.length) this.list.scrollTop = this.list.scrollHeight;
   }
 
@@ -33,7 +33,6 @@ class Log {
       badge(item, frame.player);
       html(item, "span", entry.words);
     }
-    if (frame.move) this.board.previewOn(item, frame.move, frame);
     return item;
   }
 }

@@ -4,7 +4,7 @@ const SLOW_MS = 400;
 const RESTARTED = "#restarted";
 
 const board = new Board(byId("board"));
-const log = new Log(byId("log"), board);
+const log = new Log(byId("log"));
 let state = null;
 let isReady = false; // for the person's next move
 let chosenSource = null;
@@ -59,14 +59,18 @@ async function animateFrom(first) {
   }
 }
 
-function showGames() {
-  const { id } = state.games.at(-1);
-  byId("review").href = `/games/${id}`;
-  byId("record").href = `/games/${id}.txt`;
-  byId("earlier").hidden = state.games.length < 2;
+async function showEarlierGames() {
+  const { games, note } = await request("/games").catch(() => ({ games: [] }));
+  byId("earlier").hidden = !games.length;
+  byId("games-note").textContent = note;
   byId("games").replaceChildren();
-  for (const game of state.games.slice(0, -1)) {
-    html(html(byId("games"), "li"), "a", game.words, { href: `/games/${game.id}` });
+  for (const { id, words, finished, obstacle } of games) {
+    const item = html(byId("games"), "li");
+    html(item, "p", words);
+    const row = html(item, "div", "", { class: "row" });
+    html(row, "a", "Review", { class: "button", href: `/games/${id}` });
+    if (obstacle) html(item, "p", obstacle, { class: "note" });
+    else if (!finished) html(row, "button", "Go on with it").onclick = () => leaveFor("/resume", { game: id });
   }
 }
 
@@ -88,12 +92,13 @@ function chooseSource(source) {
 function showTurn() {
   const isOver = !state.moves.length;
   showFrame(state.frames.length - 1);
-  showGames();
+  byId("review").href = `/games/${state.game}`;
+  byId("record").href = `/games/${state.game}.txt`;
   board.numberHoles(state.moves[0]?.owner ?? state.seat);
   byId("status").textContent = state.log.prompt;
   for (const notice of state.log.notices) html(byId("notices"), "p", notice);
   byId("ending").hidden = !isOver;
-  byId("hint").hidden = isOver;
+  byId("hint").hidden = byId("how").hidden = isOver;
   state.moves.forEach((move, index) => {
     const button = html(byId("moves"), "button", "", { "aria-keyshortcuts": MOVE_KEYS[index], "data-guarded": "" });
     html(button, "kbd", MOVE_KEYS[index]);
@@ -119,10 +124,12 @@ function setReady(ready) {
 function clearTurn() {
   // The button with the focus is about to go. The focus waits on the section, and then moves to the next one.
   const focused = document.activeElement;
-  if (state && (focused === document.body || focused.closest("#moves, #hint, #retry, #new"))) {
+  if (state && (focused === document.body || focused.closest("#moves, #hint, #retry, #new, #again, #games"))) {
     byId("turn").focus({ preventScroll: true });
   }
-  for (const element of [byId("moves"), byId("notices"), board.rings, board.preview]) element.replaceChildren();
+  for (const id of ["moves", "notices", "hint-note"]) byId(id).replaceChildren();
+  for (const layer of [board.rings, board.preview]) layer.replaceChildren();
+  showBelowBoard(byId("turn"));
   byId("ending").hidden = true;
   showError("");
 }
@@ -134,6 +141,15 @@ function showError(message, canRetry = false) {
 
 // Talking to the server
 
+// What to say after a move's request has failed; nothing if the move was made all the same. Only the game as it is
+// `now` can tell: an answer may be lost on its way back, and a browser may send a request twice.
+function fateOfMove(action, error, now) {
+  if (!now) return `Your move may not have reached the server. ${error.message}`;
+  if (now.token === state.token) return `Your move was not made. ${error.message}`;
+  const isMade = now.game === state.game && now.frames[state.frames.length - 1]?.move?.action === action;
+  return isMade ? "" : "This game went on in another window. Here is how it stands now.";
+}
+
 // Ask the server, show what has happened since roll `first`, and offer the next move.
 async function update(path, body, first) {
   setReady(false);
@@ -144,14 +160,15 @@ async function update(path, body, first) {
   try {
     answer = await request(path, body);
   } catch (error) {
-    failure = path === "/move" ? `Your move was not made. ${error.message}` : error.message;
     answer = await request("/state").catch(() => null);
+    failure = path === "/move" ? fateOfMove(body.action, error, answer) : error.message;
   }
   clearTimeout(slow);
-  if (answer && answer.server !== data.server) {
-    history.replaceState(null, "", RESTARTED);
+  if (answer && (answer.server !== data.server || answer.table !== data.table)) {
+    if (answer.server !== data.server) history.replaceState(null, "", RESTARTED);
     return location.reload(); // for its board, its players and its rules
   }
+  if (answer && answer.game !== state?.game) showEarlierGames();
   state = answer ?? state;
   if (failure) showError(failure, !answer);
   else if (first !== undefined) await animateFrom(first);
@@ -167,8 +184,16 @@ function play(move) {
   if (isReady) update("/move", { token: state.token, action: move.action }, state.frames.length - 1);
 }
 
+// Nothing is lost by leaving a game, since it joins the earlier ones.
+function leaveFor(path, body, first) {
+  if (!isReady) return;
+  window.scrollTo(0, 0);
+  update(path, { token: state.token, ...body }, first);
+}
+
 function showHint(answer) {
-  byId("status").textContent = `${state.log.prompt} The best, says ${answer.judge}, is marked.`;
+  byId("status").textContent = `${state.log.prompt} The best one is marked.`;
+  byId("hint-note").textContent = answer.note;
   answer.moves.forEach(({ action, lines }, rank) => {
     const index = state.moves.findIndex((move) => move.action === action);
     const button = byId("moves").children[index];
@@ -230,9 +255,7 @@ document.addEventListener("keydown", (event) => {
 window.addEventListener("resize", () => chooseSource(chosenSource));
 byId("hint").onclick = hint;
 byId("retry").onclick = () => (isReady || !state) && update("/state");
-byId("new").onclick = () => {
-  if (!state.moves.length || confirm("Leave this game? Its record is kept.")) update("/new", { token: state.token }, 0);
-};
+byId("new").onclick = byId("again").onclick = () => leaveFor("/new", {}, 0);
 remember(byId("pace"), "value", "change");
 remember(byId("rules"), "open", "toggle");
 byId("intro").textContent = `You play ${data.players[data.you].playedBy}. ${data.goal}`;
@@ -240,5 +263,5 @@ byId("teams").textContent = data.teams;
 update("/state");
 if (location.hash === RESTARTED) {
   history.replaceState(null, "", "/");
-  showError("The server was restarted, so this is a new game.");
+  showError("The server was restarted, so this is a new game. One that you had begun is under Earlier games.");
 }

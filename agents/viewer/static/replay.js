@@ -11,6 +11,7 @@ function drawTotals() {
   for (const { player, luck, lost } of data.totals) {
     const row = html(byId("totals"), "tr");
     playerCell(row, player);
+    namePlayer(html(byId("players"), "span"), player);
     [chanceCells[player]] = ["", luck, lost].map((text) => html(row, "td", text));
   }
 }
@@ -18,13 +19,12 @@ function drawTotals() {
 function drawCostliest() {
   for (const { player, costliest, remark } of data.totals) {
     const heading = html(byId("costliest"), "h3");
-    badge(heading, player);
-    heading.append(data.players[player].name);
-    html(heading, "span", ` ${remark}`, { class: "note" });
+    namePlayer(heading, player);
+    if (remark) html(byId("costliest"), "div", remark, { class: "note" });
     for (const { step, words } of costliest) {
       html(byId("costliest"), "button", words, { "data-step": step }).onclick = () => {
         go(step);
-        byId("board").scrollIntoView({ block: "nearest" });
+        showBelowBoard(byId("roll"));
       };
     }
   }
@@ -39,7 +39,7 @@ function drawColumns() {
 }
 
 function showOptions(step) {
-  byId("options").hidden = !step?.moves.length;
+  byId("options").hidden = byId("meanings").hidden = !step?.moves.length;
   byId("legal").replaceChildren();
   for (const move of step?.moves ?? []) {
     const row = html(byId("legal"), "tr", "", { tabindex: 0 });
@@ -80,6 +80,7 @@ function go(index) {
   showBoard(step);
   showComment(step);
   showOptions(step);
+  showPlace();
   graph.showStep(shown);
   byId("counter").textContent = step ? `Roll ${shown + 1} of ${steps.length}` : "The end";
   byId("slider").value = shown + 1;
@@ -95,26 +96,39 @@ function go(index) {
   addressTimer = setTimeout(() => history.replaceState(null, "", `#${shown + 1}`), 200);
 }
 
-// The steps at which the chosen player, or anyone, made a mistake.
+const chosenPlayers = () => byId("whose").value.split(",").map(Number);
+
+// The steps at which one of the chosen players made a mistake.
 function mistakes() {
-  const whose = byId("whose").value;
-  const isChosen = (player) => whose === "" || player === Number(whose);
-  return [...steps.keys()].filter((index) => steps[index].better !== null && isChosen(steps[index].player));
+  const chosen = chosenPlayers();
+  return [...steps.keys()].filter((index) => steps[index].better !== null && chosen.includes(steps[index].player));
+}
+
+// Which of those mistakes this step is.
+function showPlace() {
+  const all = mistakes();
+  const place = all.includes(shown) ? `Mistake ${all.indexOf(shown) + 1} of ${all.length}.` : "";
+  byId("place").textContent = all.length ? place : "There is no mistake to go to.";
 }
 
 function nextMistake() {
   const all = mistakes();
-  if (all.length) go(all.find((index) => index > shown) ?? all[0]);
+  const next = all.find((index) => index > shown);
+  if (all.length) go(next ?? all[0]);
+  if (all.length && next === undefined) byId("place").append(" There is no later one, so this is the first.");
 }
 
 function setUpMistakes() {
-  const whose = byId("whose");
-  for (const { player } of data.totals) html(whose, "option", data.players[player].name, { value: player });
-  html(whose, "option", "Anyone", { value: "" });
-  whose.value = data.you ?? data.totals.find(({ costliest }) => costliest.length)?.player ?? "";
+  const [whose, everyone] = [byId("whose"), [...data.players.keys()]];
+  if (data.focus.length > 1) html(whose, "option", data.players[data.focus[0]].playedBy, { value: data.focus });
+  for (const { player, label } of data.totals) html(whose, "option", label, { value: player });
+  html(whose, "option", "Anyone", { value: everyone });
+  whose.value = data.focus.length ? data.focus : everyone;
   whose.onchange = () => {
+    const sides = new Set(chosenPlayers().map((player) => data.players[player].side));
     byId("mistake").disabled = !mistakes().length;
-    graph.emphasize(data.players[whose.value]?.side);
+    graph.emphasize(sides);
+    showPlace();
   };
   whose.onchange();
   byId("mistake").onclick = nextMistake;
@@ -141,13 +155,19 @@ document.addEventListener("keydown", (event) => {
   keys[event.key]();
 });
 
-const goToAddress = () => go((parseInt(location.hash.slice(1)) || 1) - 1);
+function goToAddress() {
+  const opening = (data.opensOnMistake && mistakes()[0]) || 0;
+  go(parseInt(location.hash.slice(1)) - 1 || (location.hash ? 0 : opening));
+}
+
 window.addEventListener("hashchange", goToAddress);
 byId("back").onclick = keys.ArrowLeft;
 byId("next").onclick = keys.ArrowRight;
 byId("slider").max = steps.length + 1;
 byId("slider").oninput = (event) => go(Number(event.target.value) - 1);
 byId("result").textContent = `${end.words} ${data.teams}`;
+byId("grading").textContent = data.grading;
+byId("meanings").textContent = data.meanings.join(" ");
 byId("legend").textContent = data.legend;
 byId("goal").textContent = data.goal;
 setUpLinks();

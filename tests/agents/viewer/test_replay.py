@@ -5,16 +5,19 @@ import shutil
 import pytest
 from PIL import Image
 
-from aggravation_agents.viewer.analysis import Judge, analyse, points, strongest_player
+from aggravation_agents import train
+from aggravation_agents.viewer.analysis import Review, points
+from aggravation_agents.viewer.judge import Judge, strongest_player
 from aggravation_env import Record, Rules, States, load_player, read_record
-from support import DATA, recorded_game
+from support import DATA, recorded_game, tiny
 
 ONE = Rules(players=2, marbles=1)
+GAME = "games/game-000001.txt"
 POLICY = str(DATA / "formats" / "run-1")
 
 
-def judge_for(rules):
-    return Judge(strongest_player(rules))
+def analyse(record):
+    return Review(record, Judge(strongest_player(record.rules))).analysis
 
 
 class Keyboard(io.StringIO):
@@ -24,8 +27,8 @@ class Keyboard(io.StringIO):
 
 def test_with_exact_values_luck_and_error_explain_the_result():
     for seed in range(10):
-        record, judge = recorded_game(ONE, seed, player="random"), judge_for(ONE)
-        analysis = analyse(record, judge)
+        record = recorded_game(ONE, seed, player="random")
+        analysis = analyse(record)
         first, second = analysis.totals
         start = 0.528965 if record.turns[0].player == 0 else 1 - 0.528965
         explained = start + (first.luck - first.error) - (second.luck - second.error)
@@ -46,7 +49,7 @@ def test_with_exact_values_luck_and_error_explain_the_result():
 )
 def test_every_decision_is_graded(rules, judge):
     record = recorded_game(rules, player="random")
-    analysis = analyse(record, judge_for(rules))
+    analysis = analyse(record)
     assert analysis.judge == judge
     assert [grade.best is not None for grade in analysis.turns] == [
         len(game.legal_moves()) > 1 for game, _ in record.positions()
@@ -56,7 +59,7 @@ def test_every_decision_is_graded(rules, judge):
 
 
 def test_the_champion_makes_no_error_in_its_own_eyes():
-    analysis = analyse(recorded_game(Rules(), player="champion-v2"), judge_for(Rules()))
+    analysis = analyse(recorded_game(Rules(), player="champion-v2"))
     assert {total.error for total in analysis.totals} == {0}
 
 
@@ -82,9 +85,10 @@ def test_the_terminal_goes_to_your_mistakes_and_nowhere_on_a_slip(cli, tmp_path,
     recorded_game(names=["champion", "you"], player="random").save(tmp_path / "game.txt")
     grades = enumerate(cli("replay", "game.txt", "--json").json()["turns"], start=1)
     first, second, *_ = (at for at, grade in grades if grade["player"] == 1 and grade["cost"] >= 0.001)
-    monkeypatch.setattr("sys.stdin", Keyboard("m\n?\nm\n"))
-    out = cli("replay", "game.txt").out
-    assert re.findall(r"\[(\d+)/", out) == [str(at) for at in (0, first, first, second)]
+    monkeypatch.setattr("sys.stdin", Keyboard("m\n?\nm\n9999\nm\n"))
+    out, last = cli("replay", "game.txt").out, len(read_record(tmp_path / "game.txt").turns)
+    assert re.findall(r"\[(\d+)/", out) == [str(at) for at in (0, first, first, second, last, first)]
+    assert (out.count("There is no later mistake, so this is the first."), out.count("Enter: summary")) == (1, 1)
 
 
 def test_a_grader_that_played_is_said_to_grade_itself(cli, tmp_path):
@@ -96,13 +100,75 @@ def test_a_grader_that_played_is_said_to_grade_itself(cli, tmp_path):
     )
 
 
+@pytest.mark.parametrize(("rules", "name"), [(Rules(players=3), "champion"), (Rules(players=2), "champion-v1")])
+def test_the_strongest_player_is_known_by_its_other_name(cli, tmp_path, rules, name):
+    recorded_game(rules, names=["a", name, "b"][: rules.players], player=name).save(tmp_path / "game.txt")
+    for judge in [], ["--judge", name]:
+        out = " ".join(cli("replay", "game.txt", *judge).out.split())
+        assert "It played Orange (1) itself, and grades its own moves because no built-in player is stronger" in out
+    assert cli("replay", "game.txt", "--judge", name, "--depth", 1, "--json").json()["judge"] == f"{name}@1"
+    assert "its own moves" not in cli("replay", "game.txt", "--depth", 1).out
+
+
+@pytest.fixture
+def played(cli, tmp_path):
+    """Records a run's game as player 1 in games/, and returns how the default grader sees it."""
+
+    def record(algorithm, name="runs/a", *flags):
+        train(tiny(algorithm), out=tmp_path / "runs" / "a", progress=False)
+        assert cli("evaluate", name, "--opponents", "expert", "--games", 2, "--record", "games", *flags).code == 0
+        return cli("replay", GAME, "--json").json()
+
+    return record
+
+
+@pytest.mark.parametrize(("algorithm", "name", "flags"), [("td", "runs/a@1", []), ("ppo", "runs/a", ["--sample"])])
+def test_an_agent_that_played_is_found_by_any_path(cli, tmp_path, monkeypatch, played, algorithm, name, flags):
+    """Search and sampling give other moves than the judge's, so only the path can tell."""
+    plain = played(algorithm, name, *flags)
+    assert plain["totals"][1]["error"] > 0.05
+    (tmp_path / "link").symlink_to(tmp_path / "runs" / "a")
+    spellings = {
+        ".": ["runs/a", "runs/a/", "./runs/a", "runs/../runs/a", "link", "runs/a/latest.safetensors"],
+        "runs": ["a", tmp_path / "runs" / "a"],
+        "runs/a": ["."],
+    }
+    for folder, judges in spellings.items():
+        monkeypatch.chdir(tmp_path / folder)
+        for judge in judges:
+            found = cli("replay", tmp_path / GAME, "--judge", judge, "--json").json()
+            assert (found["studied"], found["judge"], found["totals"]) == ([1], "champion", plain["totals"]), judge
+            assert found["columns"][0]["player"] == str(judge)
+
+
+def test_an_agent_that_was_moved_is_known_by_its_moves(cli, tmp_path, played, monkeypatch):
+    plain = played("td")
+    (tmp_path / "runs" / "a").rename(tmp_path / "kept")
+    found = cli("replay", GAME, "--judge", "kept", "--json").json()
+    assert (found["studied"], found["totals"]) == ([1], plain["totals"])
+    assert cli("replay", GAME, "--judge", "kept", "--depth", 1, "--json").json()["judge"] == "champion@1"
+    monkeypatch.setattr("sys.stdin", Keyboard("m\n"))
+    out = " ".join(cli("replay", GAME, "--judge", "kept").out.split())
+    first = next(at for at, turn in enumerate(plain["turns"], start=1) if turn["player"] == 1 and turn["cost"] >= 0.001)
+    assert re.findall(r"\[(\d+)/", out) == ["0", str(first)]
+    assert "Players: Orange (1), runs/a; Blue (0), expert." in out
+    assert "kept, which makes the same moves as Orange (1)" in out
+
+
+def test_another_run_of_the_same_name_did_not_play(cli, tmp_path, played):
+    played("td")
+    train(tiny("td", seed=1), out=tmp_path / "other" / "runs" / "a", progress=False)
+    found = cli("replay", GAME, "--judge", "other/runs/a", "--json").json()
+    assert (found["studied"], found["judge"]) == ([], "other/runs/a")
+
+
 def test_a_game_in_the_terminal(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", Keyboard("h\nr\nnonsense\n" + "1\n" * 500))
     out = cli("play", "--opponents", "champion", "--players", 2, "--seat", 1, "--seed", 0, "--record", "games").out
     assert re.search(r"champion: chance to win\n +[\d.]+% +1\) A marble starts \[Base to Start\]", out)
     assert "A 1 or a 6 puts one on Start" in out
     assert "! Blue (0) hit your marble" in out
-    assert "player " not in out.lower().replace("each player ", "")
+    assert "player " not in out.lower().replace("each player ", "").replace("built-in player ", "")
     assert "Type a number" in out
     record = read_record(next((tmp_path / "games").iterdir()))
     assert record.players == ("champion", "you")

@@ -30,7 +30,7 @@ def centre(locator):
 def test_the_log_is_whole_and_sets_off_what_is_new(page, serve, require_accessible):
     server = serve("--players 6 --opponents expert --seed 1")
     open_game(page, server)
-    expect(page.locator("#log .divider")).to_have_text("Before your first move")
+    assert page.locator("#log .divider").count() == 0
     assert page.locator("#log li > span, #log details div").count() == 15
     assert page.inner_text("#log summary") == "4 rolls could not be used. Your 2: leaving Base takes a 1 or a 6."
     assert page.locator("#board .guides text").all_text_contents() == ["Start", "Base", "Home"]
@@ -45,6 +45,8 @@ def test_the_log_is_whole_and_sets_off_what_is_new(page, serve, require_accessib
     )
     assert (hidden_above > 500, hidden_below < 2) == (True, True)
     assert page.inner_text("#log li:has(+ .divider) span").startswith("You roll")
+    page.locator("#log li:has(+ .divider)").hover()
+    assert page.locator(".arrow").count() == 0  # that move belongs to an earlier position
     assert page.locator("#log .new").count() == page.locator("#log .divider ~ li").count()
 
 
@@ -134,7 +136,8 @@ def test_the_result_outlasts_a_double_click_and_a_new_game(page, serve, tmp_path
     wait_until_ready(page)
     page.keyboard.press("Enter")
     expect(page.locator("#status")).to_have_text("Orange wins.")
-    assert (page.url, len(server.state()["games"])) == (server.url, 1)
+    assert (page.url, len(list((tmp_path / "games").iterdir()))) == (server.url, 1)
+    assert "Choose a move" not in page.inner_text("main")
     require_accessible()
     page.click("#review")
     expect(page.locator("#result")).to_contain_text("Orange wins.")
@@ -149,13 +152,13 @@ def test_the_result_outlasts_a_double_click_and_a_new_game(page, serve, tmp_path
     wait_until_ready(page)
     review = page.context.browser.new_page()
     review.goto(f"{server.url}review")
-    page.click("#new")
+    page.click("#again")
     expect(page.locator("#status")).to_contain_text("Choose a move")
     assert page.locator("#log li > span, #log details div").count() == len(server.state()["frames"]) - 1
     review.reload()
     expect(review.locator("#result")).to_contain_text("Orange wins.")
     review.close()
-    page.get_by_role("link", name="rolls. Orange wins.").click()
+    page.locator("#games li", has_text="2 players, with expert. Orange wins.").get_by_role("link").click()
     page.reload()
     expect(page.locator("#result")).to_contain_text("Orange wins.")
     assert page.url.partition("#")[0] == address
@@ -189,6 +192,59 @@ def test_a_whole_game_by_taps_on_a_phone(page, serve):
     assert page.evaluate("() => document.documentElement.scrollWidth") <= PHONE["width"]
 
 
+def test_the_board_stays_in_view_on_a_phone(page, serve):
+    server = serve("--players 2 --arms 6 --opponents expert --seed 2906")
+    server.play([0, 0, 0, 0, 4, 0, 0, 0, 2, 1, 0])
+    page.set_viewport_size({"width": 375, "height": 667})
+    open_game(page, server, "Brisk")
+    page.locator("#moves button").last.click()
+    for _ in range(2):  # while the others move, and at the next roll
+        board, status = (page.locator(selector).bounding_box() for selector in ("#board", "#status"))
+        assert -1 <= board["y"] < board["y"] + board["height"] <= status["y"] + 1 < 600
+        wait_until_ready(page)
+
+
+@pytest.mark.usefixtures("failing_requests")
+@pytest.mark.parametrize("mishap", ["the answer is lost", "it is sent twice", "another window moved"])
+def test_a_move_is_not_denied_once_it_is_made(page, serve, mishap):
+    server = serve("--players 2 --arms 6 --opponents expert --seed 2906")
+    server.play([0, 0, 0, 0, 4, 0, 0, 0, 2, 1, 0])
+    open_game(page, server)
+
+    def interfere(route):
+        server.play([mishap == "another window moved"])
+        route.abort() if mishap == "the answer is lost" else route.continue_()
+
+    page.route("**/move", interfere)
+    page.keyboard.press("1")
+    wait_until_ready(page)
+    said = "This game went on in another window. Here is how it stands now." * (mishap == "another window moved")
+    assert (page.inner_text("#error"), server.moves_made()) == (said, 12)
+    assert page.inner_text("#status") == server.state()["log"]["prompt"]
+
+
+def test_an_earlier_game_is_taken_up_under_a_later_server(page, serve, tmp_path, require_accessible):
+    first = serve("--players 2 --seat 1 --opponents racer --seed 1")
+    left = first.play([0] * 6)
+    first.stop()
+    server = serve("--players 3 --opponents expert --seed 1")
+    open_game(page, server)
+    expect(page.locator("#games p")).to_contain_text("2 players, with racer. Unfinished after 6 moves of yours.")
+    require_accessible()
+    page.get_by_role("button", name="Go on with it").click()
+    expect(page.locator("#names tr")).to_have_count(2)
+    wait_until_ready(page)
+    page.keyboard.press("1")
+    wait_until_ready(page)
+    record, before = read_record(tmp_path / "games" / f"{left['game']}.txt"), len(left["frames"]) - 1
+    assert (record.players, server.moves_made(), page.inner_text("#error")) == (("racer", "you"), 7, "")
+    assert server.state()["frames"][:before] == left["frames"][:before]
+    assert len(record.turns) == len(server.state()["frames"]) - 1
+    page.click("#new")
+    expect(page.locator("#names tr")).to_have_count(3)
+    expect(page.locator("#games p")).to_contain_text("after 7 moves")
+
+
 def test_a_tap_goes_to_the_nearest_ring(page, serve):
     server = serve("--players 2 --arms 6 --opponents expert --seed 2906")
     sources = {move["source"] for move in server.play([0, 0, 0, 0, 4, 0, 0, 0, 2, 1, 0])["moves"]}
@@ -208,7 +264,7 @@ def test_the_page_follows_a_server_that_restarts_with_other_rules(page, serve):
     open_game(page, first)
     first.stop()
     page.keyboard.press("1")
-    expect(page.locator("#error")).to_contain_text("The server does not answer")
+    expect(page.locator("#error")).to_contain_text("may not have reached the server. The server does not answer")
     expect(page.locator("#retry")).to_be_visible()
     later = serve("--players 6 --opponents expert --seed 1", first.port)
     wait_until_ready(page)

@@ -48,7 +48,8 @@ def test_each_step_shows_one_roll(page, review, require_accessible):
     page.locator("#slider").fill("7")
     page.keyboard.press("ArrowRight")
     assert page.inner_text("#counter") == f"Roll 8 of {count}"
-    assert all(name in page.inner_text("#totals") for name in record.players)
+    for place in "#players", "#sides", "#whose", "#costliest", "#totals":
+        assert all(name in page.inner_text(place) for name in record.players[:2])
     assert "%" not in "".join(page.locator("#totals td:nth-child(n+3)").all_inner_texts())
     assert page.evaluate("() => document.documentElement.scrollWidth") <= 360
     require_accessible()
@@ -67,7 +68,8 @@ def test_your_mistakes_come_first(page, review, require_accessible):
         page.keyboard.press("m")
         stops.append(int(page.input_value("#slider")) - 1)
     assert stops == [*yours, yours[0]]
-    assert page.locator("#costliest h3").first.inner_text().endswith("You")
+    assert page.inner_text("#place") == f"Mistake 1 of {len(yours)}. There is no later one, so this is the first."
+    assert page.locator("#costliest h3").first.inner_text().endswith("You Yellow")
     listed = [int(button.get_attribute("data-step")) for button in page.locator("#costliest button").all()]
     assert listed[:3] == sorted(yours, key=lambda index: -grades[index]["cost"])[:3]
     assert sorted(int(mark.get_attribute("data-step")) for mark in page.locator(".mark").all()) == sorted(listed)
@@ -79,7 +81,7 @@ def test_your_mistakes_come_first(page, review, require_accessible):
     expect(page.locator(".arrow.played")).to_have_attribute("data-action", str(worst["action"]))
     expect(page.locator(".arrow.better")).to_have_attribute("data-action", str(worst["best_action"]))
     require_accessible()
-    page.select_option("#whose", label="Blue")
+    page.select_option("#whose", label="Blue, a")
     page.click("#mistake")
     expect(page.locator("#comment")).to_contain_text("Blue rolls")
 
@@ -94,9 +96,41 @@ def test_an_agents_probabilities_stand_beside_the_champions_chances(page, review
     assert headings[1:] == [f"probability {run}", f"score {run}", "chance to win champion"]
     assert page.locator("#legal td:nth-child(2)").all_inner_texts() == [f"{move['numbers'][0]:.1%}" for move in moves]
     assert page.locator("#legal td:nth-child(4)").all_inner_texts() == [f"{move['numbers'][2]:.1%}" for move in moves]
+    assert f"Probability: how often {run} picks" in page.inner_text("#meanings")
+    assert f"No player of this game is {run}." in page.inner_text("#grading")
     page.locator("#legal tr").last.focus()
     expect(page.locator(".preview .arrow")).to_have_attribute("data-action", str(moves[-1]["action"]))
     assert page.evaluate("() => document.documentElement.scrollWidth") <= 390
+
+
+def test_the_page_opens_on_the_mistakes_of_the_agent_in_all_its_seats(page, review):
+    record = recorded_game(Rules(teams=2), names=["you", "race", "b", "race@1"], player="random")
+    grades = review(record, "--judge", "race")["turns"]
+    own = [index for index, grade in enumerate(grades) if grade["player"] % 2 and grade["cost"] >= 0.001]
+    assert (int(page.input_value("#slider")) - 1, page.inner_text("#place")) == (own[0], f"Mistake 1 of {len(own)}.")
+    assert page.inner_text("#grading").startswith("Moves are graded by champion-v2, the strongest built-in player.")
+    page.keyboard.press("Home")
+    page.wait_for_url("**#1")
+    page.reload()
+    assert page.input_value("#slider") == "1"
+
+
+def test_no_arrow_covers_a_marble(page, review):
+    review(recorded_game(Rules(), player="random"))
+    page.add_style_tag(content=".arrows, .preview { pointer-events: auto !important; }")
+    arrows, covered = page.evaluate("""() => {
+        let [arrows, covered] = [0, 0];
+        for (let step = 0; step < 150; step++) {
+            arrows += document.querySelectorAll(".arrow").length;
+            for (const marble of document.querySelectorAll(".pieces > g")) {
+                const {e: x, f: y} = marble.getScreenCTM();
+                covered += Boolean(document.elementFromPoint(x, y).closest(".arrow"));
+            }
+            document.getElementById("next").click();
+        }
+        return [arrows, covered];
+    }""")
+    assert (arrows > 50, covered) == (True, 0)
 
 
 def test_a_record_without_a_roll(page, review):
