@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from aggravation_env import GameBatch, InputError, LoadedPlayer, Rules, States, load_player, make_player, player_names
 from aggravation_env.formats.checkpoint import V1, V1_FILES, V2
+from aggravation_env.formats.model import split_depth
 from aggravation_env.formats.runs import LATEST
 
 RECORDED = slice(None, None, 8)  # the fixed positions by which checkpoints know a user's observation or player
@@ -42,7 +42,7 @@ def repeatable_moves(player: LoadedPlayer) -> bytes | None:
 
 
 def without_depth(name: str) -> str:
-    return re.sub(r"@[0-9]+$", "", name)
+    return split_depth(name)[0]
 
 
 def versioned(name: str, rules: Rules) -> str:

@@ -13,7 +13,7 @@ from .engine.layout import PASS, copy_of
 from .engine.loop import CALLER
 from .engine.tables import tables_for
 from .players.loading import fill_seats
-from .players.pools import Choosers, Learner, OpponentPool
+from .players.pools import Caller, Choosers, OpponentPool
 from .states import States
 from .util.checks import InputError, shown
 
@@ -40,7 +40,7 @@ class Seating:
     def __init__(self, batch: GameBatch, opponents: Any) -> None:
         if not isinstance(batch, GameBatch):
             raise InputError(f"batch must be a GameBatch, not {shown(batch)}.")
-        self._batch, self._rules, learner = batch, batch.rules, Learner("learner", batch.rules)
+        self._batch, self._rules, learner = batch, batch.rules, Caller("learner", batch.rules)
 
         def with_learner(given: Any) -> Any:
             if isinstance(given, OpponentPool):

@@ -9,7 +9,7 @@ import numpy as np
 
 from .engine import positions as kernels
 from .engine.features.observations import MOVER, SEAT
-from .engine.layout import GAME, NOBODY, PASS, copy_of, field_offset, joined
+from .engine.layout import GAME, NOBODY, PASS, concatenated, copy_of, field_offset
 from .engine.tables import tables_for
 from .game import Game
 from .observations import (
@@ -108,7 +108,7 @@ class States:
             InputError: There is no game, or their rules differ.
         """
         listed = _alike("States.of", games, Game)
-        return cls._around(listed[0].rules, kernels.positions_of(joined([game._record for game in listed])))
+        return cls._around(listed[0].rules, kernels.positions_of(concatenated([game._record for game in listed])))
 
     @classmethod
     def concatenate(cls, parts: Iterable[States]) -> States:
@@ -118,7 +118,7 @@ class States:
             InputError: There is no part, or their rules differ.
         """
         listed = _alike("States.concatenate", parts, States)
-        return cls._around(listed[0].rules, joined([part._games for part in listed]))
+        return cls._around(listed[0].rules, concatenated([part._games for part in listed]))
 
     @property
     def rules(self) -> Rules:

@@ -39,8 +39,8 @@ class Narrator:
     def teams(self) -> str:
         """Who plays against whom; empty in a game without teams."""
         sides = sorted(range(self.rules.teams or 0), key=lambda side: self.you not in members(self.rules, side))
-        if len(sides) > 2:
-            return f"There are {len(sides)} teams: {'; '.join(map(self.side, sides))}."
+        if len(sides) == 3:
+            return f"Three teams: {'; '.join(map(self.side, sides))}."
         return f"Teams: {' against '.join(map(self.side, sides))}." if sides else ""
 
     def moving_for(self, partner: int) -> str:

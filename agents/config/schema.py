@@ -1,4 +1,4 @@
-"""`Config`: all settings of a run, checked. docs/training.md says what each means.
+"""`Config`: all settings of a run, checked. docs/settings.md says what each means.
 
 An algorithm brings its own section. It is a plug-in, which is found by its name and only when a config names it.
 """

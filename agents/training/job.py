@@ -41,7 +41,7 @@ from ..config.opponents import LEARNER, SELF, Opponent, Table
 from ..config.schema import WIDTHS, Config
 from ..config.seats import signature
 from ..config.sections import as_text, word
-from ..identity import champion_was_v1, digest_of, repeatable_moves
+from ..identity import champion_was_v1, digest_of, repeatable_moves, without_depth
 from ..seeds import Purpose, derive_seed
 from ..text import by_side, seats_label
 from .algorithm import Algorithm
@@ -175,7 +175,7 @@ class Job:
         for text in (opponent.player, *opponent.options.values()):
             require_named(text if isinstance(text, str) else "", "Repeat the call of train() with resume=.")
         given, options = _as_begun(opponent.player, self.config), opponent.options
-        is_built_in = isinstance(given, str) and word(given).partition("@")[0] in player_names()
+        is_built_in = isinstance(given, str) and without_depth(word(given)) in player_names()
         if is_built_in and had_files:  # in release 0.1.0, a folder called "race" or "champion-v2" hid that player
             given, options["name"] = self.origin.path(os.path.join(os.curdir, given)), given
         elif not is_built_in and (path := self.origin.path(given)) is not given:

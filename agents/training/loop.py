@@ -49,7 +49,11 @@ class Trainer:
         self._learner, self._job, self._config = learner, learner.job, learner.config
         self._folder, self._name, self._found = RunFolder(path), name or path, saved
         self._state = self._folder.state_of(saved.latest) if saved and saved.latest else RunState()
-        self._judge, self._rate, self._signals = Judge(self._job, str(self._name)), RunningRate(learner), _Signals()
+        self._examiner, self._rate, self._signals = (
+            Examiner(self._job, str(self._name)),
+            RunningRate(learner),
+            _Signals(),
+        )
         self._saved = self._drawn = time.monotonic()
         self._saved_steps, self._seconds_to_save, self._seconds_to_update = learner.steps, 0.0, 0.0
         self._began = self._saved - self._state.seconds
@@ -148,7 +152,7 @@ class Trainer:
         losses = [row["loss"] for row in state.updates if row["steps"] > state.history[-1]["steps"]]
         try:
             with self._signals.at_once():
-                row = {"steps": checkpoint.steps, **self._judge.validate(checkpoint)}
+                row = {"steps": checkpoint.steps, **self._examiner.validate(checkpoint)}
         except KeyboardInterrupt:
             if state.history:  # when the run goes on, it takes this checkpoint again
                 self._save()
@@ -194,19 +198,19 @@ class Trainer:
     def _finish(self) -> dict[str, Any]:
         state, steps = self._state, self._learner.steps
         if not state.is_decided_at(steps):
-            state.decide(self._judge.play_off(state.finalists.values()))
+            state.decide(self._examiner.play_off(state.finalists.values()))
             self._save_latest()
         self._folder.mark_best(state.best)
         report = self._folder.report()
         if not report or (report["steps"], report["best_steps"]) != (steps, state.best.steps):
             report = {"run": str(self._name), "steps": steps, "best_steps": state.best.steps}
-            report |= {"seconds": round(state.seconds, 1), "results": self._judge.report(state.best)}
+            report |= {"seconds": round(state.seconds, 1), "results": self._examiner.report(state.best)}
             with self._logs.writing(self._folder.path / REPORT):
                 write_json(self._folder.path / REPORT, report)
         return json.loads(json.dumps({**report, "run": str(self._name)}))  # the same, whether it was read or made
 
 
-class Judge:
+class Examiner:
     """Plays a run's checkpoints. Validation, the playoff and the report each have dice of their own."""
 
     def __init__(self, job: Job, name: str) -> None:

@@ -23,6 +23,7 @@ from ..config.reading import Override, config_from, named_config, overridden, re
 from ..config.schema import ALGORITHMS, Config
 from ..config.sections import as_text
 from ..folders import RUNS, claimed, is_unused
+from ..identity import without_depth
 from .run_folder import CONFIG, RunFolder
 
 T = TypeVar("T")
@@ -51,12 +52,12 @@ class Origin:
         if not isinstance(given, str) or os.path.isabs(given) or self.folder == os.getcwd():
             return given
         path = os.path.join(self.folder, given)
-        stem = re.sub(r"@\d+$", "", path)  # a player's path may end in a depth, or leave out .zip
+        stem = without_depth(path)  # a player's path may end in a depth, or leave out .zip
         return path if any(map(os.path.exists, (path, stem, f"{stem}.zip"))) else given
 
     def importing(self, given: Any) -> contextlib.AbstractContextManager[Any]:
         """Work in this folder for a while, if `given` is the `module:name` of a module in it."""
-        is_code = isinstance(given, str) and is_import_path(given.partition("@")[0])
+        is_code = isinstance(given, str) and is_import_path(without_depth(given))
         found = is_code and PathFinder.find_spec(re.split("[.:]", given)[0], [self.folder])
         return contextlib.chdir(self.folder) if found else contextlib.nullcontext()
 
@@ -211,7 +212,7 @@ def require_unused(path: Path | None, advice: str = "") -> None:
 def _require_named_by_user(given: list[Any], overrides: list[Override], path: Path) -> None:
     """Refuse each `module:name` that only the checkpoint has."""
     asked = [value for _, value in overrides if isinstance(value, str)]
-    names = {name.partition("@")[0] for name in given if isinstance(name, str)}
+    names = {without_depth(name) for name in given if isinstance(name, str)}
     if unasked := sorted(name for name in names if is_import_path(name) and name not in asked):
         raise InputError(
             f"{path} has no {CONFIG}, and its checkpoint names code: {', '.join(unasked)}. A checkpoint never "

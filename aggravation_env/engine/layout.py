@@ -101,5 +101,5 @@ def copy_of(games: np.ndarray) -> np.ndarray:
     return games.view(np.uint8).copy().view(GAME)
 
 
-def joined(parts: list[np.ndarray]) -> np.ndarray:
+def concatenated(parts: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([games.view(np.uint8) for games in parts]).view(GAME)

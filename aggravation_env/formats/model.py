@@ -82,6 +82,12 @@ class LoadOptions:
         return self.vec_normalize[index] if index < len(self.vec_normalize) else None
 
 
+def split_depth(name: str) -> tuple[str, int | None]:
+    """A player's name, and the search depth that `@N` at its end asks for."""
+    stem, _, depth = name.rpartition("@")
+    return (stem, int(depth)) if stem and depth.isdecimal() and len(depth) < 9 else (name, None)
+
+
 def foreign_kind(path: Path) -> str | None:
     """The kind of a model's file, "zip" or "onnx", or None. A zip is known by its first bytes, whatever its name."""
     if not path.is_file():

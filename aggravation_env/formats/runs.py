@@ -10,9 +10,7 @@ from typing import NamedTuple
 
 from ..util.checks import InputError
 from ..util.files import parse_json
-from .checkpoint import (
-    Checkpoint,
-)
+from .checkpoint import Checkpoint
 from .tensor_file import CHECKPOINT, stated_in
 
 BEST, LATEST, HISTORY, REPORT = "best.safetensors", "latest.safetensors", "checkpoints", "report.json"  # of a run

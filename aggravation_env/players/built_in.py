@@ -140,9 +140,3 @@ def player_names(rules: Rules | None = None) -> tuple[str, ...]:
     - "perfect" is the exact `ValuePlayer` for two players with few marbles.
     """
     return tuple(name for name, named in NAMED.items() if rules is None or named.plays(require_rules(rules)))
-
-
-def split_depth(name: str) -> tuple[str, int | None]:
-    """A player's name, and the search depth that `@N` at its end asks for."""
-    stem, _, depth = name.rpartition("@")
-    return (stem, int(depth)) if stem and depth.isdecimal() and len(depth) < 9 else (name, None)

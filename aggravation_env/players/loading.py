@@ -28,7 +28,7 @@ from ..formats.checkpoint import (
     rules_in,
 )
 from ..formats.fingerprints import fingerprint, same_fingerprint
-from ..formats.model import FORWARD, METHODS, LoadOptions, Model, foreign_kind
+from ..formats.model import FORWARD, METHODS, LoadOptions, Model, foreign_kind, split_depth
 from ..formats.runs import LATEST, checkpoint_in, runs_of_sweep, unfinished_run, warn_if_hidden
 from ..observations import OBSERVATION_NAMES, Observation, checked_observation
 from ..rules import Rules, require_rules, rules_or_default
@@ -37,7 +37,7 @@ from ..util.checks import InputError, flag, known_keys, listed, nearest, one_of,
 from ..util.files import user_path
 from ..util.imports import import_name, import_object, is_import_path, require_extra
 from .base import LoadedPlayer, PlayerForAnyRules
-from .built_in import NAMED, split_depth
+from .built_in import NAMED
 from .coalition import Coalition, LoadedCoalition
 from .networks import MoveScorer, Network, PolicyPlayer, PooledNetwork, ValueNetwork
 from .pools import LoadedPool, LoadedSweep, OpponentPool

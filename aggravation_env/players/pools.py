@@ -82,7 +82,7 @@ class LoadedSweep(LoadedPool):
         return LoadedSweep([run._searching(depth) for run in self.members], self._name_at(depth), self.source)
 
 
-class Learner(LoadedPlayer):
+class Caller(LoadedPlayer):
     """Stands in a pool for whoever steps the games."""
 
     _script = CALLER

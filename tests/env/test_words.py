@@ -80,7 +80,7 @@ def test_in_any_game_moves_differ_in_words_and_passes_have_a_reason():
 
 def test_teams_and_results():
     narrator = Narrator(Rules(players=6, teams=3), you=4)
-    assert narrator.teams() == "There are 3 teams: you and Orange; Blue and Yellow; Green and Black."
+    assert narrator.teams() == "Three teams: you and Orange; Blue and Yellow; Green and Black."
     assert [narrator.end(winners) for winners in ((1, 4), (0, 3))] == ["You and Orange win!", "Blue and Yellow win."]
     assert [Narrator(TWO, 1).end((winner,)) for winner in (0, 1)] == ["Blue wins.", "You win!"]
 

@@ -12,7 +12,7 @@ import pytest
 
 from aggravation_agents import train
 from aggravation_agents.folders import new_numbered
-from aggravation_agents.training.loop import Judge
+from aggravation_agents.training.loop import Examiner
 from aggravation_env import InputError
 from aggravation_env.formats.checkpoint import load_checkpoint
 from support import TINY_RUN, files_in, settings, stop_at, stored_tensors, tiny
@@ -56,9 +56,9 @@ def test_an_old_latest_checkpoint_does_not_overwrite_newer_files(cli, run):
 
 def test_the_winner_of_a_playoff_stays_best_until_something_beats_it(tmp_path, monkeypatch):
     rates = {0: 0.5, 2048: 0.3, 4096: 0.4, 6144: 0.2, 8192: 0.35}
-    validate = Judge.validate
-    monkeypatch.setattr(Judge, "validate", lambda judge, at: validate(judge, at) | {"win_rate": rates[at.steps]})
-    monkeypatch.setattr(Judge, "play_off", lambda _, finalists: next(one for one in finalists if one.steps == 2048))
+    validate = Examiner.validate
+    monkeypatch.setattr(Examiner, "validate", lambda self, at: validate(self, at) | {"win_rate": rates[at.steps]})
+    monkeypatch.setattr(Examiner, "play_off", lambda _, finalists: next(one for one in finalists if one.steps == 2048))
     assert train(tiny(), out=tmp_path).report["best_steps"] == 2048
     best, longer = [], {"steps": 12288, "evaluation.checkpoints": 2}
 
