@@ -12,7 +12,6 @@ from aggravation_env import read_record
 from support import ROOT, TINY_RUN, settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks(page, language):
@@ -47,7 +46,7 @@ def test_the_readmes_commands_run(cli):
         assert cli(*words, *shortened.get(words[0], [])).code == 0, words
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_commands_parse_and_links_lead_somewhere(page):
     group = typer.main.get_command(app)
     for name, *words in commands(page):
@@ -69,7 +68,7 @@ def test_the_sample_config_trains_and_the_sample_record_loads(cli, tmp_path):
 
 
 def test_the_manual_lists_every_setting_with_its_default():
-    page = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
     listed = dict(re.findall(r"^\| `([\w.]+)` \| (?:`([^`]*)` )?\|", page, re.MULTILINE))
     for algorithm in ALGORITHMS:
         needed = {"mixed_td": {"vary": {"players": 4}}} if algorithm == "mixed_td" else {}
