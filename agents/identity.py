@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import hashlib
 import os
@@ -11,7 +12,7 @@ from pathlib import Path
 from aggravation_env import GameBatch, InputError, LoadedPlayer, Rules, States, load_player, make_player, player_names
 from aggravation_env.formats.checkpoint import V1, V1_FILES, V2
 from aggravation_env.formats.model import split_depth
-from aggravation_env.formats.runs import LATEST
+from aggravation_env.formats.runs import LATEST, checkpoint_in
 
 RECORDED = slice(None, None, 8)  # the fixed positions by which checkpoints know a user's observation or player
 
@@ -50,21 +51,33 @@ def versioned(name: str, rules: Rules) -> str:
     return name.replace("champion", V1 if rules in V1_FILES else V2) if without_depth(name) == "champion" else name
 
 
-def goes_by(player: LoadedPlayer, name: str) -> bool:
-    """Whether a `name` in a game record stands for `player` at some depth, or for the run that it comes from."""
-    stem = without_depth(name)
+class Kinship(enum.IntEnum):
+    """How near a player is to the one that a name stands for."""
+
+    NONE = 0
+    SAME_RUN = 1
+    OTHER_DEPTH = 2
+    SAME = 3
+
+
+def kinship(player: LoadedPlayer, name: str) -> Kinship:
+    """For a `name` in a game record. A path may be spelt in any way, and nothing is loaded from it."""
+    stem, depth = split_depth(name)
+    same = Kinship.SAME if (depth or 0) == player.depth else Kinship.OTHER_DEPTH
     if versioned(stem, player.rules) == versioned(without_depth(player.name), player.rules):
-        return True
+        return same
     if player.source is None or not stem or stem in player_names():
-        return False
+        return Kinship.NONE
     # A relative path that leads nowhere from here was typed in another folder: one above the player's file.
     source = player.source.resolve()
-    folders = [""] if os.path.exists(stem) else [*player.source.absolute().parents, *source.parents]
-    for path in (os.path.join(folder, stem) + suffix for folder in folders for suffix in ("", ".zip")):
-        is_run = os.path.isfile(os.path.join(path, LATEST))
-        if os.path.exists(path) and any(map(Path(path).samefile, source.parents if is_run else [source])):
-            return True
-    return False
+    folders = [Path()] if os.path.exists(stem) else [*player.source.absolute().parents, *source.parents]
+    for path in filter(os.path.exists, (folder / (stem + end) for folder in folders for end in ("", ".zip"))):
+        is_run = os.path.isfile(path / LATEST)
+        if source.samefile(checkpoint_in(path) if is_run else path):
+            return same
+        if is_run and any(map(path.samefile, source.parents)):
+            return Kinship.SAME_RUN
+    return Kinship.NONE
 
 
 def is_built_in(player: LoadedPlayer) -> bool:

@@ -64,7 +64,7 @@ def plot_merged_curves(rows: Sequence[dict[str, Any]], path: Path) -> None:
     axes = _over_steps(figure.add_subplot(), "luck-adjusted win rate, with its 95% interval over seeds")
     for settings, group in itertools.groupby(rows, lambda row: row["settings"]):
         curve = list(group)
-        label = f"{settings[:60]} against {curve[0]['opponent'][-30:]}, seeds: {curve[0]['seeds']}"
+        label = f"{settings[:60]} against {_tail(curve[0]['opponent'], 30)}, seeds: {curve[0]['seeds']}"
         _add_curve(axes, label, [[row[key] for key in _CURVE] for row in curve])
     _in_percent(axes)
     _save(figure, path)
@@ -76,7 +76,7 @@ def plot_curves(points: Sequence[dict[str, Any]], path: Path) -> None:
     axes = _over_steps(figure.add_subplot(), f"{'luck-adjusted ' * bool(kind)}win rate, with its 95% interval")
     for (run, rivals), curve in itertools.groupby(points, lambda point: (point["run"], opponents_label(point))):
         rows = [[point["steps"], point[f"{kind}win_rate"], *point[f"{kind}interval"]] for point in curve]
-        _add_curve(axes, f"{run[-50:]} against {rivals[-40:]}", rows)
+        _add_curve(axes, f"{_tail(run, 50)} against {_tail(rivals, 40)}", rows)
     axes.axhline(points[0]["equal_share"], color="gray", linestyle="--")
     _in_percent(axes)
     _save(figure, path)
@@ -105,9 +105,9 @@ def _plot_table(
     axes = figure.subplots()
     axes.imshow(rates, cmap="RdBu", vmin=middle - reach, vmax=middle + reach, aspect="auto")
     axes.set_xticks(
-        range(len(columns)), [_drawable(name[-30:]) for name in columns], rotation=45, ha="left", parse_math=False
+        range(len(columns)), [_drawable(_tail(name, 30)) for name in columns], rotation=45, ha="left", parse_math=False
     )
-    axes.set_yticks(range(len(rows)), [_drawable(name[-80:]) for name in rows], parse_math=False)
+    axes.set_yticks(range(len(rows)), [_drawable(_tail(name, 80)) for name in rows], parse_math=False)
     axes.xaxis.tick_top()
     axes.set(title=top, ylabel=side, xlabel=f"blue is above {middle:.1%}, red below")
     for (row, column), rate in np.ndenumerate(rates) if rates.size <= _MOST_NUMBERS else ():
@@ -121,7 +121,7 @@ def plot_ratings(ratings: Sequence[Any], path: Path) -> None:
     axes, rows = figure.subplots(), range(len(ratings))
     axes.hlines(rows, *zip(*(entry.interval for entry in ratings), strict=True), color=_INK)
     axes.plot([entry.rating for entry in ratings], rows, "o", color=_INK, markersize=4)
-    axes.set_yticks(rows, [_drawable(entry.player[-48:]) for entry in ratings], parse_math=False)
+    axes.set_yticks(rows, [_drawable(_tail(entry.player, 48)) for entry in ratings], parse_math=False)
     axes.invert_yaxis()
     axes.set_xlabel(_RATING)
     axes.grid(alpha=0.3)
@@ -167,6 +167,10 @@ def _add_curve(axes: Any, label: str, points: list[list[Any]]) -> None:
     axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2)
     for text in axes.legend(loc="best").get_texts():
         text.set_parse_math(False)
+
+
+def _tail(name: str, most: int) -> str:
+    return name if len(name) <= most else f"…{name[1 - most :]}"
 
 
 @functools.cache

@@ -12,12 +12,13 @@ from aggravation_env import PASS, Move, Record, States
 from aggravation_env.util.phrases import capitalized, joined
 from aggravation_env.util.reporting import Reportable
 
-from ..identity import goes_by, versioned
+from ..identity import Kinship, kinship, versioned
 from .judge import Column, Judge, Numbers
 from .words import Commentator, Roll, move_text, turn_text, your_seat
 
 _NOTABLE_COST = 0.001  # with less, the two moves' chances may be printed alike
 _COSTLIEST = 3  # moves listed for each player
+_PARTS = {Kinship.NONE: "makes the same moves as", Kinship.SAME_RUN: "is from the run that played"}
 LEGEND = (
     "A point is one percentage point of the chance of winning. Luck is what a roll gains over the average roll. A "
     "mistake loses points against the best move. Totals are sums over the game, so they can pass 100."
@@ -170,10 +171,10 @@ class Review:
             yield f"It played {colours} itself, and grades its own moves because no built-in player is stronger."
         agent, studied = self.judge.agent, self.analysis.studied
         if agent and not studied:
-            yield f"No player of this game is {agent.name}."
+            yield f"{agent.name} was not found among the players of this game."
         elif agent and not self._self_graded:
             colours = joined(map(self.narrator.colour, studied))
-            part = "played" if goes_by(agent, self.record.players[studied[0]]) else "makes the same moves as"
+            part = _PARTS.get(kinship(agent, self.record.players[studied[0]]), "played")
             yield f"The numbers of {agent.name}, which {part} {colours}, stand beside each move."
 
     def label(self, player: int) -> str:

@@ -29,7 +29,7 @@ from aggravation_env import (
 from aggravation_env.formats.rules import stated_options
 from aggravation_env.util.checks import whole_number
 
-from ..identity import without_depth
+from ..identity import Kinship, kinship, without_depth
 from .judge import Judge, strongest_player
 from .words import YOU, your_seat
 
@@ -104,8 +104,8 @@ class HumanGame:
         if all(name in self._loaded_for(record) or without_depth(name) in built_in for name in names):
             return ""
         opponents = names[0] if len(set(names)) == 1 else "+".join(names)
-        command = shlex.join(["aggravation", "play", "--web", *_flags_of(record.rules), "--opponents", opponents])
-        return f"To go on with it, start the server with its rules and its opponents: {command}"
+        flags = shlex.join([*_flags_of(record.rules), "--opponents", opponents, "--record", str(self._folder)])
+        return f"To go on with it, start again, adding any flags that its opponents had: aggravation play --web {flags}"
 
     def record_of(self, game_id: str) -> Record | None:
         """This game, or an earlier one in the same folder."""
@@ -127,7 +127,8 @@ class HumanGame:
         return found
 
     def _loaded_for(self, record: Record) -> dict[str, LoadedPlayer]:
-        return {player.name: player for player in self._opponents.values() if player.rules == record.rules}
+        fitting = [player for player in self._opponents.values() if player.rules == record.rules]
+        return {name: one for name in record.players for one in fitting if kinship(one, name) == Kinship.SAME}
 
     def _next_seed(self) -> None:
         self._seed = None if self._seed is None else self._seed + 1

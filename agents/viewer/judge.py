@@ -24,9 +24,10 @@ from aggravation_env import (
     player_names,
 )
 from aggravation_env.formats.checkpoint import V1
+from aggravation_env.formats.model import split_depth
 
 from ..evaluation.grading import strongest_name
-from ..identity import goes_by, is_built_in, require_one_player, without_depth
+from ..identity import is_built_in, kinship, require_one_player, without_depth
 from .words import YOU
 
 Numbers = list[float | None]  # of one move: one for each column. None is minus infinity, which JSON lacks
@@ -83,6 +84,7 @@ class Judge:
         grader: The player by whose values luck and costs are measured, searching `depth` rolls ahead. That is the
             agent if it has values and did not play, since it would find no fault with its own moves.
         credit: The sentence that says who grades.
+        pick: What the move is called that the grader prefers. Only the strongest player's is the best.
         columns: For each column, the function that gives its numbers [n, actions].
         meanings: A sentence on each kind of column.
     """
@@ -95,7 +97,7 @@ class Judge:
         studied: tuple[int, ...] = (),
     ) -> None:
         self.agent, self.studied, self._built_in, self._depth = agent, studied, built_in, depth
-        if isinstance(agent, ValuePlayer) and (not studied or goes_by(built_in, agent.name)):
+        if isinstance(agent, ValuePlayer) and (not studied or kinship(built_in, agent.name)):
             grader = agent = load_player(agent, depth=depth)
         elif depth:  # by its values, since `perfect` itself refuses to search
             grader = built_in = ValuePlayer(built_in.values, built_in.rules, name=built_in.name, depth=depth)
@@ -103,7 +105,9 @@ class Judge:
             grader = built_in
         assert isinstance(grader, ValuePlayer)
         self.grader, self.name, called = grader, grader.name, _in_a_sentence(grader.name)
-        needs_introduction = called == grader.name and goes_by(built_in, grader.name)
+        is_strongest = bool(kinship(built_in, grader.name))
+        needs_introduction = is_strongest and called == grader.name
+        self.pick = "best" if is_strongest else f"the pick of {called}"
         self.credit = f"Moves are graded by {called}{', the strongest built-in player' * needs_introduction}."
         self.columns = _columns_of(agent) if agent else {}
         self.columns[Column(built_in.name, "chance")] = built_in.action_values
@@ -158,17 +162,24 @@ def _columns_of(agent: LoadedPlayer) -> dict[Column, Callable[[States], np.ndarr
 
 
 def _seats_of(agent: LoadedPlayer, record: Record) -> tuple[int, ...]:
-    """The seats that bear its name. If none does, as when it was renamed: those whose every choice is its own."""
-    named = tuple(seat for seat, name in enumerate(record.players) if goes_by(agent, name))
-    if named or is_built_in(agent):
-        return named
-    others = (YOU, *player_names())
+    """The seats whose names come nearest to it. If it was copied or renamed: those whose every choice is its own."""
+    kinships = [kinship(agent, name) for name in record.players]
+    if any(kinships) or is_built_in(agent):
+        return tuple(seat for seat, found in enumerate(kinships) if found and found == max(kinships))
     choices: dict[int, list[tuple[Game, int]]] = {}
     for game, move in record.positions():
-        if move and len(game.legal_moves()) > 1 and without_depth(record.players[game.player]) not in others:
+        if move and len(game.legal_moves()) > 1:
             choices.setdefault(game.player, []).append((game, move.action))
-    return tuple(
-        seat
-        for seat, made in sorted(choices.items())
-        if agent.act(States.of([game for game, _ in made])).tolist() == [action for _, action in made]
-    )
+    return tuple(seat for seat in sorted(choices) if _would_choose(agent, record.players[seat], choices[seat]))
+
+
+def _would_choose(agent: LoadedPlayer, name: str, choices: list[tuple[Game, int]]) -> bool:
+    """Whether it makes all the `choices` of the player of that `name`, when it searches as deep."""
+    stem, depth = split_depth(name)
+    if stem in (YOU, *player_names()):
+        return False
+    if isinstance(agent, ValuePlayer):
+        with contextlib.suppress(InputError):  # the number in the name is no depth
+            agent = load_player(agent, depth=depth or 0)
+    games, actions = zip(*choices, strict=True)
+    return tuple(agent.act(States.of(games))) == actions

@@ -83,7 +83,7 @@ def create_app(human: HumanGame) -> flask.Flask:
                 for move, chance, numbers in judge.hints(human.game)
             ]
             note = " ".join([judge.credit, *judge.meanings])
-            return {"token": human.token, "judge": judge.name, "moves": moves, "note": note}
+            return {"token": human.token, "judge": judge.name, "moves": moves, "pick": judge.pick, "note": note}
 
     @app.get("/games")
     def games() -> Any:

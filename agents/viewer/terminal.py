@@ -31,6 +31,7 @@ def step_through(review: Review) -> None:
     if is_for_person or has_agent:
         _print_wrapped(" ".join(review.judge.meanings))
     if is_for_person:
+        _print_wrapped(review.grading)
         _browse(review, review.record.final_position())
     else:
         for index in range(len(review.steps)):
@@ -97,7 +98,7 @@ def _take_turn(human: HumanGame, narrator: Commentator) -> bool:
             return True
         if answer in ("h", "hint"):
             judge = human.judge_for(human.rules)
-            _print_wrapped(" ".join([judge.credit, "The best comes first.", *judge.meanings]))
+            _print_wrapped(" ".join([judge.credit, f"The first is {judge.pick}.", *judge.meanings]))
             _print_numbers(list(judge.columns), ((hint.numbers, lines[hint.move]) for hint in judge.hints(human.game)))
         elif answer in ("r", "rules"):
             for heading, text in how_to_play(human.rules).items():

@@ -42,11 +42,11 @@ function playerCell(row, player) {
   namePlayer(html(row, "th", "", { scope: "row" }), player);
 }
 
-// On a phone the board stays at the top. This brings back what belongs right below it.
-function showBelowBoard(element) {
-  const [picture, box] = [byId("board"), element].map((one) => one.getBoundingClientRect());
+// On a small screen, scroll so that the board is whole, and the `section` that goes with it begins in sight.
+function showWithBoard(section) {
+  const [picture, box] = [byId("board"), section].map((element) => element.getBoundingClientRect());
   const isInOneColumn = box.left < picture.right && picture.left < box.right;
-  if (isInOneColumn && box.top < picture.bottom) window.scrollBy(0, box.top - picture.bottom);
+  if (isInOneColumn || picture.bottom > innerHeight) document.querySelector("main").scrollIntoView();
 }
 
 // A move in words, and by its holes while numbers are on.

@@ -2,6 +2,7 @@ const MOVE_KEYS = "123456789ABCDEFGIJKLMOPQRSTU"; // one for each action there c
 const SETTLE_MS = 300; // input this soon after a new roll shows was meant for the roll before
 const SLOW_MS = 400;
 const RESTARTED = "#restarted";
+const ELSEWHERE = "This game went on in another window. Here is how it stands now.";
 
 const board = new Board(byId("board"));
 const log = new Log(byId("log"));
@@ -129,7 +130,7 @@ function clearTurn() {
   }
   for (const id of ["moves", "notices", "hint-note"]) byId(id).replaceChildren();
   for (const layer of [board.rings, board.preview]) layer.replaceChildren();
-  showBelowBoard(byId("turn"));
+  if (state) showWithBoard(byId("turn"));
   byId("ending").hidden = true;
   showError("");
 }
@@ -146,8 +147,8 @@ function showError(message, canRetry = false) {
 function fateOfMove(action, error, now) {
   if (!now) return `Your move may not have reached the server. ${error.message}`;
   if (now.token === state.token) return `Your move was not made. ${error.message}`;
-  const isMade = now.game === state.game && now.frames[state.frames.length - 1]?.move?.action === action;
-  return isMade ? "" : "This game went on in another window. Here is how it stands now.";
+  const since = now.frames.slice(state.frames.length - 1).filter(({ move, player }) => move && player === now.seat);
+  return now.game === state.game && since.length === 1 && since[0].move.action === action ? "" : ELSEWHERE;
 }
 
 // Ask the server, show what has happened since roll `first`, and offer the next move.
@@ -192,7 +193,7 @@ function leaveFor(path, body, first) {
 }
 
 function showHint(answer) {
-  byId("status").textContent = `${state.log.prompt} The best one is marked.`;
+  byId("status").textContent = `${state.log.prompt} The marked one is ${answer.pick}.`;
   byId("hint-note").textContent = answer.note;
   answer.moves.forEach(({ action, lines }, rank) => {
     const index = state.moves.findIndex((move) => move.action === action);
@@ -201,8 +202,7 @@ function showHint(answer) {
     figures.textContent = lines.join("\n");
     if (rank > 0) return;
     button.classList.add("best");
-    figures.append(" ");
-    html(figures, "span", "best", { class: "tag better" });
+    figures.before(html(figures, "span", answer.pick, { class: "tag better" }));
     board.arrows.replaceChildren();
     board.arrow(state.moves[index], "better");
   });
@@ -221,7 +221,8 @@ async function hint() {
   } else if (answer.token === state.token) {
     showHint(answer);
   } else {
-    await update("/state");
+    update("/state");
+    showError(ELSEWHERE);
   }
 }
 

@@ -24,7 +24,7 @@ function drawCostliest() {
     for (const { step, words } of costliest) {
       html(byId("costliest"), "button", words, { "data-step": step }).onclick = () => {
         go(step);
-        showBelowBoard(byId("roll"));
+        showWithBoard(byId("roll"));
       };
     }
   }
@@ -114,8 +114,10 @@ function showPlace() {
 function nextMistake() {
   const all = mistakes();
   const next = all.find((index) => index > shown);
-  if (all.length) go(next ?? all[0]);
-  if (all.length && next === undefined) byId("place").append(" There is no later one, so this is the first.");
+  if (!all.length) return;
+  go(next ?? all[0]);
+  if (!scrollY) showWithBoard(byId("roll"));
+  if (next === undefined) byId("place").append(" There is no later one, so this is the first.");
 }
 
 function setUpMistakes() {
@@ -176,3 +178,4 @@ drawCostliest();
 drawColumns();
 setUpMistakes();
 goToAddress();
+if (data.opensOnMistake) showWithBoard(byId("roll"));

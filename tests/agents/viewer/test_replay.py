@@ -155,6 +155,29 @@ def test_an_agent_that_was_moved_is_known_by_its_moves(cli, tmp_path, played, mo
     assert "kept, which makes the same moves as Orange (1)" in out
 
 
+def test_a_copy_is_known_at_the_depth_at_which_it_played(cli, tmp_path, played):
+    plain = played("td", "runs/a@1")
+    shutil.copy(tmp_path / "runs" / "a" / "best.safetensors", tmp_path / "copy.safetensors")
+    found = cli("replay", GAME, "--judge", "copy.safetensors", "--json").json()
+    assert (found["studied"], found["totals"]) == ([1], plain["totals"])
+
+
+def test_checkpoints_and_depths_of_one_run_are_told_apart(cli, tmp_path):
+    train(tiny("td"), out=tmp_path / "run", progress=False)
+    first = "run/checkpoints/step-000000000000.safetensors"
+    for names, judge, seat, part in [
+        (["run", first], first, 1, "played Orange"),
+        (["run", first], "run/", 0, "played Blue"),
+        (["run", "run@1"], "./run@1", 1, "played Orange"),
+        (["run", "expert"], first, 0, "is from the run that played Blue"),
+    ]:
+        recorded_game(names=names).save(tmp_path / "game.txt", overwrite=True)
+        assert cli("replay", "game.txt", "--judge", judge, "--json").json()["studied"] == [seat]
+        assert f"{judge}, which {part} ({seat}), stand" in " ".join(
+            cli("replay", "game.txt", "--judge", judge).out.split()
+        )
+
+
 def test_another_run_of_the_same_name_did_not_play(cli, tmp_path, played):
     played("td")
     train(tiny("td", seed=1), out=tmp_path / "other" / "runs" / "a", progress=False)
@@ -203,6 +226,7 @@ def test_any_value_player_judges_and_gives_hints(cli, tmp_path, monkeypatch):
     assert cli("replay", "game.txt", "--judge", "expert").refused("expert has no values")
     monkeypatch.setattr("sys.stdin", Keyboard("h\n"))
     out = cli("play", "--players", 2, "--judge", "my_judge:Even", "--seed", 0).out
+    assert "The first is the pick of my_judge:Even." in " ".join(out.split())
     assert re.search(r"my_judge:Even: chance to win  champion: chance to win\n +25.0% +[\d.]+% +1\) A marble", out)
 
 

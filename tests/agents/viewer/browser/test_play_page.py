@@ -223,6 +223,18 @@ def test_a_move_is_not_denied_once_it_is_made(page, serve, mishap):
     assert page.inner_text("#status") == server.state()["log"]["prompt"]
 
 
+@pytest.mark.usefixtures("failing_requests")
+@pytest.mark.parametrize("key", ["1", "h"])
+def test_a_window_that_was_left_behind_says_so(page, serve, key):
+    server = serve(SHORT_GAME)
+    open_game(page, server)
+    server.play([0] * 3)  # the first is the very move that this window makes
+    page.keyboard.press(key)
+    expect(page.locator("#error")).to_contain_text("This game went on in another window")
+    wait_until_ready(page)
+    assert (page.inner_text("#status"), server.moves_made()) == (server.state()["log"]["prompt"], 3)
+
+
 def test_an_earlier_game_is_taken_up_under_a_later_server(page, serve, tmp_path, require_accessible):
     first = serve("--players 2 --seat 1 --opponents racer --seed 1")
     left = first.play([0] * 6)

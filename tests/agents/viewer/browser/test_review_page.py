@@ -97,14 +97,14 @@ def test_an_agents_probabilities_stand_beside_the_champions_chances(page, review
     assert page.locator("#legal td:nth-child(2)").all_inner_texts() == [f"{move['numbers'][0]:.1%}" for move in moves]
     assert page.locator("#legal td:nth-child(4)").all_inner_texts() == [f"{move['numbers'][2]:.1%}" for move in moves]
     assert f"Probability: how often {run} picks" in page.inner_text("#meanings")
-    assert f"No player of this game is {run}." in page.inner_text("#grading")
+    assert f"{run} was not found among the players" in page.inner_text("#grading")
     page.locator("#legal tr").last.focus()
     expect(page.locator(".preview .arrow")).to_have_attribute("data-action", str(moves[-1]["action"]))
     assert page.evaluate("() => document.documentElement.scrollWidth") <= 390
 
 
 def test_the_page_opens_on_the_mistakes_of_the_agent_in_all_its_seats(page, review):
-    record = recorded_game(Rules(teams=2), names=["you", "race", "b", "race@1"], player="random")
+    record = recorded_game(Rules(teams=2), names=["you", "race", "b", "race"], player="random")
     grades = review(record, "--judge", "race")["turns"]
     own = [index for index, grade in enumerate(grades) if grade["player"] % 2 and grade["cost"] >= 0.001]
     assert (int(page.input_value("#slider")) - 1, page.inner_text("#place")) == (own[0], f"Mistake 1 of {len(own)}.")
@@ -113,6 +113,15 @@ def test_the_page_opens_on_the_mistakes_of_the_agent_in_all_its_seats(page, revi
     page.wait_for_url("**#1")
     page.reload()
     assert page.input_value("#slider") == "1"
+
+
+@pytest.mark.parametrize(("width", "height"), [(390, 664), (844, 340)])
+def test_a_phone_opens_on_the_whole_board_and_the_way_to_the_next_mistake(page, review, width, height):
+    page.set_viewport_size({"width": width, "height": height})
+    review(recorded_game(Rules(players=6, teams=3), names=["race", *"bcdef"], player="random"), "--judge", "race")
+    for selector in "#board", "#mistake":
+        box = page.locator(selector).bounding_box()
+        assert -1 <= box["y"] < box["y"] + box["height"] <= height + 1
 
 
 def test_no_arrow_covers_a_marble(page, review):

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 
 import pytest
 
@@ -83,8 +84,16 @@ def test_only_unfinished_games_go_on_and_a_record_loads_no_code(serve, write_mod
     assert resume(later, finished) == (400, {"error": "That game is not under way."})
     assert resume(later, unfinished) == (400, {"error": games[unfinished]["obstacle"]})
     flags = shlex.split(games[unfinished]["obstacle"].partition("aggravation play --web")[2])
+    assert flags[-2:] == ["--record", "games"]
     status, state = resume(serve(" ".join(flags)), unfinished)
     assert (status, state["game"], state["names"]) == (200, unfinished, ["racer", "you", "bot:Bot"])
+
+
+def test_a_game_goes_on_with_its_opponent_under_another_path(serve, tmp_path):
+    shutil.copytree(DATA / "formats" / "run-1", tmp_path / "run")
+    game = serve("--opponents run").play([0] * 3)["game"]
+    assert resume(serve("--opponents ./run/"), game)[0] == 200
+    assert resume(serve("--opponents run/latest.safetensors"), game)[0] == 400
 
 
 def test_a_record_that_holds_more_than_the_server_knows_is_kept(serve, tmp_path):
