@@ -155,21 +155,23 @@ class Job:
                 if not isinstance(opponent.player, str):
                     raise InputError(str(error)) from error
                 where = f"The opponent {name} was looked for from {self.origin.folder}."
-                raise InputError(f"{error}\n{where} {self._how_to_tell(name, trains)}") from error
+                raise InputError(f"{error}\n{where} {self._how_to_tell(name)}") from error
             if before not in (None, self._digests[label]):
                 raise InputError(
                     f"The opponent {name} is not the one that the run began with: it has been replaced or changed, or "
                     "is played in another way. Put the earlier one back, or begin a new run from this one's weights "
-                    f"with start_from. {self._how_to_tell(name, trains)}"
+                    f"with start_from. {self._how_to_tell(name)}"
                 )
         return self._loaded[key]
 
-    def _how_to_tell(self, name: str, trains: bool) -> str:
-        seats = self.config.seats
-        key = "partners" if any(as_text(one.player) == name for one in seats.partners or ()) else "opponents"
-        example = f"{seats.section}.{key}.{name}.method=METHOD"
-        example = example if trains else f'evaluation.opponent={{ player = "{name}", method = "METHOD" }}'
-        return f"Each option of a player is a setting, as in --set '{example}'. So are its observation and code."
+    def _how_to_tell(self, name: str) -> str:
+        keys = (key for key, ones in self.config.opponents_by_key.items() if name in [as_text(o.player) for o in ones])
+        key, entry = next(keys, "evaluation.opponent"), f'{{ player = "{name}", method = "METHOD" }}'
+        example = {
+            "evaluation.opponent": f"'{key}={entry}'",
+            "evaluation.report": f"'{key}=[{entry}]', with the list's other entries in their places",
+        }.get(key, f"'{key}.{name}.method=METHOD'")
+        return f"Each option of a player is a setting, as in --set {example}. So are its observation and code."
 
     def _player_and_digest(self, opponent: Opponent, had_files: bool) -> tuple[LoadedPlayer, str]:
         for text in (opponent.player, *opponent.options.values()):

@@ -153,6 +153,15 @@ def test_a_resumed_run_may_be_told_how_its_opponent_was_played(cli, write_module
     assert refused_without_a_change(cli, [*told, "ppo.opponents.bots:Bot.method=act"], "other settings")
 
 
+@pytest.mark.parametrize(("key", "value"), [("opponent", "bots:Bot"), ("report", ["bots:Bot"])])
+def test_the_setting_that_a_refusal_offers_for_a_judge_resumes_the_run(cli, write_module, key, value):
+    write_module("bots", TWO_WAYS)
+    train(tiny(**{f"evaluation__{key}": value}), out="mine", callback=stop_at(2048))
+    write_module("bots", TWO_WAYS + "    def act(self, states):\n        return states.action_masks().argmax(1)")
+    offered = " ".join(cli("train", "--resume", "mine").err.split()).partition("--set '")[2].partition("'")[0]
+    assert cli("train", "--resume", "mine", "--set", offered.replace("METHOD", "choose")).code == 0
+
+
 def test_a_stored_run_keeps_an_opponent_whose_folder_has_a_built_in_name(run):
     """Release 0.1.0 took `race` for a folder of that name, and stored its digest."""
     shutil.copytree(run, "race")
