@@ -120,8 +120,9 @@ def load_player(
         depth: A value player searches this many rolls ahead, from 0 to 4. The same as "@N" after a name or path.
         observation: What a function or a model is shown. By default it is read from a file's input size or a
             module's first layer. A function gets "moves", and so does a module with masks whose first layer
-            takes neither an observation nor indices. A checkpoint that was trained on an `Observation` of your own
-            needs that here, or its "module:name". Of a list of several, it takes the one of its name.
+            takes neither an observation nor indices. A module that runs on both its first layer's observation and
+            "moves" needs to be told. A checkpoint that was trained on an `Observation` of your own needs that here,
+            or its "module:name". Of a list of several, it takes the one of its name.
         trust_pickle: A `.zip` may be unpickled if it cannot be read otherwise. That can run any code.
         name: What results call the player.
         network: For a checkpoint of your own network: the function that `train` was given, or its "module:name".

@@ -161,7 +161,23 @@ def model_player(model: Model, name: str, rules: Rules, options: LoadOptions) ->
         player._answer(_trial_positions(rules)[:_TRIED])
     except PlayerError as error:
         raise InputError(str(error)) from error.__cause__
+    if model.first_layer and not (model.input_size or options.observations):
+        _require_no_other_fit(player, model, options)
     return player._sampling() if options.sample else player
+
+
+def _require_no_other_fit(player: _ModelPlayer, model: Model, options: LoadOptions) -> None:
+    """A first layer may read only a part of the input, as "board" is the first part of "moves"."""
+    usual = options.default_observation or DEFAULT_OBSERVATION
+    if player.observation == usual:
+        return
+    other = _ModelPlayer(player.name, player.rules, dataclasses.replace(model, observation=usual), options)
+    with contextlib.suppress(PlayerError):
+        other._answer(_trial_positions(player.rules)[:_TRIED])
+        raise InputError(
+            f"Name the observation that {player.name} was trained on, with observation= or --observation. Its first "
+            f'layer fits "{player.observation}", but it also runs on "{usual}".'
+        )
 
 
 def _observation_for(model: Model, name: str, rules: Rules, options: LoadOptions) -> str | Observation:

@@ -208,6 +208,18 @@ def test_an_observation_that_cannot_be_read_is_asked_for(module):
     assert load_player(module, TWO, observation="values").observation == "values"
 
 
+@pytest.mark.parametrize(
+    "forward",
+    [lambda self, x: self.layer(x[:, :131]) + x[:, -20:], lambda self, x, masks: self.layer(x[:, :131]) + x[:, -20:]],
+)
+def test_a_first_layer_that_may_read_only_a_part_of_moves_does_not_decide(forward):
+    with pytest.raises(InputError, match=r'Name the observation .* fits "board", but it also runs on "moves"'):
+        load_player(module_with(forward), TWO)
+    moves = STATES.observe("moves")
+    player = load_player(module_with(forward), TWO, observation="moves")
+    assert np.array_equal(player.act(STATES), best_legal(moves[:, :131] @ WEIGHTS + moves[:, -20:], STATES))
+
+
 def test_a_named_observation_holds_unless_the_input_size_is_certain():
     slicing, certain = module_with(lambda self, x: self.layer(x[:, :131])), nn.Sequential(nn.Linear(131, 20))
     players = load_players([certain, slicing, lambda x, masks: first_legal(masks)], TWO, observation="values")
