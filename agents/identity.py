@@ -46,7 +46,7 @@ def without_depth(name: str) -> str:
     return split_depth(name)[0]
 
 
-def versioned(name: str, rules: Rules) -> str:
+def _versioned(name: str, rules: Rules) -> str:
     """`name`, with "champion" spelt out as the version that it stands for under `rules`."""
     return name.replace("champion", V1 if rules in V1_FILES else V2) if without_depth(name) == "champion" else name
 
@@ -64,7 +64,7 @@ def kinship(player: LoadedPlayer, name: str) -> Kinship:
     """For a `name` in a game record. A path may be spelt in any way, and nothing is loaded from it."""
     stem, depth = split_depth(name)
     same = Kinship.SAME if (depth or 0) == player.depth else Kinship.OTHER_DEPTH
-    if versioned(stem, player.rules) == versioned(without_depth(player.name), player.rules):
+    if _versioned(stem, player.rules) == _versioned(without_depth(player.name), player.rules):
         return same
     if player.source is None or not stem or stem in player_names():
         return Kinship.NONE

@@ -6,6 +6,7 @@ import csv
 import io
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -76,3 +77,12 @@ def _as_text(cell: Any) -> Any:
     """Keep a spreadsheet from running a name as a formula."""
     risky = isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_SIGNS) or cell.startswith(("\t", "\r", "\n")))
     return f"'{cell}" if risky else cell
+
+
+def as_flags(options: dict[str, Any]) -> str:
+    """Options as they are typed in a shell, such as `--players 3 --no-shortcuts`."""
+    words = []
+    for option, value in options.items():
+        flag = option.replace("_", "-")
+        words += [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else [f"--{flag}", str(value)]
+    return shlex.join(words)

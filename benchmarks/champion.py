@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from aggravation_agents import evaluate, train
+from aggravation_agents.text import as_flags
 from aggravation_env import Rules
 
 SEED = 2026
@@ -40,18 +41,11 @@ RARE = [
 ]
 
 
-def flags(options):
-    def flag(name, value):
-        return f"--{name}" if value is True else f"--no-{name}" if value is False else f"--{name} {value}"
-
-    return " ".join(flag(name.replace("_", "-"), value) for name, value in options.items())
-
-
 def print_row(options, player, opponent, games, luck):
     rules = Rules(**options)
     result = evaluate(player, opponent, rules, games, seed=SEED, luck=luck)
     rate, low, high = (f"{100 * share:.2f}" for share in (result.adjusted_win_rate, *result.adjusted_interval))
-    cells = f"`{flags(options)}`", f"{100 / rules.sides:.4g}", f"{rate} ({low} to {high})", f"{result.games:,}"
+    cells = f"`{as_flags(options)}`", f"{100 / rules.sides:.4g}", f"{rate} ({low} to {high})", f"{result.games:,}"
     print("|", " | ".join(cells), "|", flush=True)
 
 
@@ -69,7 +63,7 @@ def under_all_rules(player):
         leads = [100 * (result.adjusted_win_rate - result.equal_share) for result in results]
         worst = results[leads.index(min(leads))]
         low, high = (100 * (end - worst.equal_share) for end in worst.adjusted_interval)
-        name = flags({"marbles": marbles} | ({} if shortcuts else {"shortcuts": False}))
+        name = as_flags({"marbles": marbles} | ({} if shortcuts else {"shortcuts": False}))
         print(f"| `{name}` | {statistics.fmean(leads):.1f} | {min(leads):.1f} ({low:.1f} to {high:.1f}) |", flush=True)
 
 

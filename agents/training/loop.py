@@ -49,11 +49,8 @@ class Trainer:
         self._learner, self._job, self._config = learner, learner.job, learner.config
         self._folder, self._name, self._found = RunFolder(path), name or path, saved
         self._state = self._folder.state_of(saved.latest) if saved and saved.latest else RunState()
-        self._examiner, self._rate, self._signals = (
-            Examiner(self._job, str(self._name)),
-            RunningRate(learner),
-            _Signals(),
-        )
+        self._examiner = Examiner(self._job, str(self._name))
+        self._rate, self._signals = RunningRate(learner), _Signals()
         self._saved = self._drawn = time.monotonic()
         self._saved_steps, self._seconds_to_save, self._seconds_to_update = learner.steps, 0.0, 0.0
         self._began = self._saved - self._state.seconds

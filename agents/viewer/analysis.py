@@ -12,7 +12,7 @@ from aggravation_env import PASS, Move, Record, States
 from aggravation_env.util.phrases import capitalized, joined
 from aggravation_env.util.reporting import Reportable
 
-from ..identity import Kinship, kinship, versioned
+from ..identity import Kinship, kinship
 from .judge import Column, Judge, Numbers
 from .words import Commentator, Roll, move_text, turn_text, your_seat
 
@@ -161,8 +161,7 @@ class Review:
         seats = range(record.rules.players)
         self.focus = analysis.studied or tuple(seat for seat in seats if seat == narrator.you)
         self.players = sorted(seats, key=lambda seat: (seat not in self.focus, seat != narrator.you))
-        grader = versioned(analysis.judge, record.rules)
-        self._self_graded = [seat for seat in seats if versioned(record.players[seat], record.rules) == grader]
+        self._self_graded = [seat for seat in seats if kinship(self.judge.grader, record.players[seat]) == Kinship.SAME]
         self.grading = " ".join([self.judge.credit, *self._caveats()])
 
     def _caveats(self) -> Iterator[str]:

@@ -8,7 +8,6 @@ import functools
 import random
 import re
 import secrets
-import shlex
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,6 +29,7 @@ from aggravation_env.formats.rules import stated_options
 from aggravation_env.util.checks import whole_number
 
 from ..identity import Kinship, kinship, without_depth
+from ..text import as_flags
 from .judge import Judge, strongest_player
 from .words import YOU, your_seat
 
@@ -100,11 +100,12 @@ class HumanGame:
         """Why its game cannot be taken up; empty if it can. A name in a record never loads a file or a module."""
         if (seat := your_seat(record)) is None:
             return f'It cannot be taken up, since its record does not have just one player called "{YOU}".'
-        names, built_in = [*record.players[seat + 1 :], *record.players[:seat]], player_names(record.rules)
-        if all(name in self._loaded_for(record) or without_depth(name) in built_in for name in names):
+        names = [*record.players[seat + 1 :], *record.players[:seat]]
+        loaded, built_in = self._loaded_for(record), player_names(record.rules)
+        if all(name in loaded or without_depth(name) in built_in for name in names):
             return ""
         opponents = names[0] if len(set(names)) == 1 else "+".join(names)
-        flags = shlex.join([*_flags_of(record.rules), "--opponents", opponents, "--record", str(self._folder)])
+        flags = as_flags(stated_options(record.rules) | {"opponents": opponents, "record": self._folder})
         return f"To go on with it, start again, adding any flags that its opponents had: aggravation play --web {flags}"
 
     def record_of(self, game_id: str) -> Record | None:
@@ -121,7 +122,8 @@ class HumanGame:
         for path in sorted(paths, reverse=True):
             with contextlib.suppress(InputError, OSError):  # a damaged record has no game to offer
                 status = path.stat()
-                found += [game for game in [_saved(path, status.st_mtime_ns, status.st_size)] if game.moves]
+                if (game := _saved(path, status.st_mtime_ns, status.st_size)).moves:
+                    found.append(game)
             if len(found) == MOST_LISTED:
                 break
         return found
@@ -159,11 +161,3 @@ def _saved(path: Path, *version: int) -> SavedGame:
     record = read_record(path)
     moves = sum(turn.move is not None and record.players[turn.player] == YOU for turn in record.turns)
     return SavedGame(path.stem, Record(record.rules, record.players, []), record.final_position().winners, moves)
-
-
-def _flags_of(rules: Rules) -> list[str]:
-    flags = []
-    for option, value in stated_options(rules).items():
-        flag = option.replace("_", "-")
-        flags += [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else [f"--{flag}", str(value)]
-    return flags
